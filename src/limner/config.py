@@ -1,0 +1,148 @@
+"""Typed model settings: what `config.json` holds, and the `[model]` table of a recipe."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+
+FORMAT_VERSION = 1
+
+Kind = Literal["image", "video"]
+Probability = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    """Immutable, and strict about keys so that a typing slip is never ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Preprocessing(Settings):
+    """How a picture becomes the backbone's input."""
+
+    size: PositiveInt
+    # None squashes to size x size. A number scales the short side to it, then crops the centre.
+    short_side: PositiveInt | None = None
+    resample: Literal["bilinear", "bicubic"] = "bicubic"
+    mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
+    std: tuple[float, float, float] = (0.5, 0.5, 0.5)
+
+
+class BackboneConfig(Settings):
+    """Everything that decides the features of a picture."""
+
+    name: str
+    revision: str
+    preprocessing: Preprocessing
+    grid: PositiveInt = 4  # patches are averaged down to grid x grid cells
+
+
+class FeatureWidths(Settings):
+    """Sizes of a backbone's outputs."""
+
+    pooled: PositiveInt
+    patch: PositiveInt
+
+
+class TransformerConfig(Settings):
+    width: PositiveInt
+    feed_forward: PositiveInt
+    heads: PositiveInt
+    dropout: Probability
+    standardize: bool = True  # unit length, then centred and scaled by the training set's statistics
+    feature_noise: Annotated[float, Field(ge=0)] = 0.0  # added to the features in training only
+
+    @model_validator(mode="after")
+    def _width_splits_evenly(self) -> Self:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError(f"width ({self.width}) must be even and a multiple of heads ({self.heads})")
+        return self
+
+
+class MfeamConfig(TransformerConfig):
+    """The defaults are the paper's sizes."""
+
+    architecture: Literal["mfeam"] = "mfeam"
+    width: PositiveInt = 512
+    feed_forward: PositiveInt = 2048
+    heads: PositiveInt = 8
+    dropout: Probability = 0.1
+    features: Literal["pooled", "grid"] = "pooled"
+    pooled_features: PositiveInt = 9  # n in eq. 2
+    mlp_width: PositiveInt = 1024
+    encoder_layers: NonNegativeInt = 3
+    decoder_layers: PositiveInt = 3  # in each of the two groups
+    grouped: bool = True  # False: one plain stack of twice as many layers
+    self_enhanced: bool = True
+    gamma: Annotated[float, Field(gt=0)] = 0.35
+    sliding_window: Annotated[float, Field(ge=0)] = 1.0  # 1 is the paper's kernel, 0 the identity
+    enhance_student: bool = False
+
+    @model_validator(mode="after")
+    def _features_form_a_grid(self) -> Self:
+        if math.isqrt(self.pooled_features) ** 2 != self.pooled_features:
+            raise ValueError(f"pooled_features ({self.pooled_features}) must be a square: 1, 4, 9, 16...")
+        return self
+
+    @property
+    def kind(self) -> Kind:
+        return "image"
+
+    @property
+    def frames(self) -> int:
+        return 1
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The backbone features that the model reads."""
+        return (self.features,)
+
+
+class UatConfig(TransformerConfig):
+    """The defaults are the paper's sizes."""
+
+    architecture: Literal["uat"] = "uat"
+    width: PositiveInt = 768
+    feed_forward: PositiveInt = 3072
+    heads: PositiveInt = 8
+    dropout: Probability = 0.3
+    frames: PositiveInt = 8
+    layers: PositiveInt = 4  # L in eq. 16
+    gate: bool = True
+    shared_layers: bool = True
+    channel_attention: bool = True  # False: words attend to the last encoder step only
+
+    @property
+    def kind(self) -> Kind:
+        return "video"
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The backbone features that the model reads."""
+        return ("pooled", "mean") if self.gate else ("pooled",)
+
+
+NetworkConfig = Annotated[MfeamConfig | UatConfig, Field(discriminator="architecture")]
+
+
+class Decoding(Settings):
+    """How captions are searched for and shown."""
+
+    beam: PositiveInt = 5
+    max_tokens: PositiveInt = 40
+    # A finished caption ranks by its log probability over length ** length_penalty.
+    length_penalty: Annotated[float, Field(ge=0)] = 0.0
+    sentences: bool = False
+
+
+class ModelConfig(Settings):
+    """The `config.json` of a model folder."""
+
+    format_version: Literal[1] = 1
+    model: NetworkConfig
+    network: Literal["student", "teacher"] = "student"  # which of the two was stored
+    backbone: BackboneConfig
+    feature_widths: FeatureWidths
+    vocabulary: PositiveInt
+    decoding: Decoding
+    training: dict[str, Any] = Field(default_factory=dict)  # a record for people; never read back

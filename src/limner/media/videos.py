@@ -1,0 +1,212 @@
+"""The one frame sampler, through PyAV. It trusts the frames that decode, not the header."""
+
+from array import array
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from PIL import Image
+
+from limner.errors import MediaError
+from limner.media.images import to_upright_rgb
+from limner.media.limits import FRAME_LIMIT
+from limner.media.timeline import even_moments, frames_on_show
+
+# Self-contained formats only, and no protocol, so that no file can make FFmpeg open another.
+# The audio formats are listed so that they get the right error.
+_CONTAINER_OPTIONS = {
+    "format_whitelist": "mov,matroska,avi,mpeg,mpegts,flv,asf,ogg,mxf,dv,rm,nut,ivf,wtv,yuv4mpegpipe,"
+    "h264,hevc,obu,m4v,mpegvideo,mp3,wav,flac,aac,aiff",
+    "protocol_whitelist": "none",
+}
+_SEEK_ABOVE_FRAMES = 300  # a shorter clip is quicker to read through
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's alpha plane
+
+
+def sample_video(file: BinaryIO, count: int) -> list[Image.Image]:
+    """`count` upright frames, even in time."""
+    with _open(file) as clip:
+        frames = _sample_by_seeking(clip, count) if clip.is_long else None
+    return frames or _sample_by_reading(file, count)
+
+
+class _Clip:
+    """The main video stream of an open file."""
+
+    def __init__(self, container: InputContainer) -> None:
+        self.container = container
+        self.stream = _main_stream(container)
+        self.decoder = _decoder(self.stream)
+        self.rate = float(self.stream.average_rate or self.stream.guessed_rate or 25)
+
+    @property
+    def is_long(self) -> bool:
+        return (self.container.duration or 0) / av.time_base * self.rate > _SEEK_ABOVE_FRAMES
+
+    def frames(self) -> Iterator[av.VideoFrame]:
+        """Whatever decodes from the current position on, in display order."""
+        with suppress(av.FFmpegError):  # a download cut short ends in an error
+            for packet in self.container.demux(self.stream):
+                if packet.size:
+                    yield from self._decode(packet)
+        yield from self._decode(None)
+
+    def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+        try:
+            return self.decoder.decode(packet)
+        except av.FFmpegError:  # later packets may be whole
+            return []
+
+    def seek(self, seconds: float) -> None:
+        """Go to the last keyframe at or before `seconds`."""
+        self.container.seek(int(seconds / self._tick), stream=self.stream)
+        self.decoder.flush_buffers()
+
+    @property
+    def _tick(self) -> float:
+        return float(self.stream.time_base or 1 / self.rate)
+
+    def start_of(self, frame: av.VideoFrame) -> float | None:
+        return None if frame.pts is None else frame.pts * self._tick
+
+    def length_of(self, frame: av.VideoFrame) -> float:
+        return frame.duration * self._tick if frame.duration else 1 / self.rate
+
+    def picture(self, frame: av.VideoFrame) -> Image.Image:
+        """The frame as a player shows it."""
+        has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+        image = to_upright_rgb(Image.fromarray(frame.to_ndarray(format="rgba" if has_alpha else "rgb24")))
+        aspect = float(self.stream.sample_aspect_ratio or 1)
+        if aspect != 1 and 0.1 < aspect < 10:
+            image = image.resize((max(1, round(image.width * aspect)), image.height))
+        return _apply_display_matrix(image, frame)
+
+
+@contextmanager
+def _open(file: BinaryIO) -> Iterator[_Clip]:
+    file.seek(0)
+    try:
+        container = av.open(_Nameless(file), "r", options=_CONTAINER_OPTIONS, metadata_errors="replace")
+    except (av.FFmpegError, OSError):
+        file.seek(4)
+        if file.read(4) == b"ftyp":
+            raise MediaError("the file is damaged or cut short; copy or download it again") from None
+        raise MediaError("not an image or a video") from None
+    with container:
+        yield _Clip(container)
+
+
+class _Nameless:
+    """A file without its name, which FFmpeg would take as a hint at the format."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.read, self.tell, self._file = file.read, file.tell, file
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):  # FFmpeg probes outside small or damaged files, and expects -1
+            return -1
+
+
+def _main_stream(container: InputContainer) -> av.VideoStream:
+    """What a player would show: no cover art, then the default stream, then the largest."""
+    streams = [each for each in container.streams.video if not each.disposition & Disposition.attached_pic]
+    if not streams:
+        raise MediaError("no video in this file" + (", only audio" if container.streams.audio else ""))
+    decodable = [each for each in streams if each.codec_context is not None]
+    if not decodable:
+        raise MediaError("the video's codec is not supported; convert it to H.264")
+    stream = max(
+        decodable,
+        key=lambda each: (
+            each.frames != 1,
+            bool(each.disposition & Disposition.default),
+            each.width * each.height,
+        ),
+    )
+    FRAME_LIMIT.check(stream.width, stream.height)
+    return stream
+
+
+def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
+    decoder = stream.codec_context
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    if tags.get("alpha_mode") == "1" and _ALPHA_DECODERS.get(decoder.name) in av.codecs_available:
+        replacement = av.CodecContext.create(_ALPHA_DECODERS[decoder.name], "r")
+        assert isinstance(replacement, av.VideoCodecContext)
+        decoder = replacement
+    decoder.thread_type = "AUTO"
+    decoder.options = {"max_pixels": str(2 * FRAME_LIMIT.pixels)}  # frames can outgrow their header
+    return decoder
+
+
+def _apply_display_matrix(image: Image.Image, frame: av.VideoFrame) -> Image.Image:
+    side_data = frame.side_data.get("DISPLAYMATRIX")
+    if side_data is None:
+        return image
+    # The matrix sends the point (x, y) to (a x + c y, b x + d y): quarter turns and mirrors.
+    a, b, _, c, d = (int(value) for value in np.frombuffer(bytes(side_data), np.int32)[:5])
+    if abs(b) > abs(a):
+        image, a, d = image.transpose(Image.Transpose.TRANSPOSE), c, b
+    if a < 0:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    return image.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if d < 0 else image
+
+
+def _sample_by_reading(file: BinaryIO, count: int) -> list[Image.Image]:
+    """Read the clip twice: once for its true timeline, once for the chosen frames."""
+    starts = array("d")
+    with _open(file) as clip:
+        for frame in clip.frames():
+            start, length = clip.start_of(frame), clip.length_of(frame)
+            starts.append((starts[-1] + length if starts else 0) if start is None else start)
+    if not starts:
+        raise MediaError("no frame of the video decodes; copy or download it again")
+    # The decoder gives display order even where the container has shuffled the timestamps.
+    starts = array("d", np.sort(starts).tobytes())
+    if starts[0] == starts[-1]:
+        starts = array("d", (index * length for index in range(len(starts))))
+    chosen = frames_on_show(starts, starts[-1] + length, count)
+    with _open(file) as clip:
+        wanted = zip(range(chosen[-1] + 1), clip.frames(), strict=False)
+        pictures = {index: clip.picture(frame) for index, frame in wanted if index in chosen}
+    return [pictures[index] for index in chosen]
+
+
+def _sample_by_seeking(clip: _Clip, count: int) -> list[Image.Image] | None:
+    """The frames that reading through would choose, or None if the file's index cannot be trusted."""
+    pictures = []
+    try:
+        first = next(clip.frames(), None)
+        if first is None or (start := clip.start_of(first)) is None:
+            return None
+        clip.seek(start + 2 * (clip.container.duration or 0) / av.time_base)
+        last = deque(clip.frames(), maxlen=1)
+        if not last or (last_start := clip.start_of(last[0])) is None or last_start <= start:
+            return None
+        for moment in even_moments(start, last_start + clip.length_of(last[0]), count):
+            clip.seek(moment)
+            if (frame := _frame_on_show(clip, moment)) is None:
+                return None
+            pictures.append(clip.picture(frame))
+    except av.FFmpegError:
+        return None
+    return pictures
+
+
+def _frame_on_show(clip: _Clip, moment: float) -> av.VideoFrame | None:
+    shown, shown_from = None, float("-inf")
+    for frame in clip.frames():
+        start = clip.start_of(frame)
+        if start is None or start <= shown_from:
+            return None
+        if start > moment:
+            return shown
+        shown, shown_from = frame, start
+    return shown if shown is not None and moment <= shown_from + clip.length_of(shown) else None

@@ -1,0 +1,77 @@
+"""Vision backbones behind one shape: pictures in; pooled embedding, patch mean and a small grid out."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from limner.config import BackboneConfig
+
+
+class Backbone(nn.Module):
+    """Wraps a tower. Subclasses say where its pooled embedding and its patches are."""
+
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    def __init__(self, tower: Any, config: BackboneConfig) -> None:
+        super().__init__()
+        self.tower = tower
+        self.grid = config.grid
+        self.register_buffer("pixel_mean", torch.tensor(config.preprocessing.mean), persistent=False)
+        self.register_buffer("pixel_std", torch.tensor(config.preprocessing.std), persistent=False)
+
+    def forward(self, pictures: Tensor) -> dict[str, Tensor]:  # [batch, size, size, 3] in uint8
+        pixels = (pictures / 255 - self.pixel_mean) / self.pixel_std
+        pooled, patches = self.embed(pixels.permute(0, 3, 1, 2).contiguous())
+        side = math.isqrt(patches.shape[1])
+        grid = functional.adaptive_avg_pool2d(patches.mT.unflatten(2, (side, side)), self.grid)
+        return {"pooled": pooled, "mean": patches.mean(dim=1), "grid": grid.flatten(2).mT}
+
+    def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """The pooled embedding [batch, width] and the patches [batch, rows * columns, width]."""
+        raise NotImplementedError
+
+
+class SiglipBackbone(Backbone):
+    def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        output = self.tower(pixel_values=pixels)
+        return output.pooler_output, output.last_hidden_state
+
+
+class ClipBackbone(Backbone):
+    def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        output = self.tower(pixel_values=pixels)
+        return output.image_embeds, output.last_hidden_state[:, 1:]
+
+
+class VitBackbone(Backbone):
+    def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self.tower(pixel_values=pixels).last_hidden_state
+        return tokens[:, 0], tokens[:, 1:]
+
+
+class ResnetBackbone(Backbone):
+    """It has no class token, so its pooled embedding is the patch mean."""
+
+    def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        patches = self.tower(pixel_values=pixels).last_hidden_state.flatten(2).mT
+        return patches.mean(dim=1), patches
+
+
+class TinyRandomBackbone(Backbone):
+    """One fixed random layer over 8x8 patches: enough to tell pictures apart, offline and at once."""
+
+    def __init__(self, config: BackboneConfig) -> None:
+        tower = nn.Conv2d(3, 32, kernel_size=8, stride=8, bias=False)
+        # NumPy promises that RandomState's stream never changes, so stored models stay valid.
+        weight = np.random.RandomState(0).standard_normal(tuple(tower.weight.shape)) / math.sqrt(3 * 8 * 8)
+        tower.weight = nn.Parameter(torch.from_numpy(weight).float())
+        super().__init__(tower, config)
+
+    def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        patches = self.tower(pixels).tanh().flatten(2).mT
+        return patches.amax(dim=1), patches

@@ -1,0 +1,1 @@
+"""Run a backbone or a stored model."""

@@ -1,0 +1,1 @@
+"""What Limner keeps on disk: model folders, tokenizers and caches."""

@@ -1,0 +1,59 @@
+"""Backbone features on disk: one small file per image or clip, read only when asked for."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from limner.config import BackboneConfig, Kind
+from limner.store.files import cache_folder, write_atomically
+
+# Raise this when a change to decoding or to the backbones alters the features of an ordinary file.
+_FEATURES_VERSION = 1
+
+Features = dict[str, np.ndarray]  # "pooled", "mean" and "grid", each with the frames first
+
+
+def content_digest(file: BinaryIO) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+class FeatureCache:
+    """Entries are keyed by file content, backbone, preprocessing and, for a video, the frame count."""
+
+    def __init__(self, backbone: BackboneConfig, frames: int) -> None:
+        settings = f"{_FEATURES_VERSION} {backbone.model_dump_json()}"
+        self.folder = cache_folder() / "features" / hashlib.sha256(settings.encode()).hexdigest()[:16]
+        self.frames = frames
+
+    def find(self, digest: str) -> Path | None:
+        """The whole entry for this content, if there is one."""
+        entries = (self._entry(digest, "image"), self._entry(digest, "video"))
+        return next((entry for entry in entries if _is_whole(entry)), None)
+
+    def add(self, digest: str, kind: Kind, features: Features) -> Path:
+        entry = self._entry(digest, kind)
+        write_atomically(entry, save(features))
+        return entry
+
+    def _entry(self, digest: str, kind: Kind) -> Path:
+        # An image has one entry however many frames a model asks for, so models share it.
+        sampling = "image" if kind == "image" else f"{self.frames}-frames"
+        return self.folder / digest[:2] / f"{digest}.{sampling}.safetensors"
+
+
+def read_features(entry: Path, names: Sequence[str]) -> Features:
+    with safe_open(entry, framework="numpy") as file:
+        return {name: file.get_tensor(name) for name in names}
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        with safe_open(entry, framework="numpy"):  # checks the header against the file's size
+            return True
+    except (OSError, SafetensorError):
+        return False
