@@ -1,1 +1,57 @@
+"""Describe images and videos in a sentence.
+
+>>> limner.load().caption("dog.jpg").text  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from limner.errors import DataError, LimnerError, MediaError, ModelError, TrainingError, UsageError
+
+if TYPE_CHECKING:
+    from limner.captioner import Caption, Captioner, load
+    from limner.evaluation.model import Evaluation, evaluate
+    from limner.metrics import Scores, score
+    from limner.training import TrainingResult, train
+
 __version__ = "0.1.0"
+__all__ = [
+    "Caption",
+    "Captioner",
+    "DataError",
+    "Evaluation",
+    "LimnerError",
+    "MediaError",
+    "ModelError",
+    "Scores",
+    "TrainingError",
+    "TrainingResult",
+    "UsageError",
+    "evaluate",
+    "load",
+    "score",
+    "train",
+]
+
+# Imported on first use, so that scoring never waits for PyTorch.
+_HOMES = {
+    "Caption": "captioner",
+    "Captioner": "captioner",
+    "load": "captioner",
+    "Evaluation": "evaluation.model",
+    "evaluate": "evaluation.model",
+    "Scores": "metrics",
+    "score": "metrics",
+    "TrainingResult": "training",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'limner' has no attribute {name!r}")
+    return getattr(import_module(f"limner.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

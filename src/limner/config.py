@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 FORMAT_VERSION = 1
 
+PAD, START, END = 0, 1, 2  # the first three token ids of every model
+
 Kind = Literal["image", "video"]
 Probability = Annotated[float, Field(ge=0, lt=1)]
 

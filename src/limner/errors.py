@@ -20,6 +20,10 @@ class MediaError(LimnerError):
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}" if self.path else self.cause
 
+    def to_record(self) -> dict[str, str | None]:
+        """The failure as one line of JSONL output."""
+        return {"path": self.path, "error": self.cause}
+
 
 class DataError(LimnerError):
     """Annotations or results cannot be read, or do not fit together."""

@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +14,7 @@ from PIL import Image
 from limner.config import Kind
 from limner.errors import LimnerError, MediaError, UsageError, first_line
 from limner.media import images, unsupported, videos
+from limner.walk import RAW_SUFFIXES
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
 
@@ -41,12 +43,22 @@ def read_media(source: Source, frames: int = 1) -> Media:
         raise MediaError(_cause(error), source_path(source)) from error
 
 
+def guess_kind(path: Path) -> Kind:
+    """What `read_media` would call the file, from its header alone. A bad file passes for a video."""
+    with suppress(Exception), open_regular_file(path) as file:
+        if (image := images.open_image(file)) is not None and not images.is_animation(image):
+            return "image"
+    return "video"
+
+
 def open_regular_file(path: Path) -> BinaryIO:
     """Open a file, refusing pipes and devices, on which a read could wait for ever."""
     try:
         mode = path.stat().st_mode
         if not stat.S_ISREG(mode):
-            raise MediaError("a folder, not a file" if stat.S_ISDIR(mode) else "not a regular file", str(path))
+            raise MediaError(
+                "a folder, not a file" if stat.S_ISDIR(mode) else "not a regular file", str(path)
+            )
         return path.open("rb")
     except OSError as error:
         raise MediaError(_cause(error), str(path)) from None
@@ -73,7 +85,7 @@ def _read_file(file: BinaryIO, suffix: str, frames: int) -> Media:
     file.seek(0)
     image = images.open_image(file)
     if image is None:
-        if suffix in unsupported.RAW_SUFFIXES:
+        if suffix in RAW_SUFFIXES:
             raise MediaError(unsupported.RAW)
         return Media("video", videos.sample_video(file, frames))
     if unsupported.is_raw_tiff(image, suffix):

@@ -4,10 +4,8 @@ import re
 
 from PIL import Image
 
-RAW_SUFFIXES = frozenset(
-    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".nef", ".nrw"}
-    | {".orf", ".pef", ".raf", ".rw2", ".sr2", ".srf", ".srw", ".x3f"}
-)
+from limner.walk import RAW_SUFFIXES
+
 RAW = "camera RAW is not supported; export it as JPEG or TIFF"
 PLAYLIST = "a playlist, which Limner does not follow; name the video files themselves"
 

@@ -37,12 +37,19 @@ def describe_backbone(name: str, revision: str | None = None, grid: int = 4) -> 
     return BackboneConfig(name=name, revision=revision, preprocessing=preprocessing, grid=grid)
 
 
+def has_class_token(config: BackboneConfig) -> bool:
+    """False if the pooled embedding is only the patch mean, as in a ResNet."""
+    if config.name == TINY_RANDOM:
+        return True
+    return _family(fetch_folder(config.name, ["config.json"], config.revision), config.name) != "resnet"
+
+
 def load_backbone(config: BackboneConfig) -> backbones.Backbone:
     if config.name == TINY_RANDOM:
         return backbones.TinyRandomBackbone(config).eval()
-    if Path(config.name).is_absolute():
-        if not Path(config.name).is_dir() or _weights_digest(config.name) != config.revision:
-            raise ModelError(f"{config.name}: the backbone that this model was trained on is gone or changed")
+    local = Path(config.name)
+    if local.is_absolute() and not (local.is_dir() and _weights_digest(config.name) == config.revision):
+        raise ModelError(f"{local}: the backbone that this model was trained on is gone or changed")
     folder = fetch_folder(config.name, ["config.json", "model.safetensors"], config.revision)
     family = _family(folder, config.name)
     wrapper, class_name, arguments = _FAMILIES[family]

@@ -50,7 +50,9 @@ class FeatureExtractor:
         with torch.inference_mode():
             pictures = torch.from_numpy(np.concatenate(clips))
             parts = [backbone(part.to(self.device)) for part in pictures.split(self.batch_size)]
-            joined = {name: torch.cat([part[name] for part in parts]).half().cpu().numpy() for name in parts[0]}
+            joined = {
+                name: torch.cat([part[name] for part in parts]).half().cpu().numpy() for name in parts[0]
+            }
         ends = np.cumsum([len(clip) for clip in clips])
         return [
             {name: np.ascontiguousarray(values[end - len(clip) : end]) for name, values in joined.items()}

@@ -19,7 +19,7 @@ Features = dict[str, np.ndarray]  # "pooled", "mean" and "grid", each with the f
 
 
 def content_digest(file: BinaryIO) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 class FeatureCache:

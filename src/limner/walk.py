@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from limner.errors import MediaError, first_line
-from limner.media.unsupported import RAW_SUFFIXES
 
+RAW_SUFFIXES = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".nef", ".nrw"}
+    | {".orf", ".pef", ".raf", ".rw2", ".sr2", ".srf", ".srw", ".x3f"}
+)
 _IMAGES = "apng avif bmp gif heic heif hif jfif jp2 jpe jpeg jpg mpo pbm pgm png ppm qoi tif tiff webp"
 _VIDEOS = "3g2 3gp asf avi dv flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv rm rmvb ts vob webm wmv y4m"
 # Unsupported pictures are found too, so that they get an error rather than silence.

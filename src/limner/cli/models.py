@@ -1,0 +1,26 @@
+"""limner models"""
+
+import json
+
+from limner.cli.terminal import AsJson
+
+
+def models(as_json: AsJson = False) -> None:
+    """List the built-in models."""
+    from limner.store.model_folder import BUILT_IN, WEIGHTS, open_model
+
+    rows = [
+        {
+            "name": model.name,
+            "kind": model.config.model.kind,
+            "megabytes": round((model.folder / WEIGHTS).stat().st_size / 1e6, 1),
+            "backbone": model.config.backbone.name,
+            "folder": str(model.folder),
+        }
+        for model in map(open_model, BUILT_IN.values())
+    ]
+    if as_json:
+        print(json.dumps(rows))
+        return
+    for row in rows:
+        print("{name:<7}{kind:<7}{megabytes:5.1f} MB  on {backbone}".format_map(row))

@@ -1,0 +1,99 @@
+"""Gather the rows of a file or a folder into a `Dataset`."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from limner.datasets import splits
+from limner.datasets.dataset import Dataset, Item, Row
+from limner.datasets.files import limit
+from limner.datasets.formats import annotation_files, read_rows
+from limner.datasets.locate import MediaFinder
+from limner.datasets.sidecars import read_sidecars
+from limner.errors import DataError
+
+_TABLES = ("csv", "json", "jsonl")
+
+
+@dataclass
+class _Entry:
+    """An item while its rows are being gathered."""
+
+    media: str | None
+    folder: Path
+    split: str | None = None
+    captions: list[str] = field(default_factory=list)
+
+
+def read_dataset(source: str | os.PathLike[str], *, find_media: bool = True) -> Dataset:
+    """Read an annotation file or a folder. Scoring needs no media, and can skip the search for it."""
+    source = Path(source).expanduser()
+    entries: dict[str, _Entry] = {}
+    files = annotation_files(source) if source.is_dir() else [source]
+    format_name = "sidecars"
+    if not files:
+        _gather(entries, list(read_sidecars(source)), source, source)
+    for file in files:
+        format_name, rows = read_rows(file)
+        _gather(entries, _place_rows(rows, format_name, file, source), file.parent, file)
+    if not any(any(entry.captions) for entry in entries.values()):
+        raise DataError(f"{source}: it holds no captions")
+
+    has_splits = any(entry.split for entry in entries.values())
+    finders = {folder: MediaFinder(folder) for folder in {entry.folder for entry in entries.values()}}
+    items = [
+        Item(
+            id=item_id,
+            captions=tuple(filter(None, entry.captions)),
+            split=entry.split or (splits.UNASSIGNED if has_splits else splits.hashed_split(item_id)),
+            media=entry.media,
+            path=finders[entry.folder].find(entry.media) if find_media and entry.media else None,
+        )
+        for item_id, entry in entries.items()
+    ]
+    empty = [
+        name for name, entry in entries.items() if any(entry.captions) for text in entry.captions if not text
+    ]
+    uncaptioned = tuple(item.media or item.id for item in items if not item.captions)
+    return Dataset(
+        source, format_name, tuple(item for item in items if item.captions), uncaptioned, tuple(empty)
+    )
+
+
+def _place_rows(rows: list[Row], format_name: str, file: Path, source: Path) -> list[Row]:
+    """Add what the file's name and place say about its rows."""
+    if format_name in ("flickr", "msvd"):
+        listed = splits.listed_splits(file.parent)
+        return [
+            row._replace(split=listed.get(row.id) or listed.get(row.id.rpartition(".")[0])) for row in rows
+        ]
+    if any(row.split for row in rows):
+        split = None
+    elif file == source and format_name in _TABLES:  # my_test.csv need not be a test split
+        split = splits.standard_split(file.stem) if splits.split_of_folder(f"{file.stem}/") else None
+    else:
+        split = splits.split_named_by(str(file.relative_to(source if file != source else file.parent)))
+    # train/metadata.csv and test/metadata.csv may each name a 1.jpg.
+    prefix = f"{file.parent.name}/" if format_name in _TABLES and source not in (file, file.parent) else ""
+    if not split and not prefix:
+        return rows
+    return [Row(prefix + row.id, row.media, row.caption, row.split or split) for row in rows]
+
+
+def _gather(entries: dict[str, _Entry], rows: list[Row], folder: Path, file: Path) -> None:
+    longest = limit("LIMNER_MAX_CAPTION_CHARACTERS", 10_000)
+    for row in rows:
+        entry = entries.get(row.id) or entries.setdefault(row.id, _Entry(row.media, folder))
+        if row.split and (split := splits.standard_split(row.split)):
+            if entry.split not in (None, split):
+                raise DataError(
+                    f"{file}: {row.id} is in both {entry.split} and {split}; keep it in one split"
+                )
+            entry.split = split
+        if row.caption is not None:
+            if len(row.caption) > longest:
+                raise DataError(
+                    f"{file}: a caption of {row.id} is past the limit of {longest:,} characters; "
+                    "set LIMNER_MAX_CAPTION_CHARACTERS to raise it"
+                )
+            entry.captions.append(row.caption)

@@ -1,0 +1,72 @@
+"""A system's captions: COCO results JSON, or Limner's own JSONL and CSV."""
+
+import logging
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from limner.datasets.dataset import Dataset, Item
+from limner.datasets.formats import read_rows
+from limner.datasets.locate import coco_number
+from limner.errors import DataError
+from limner.text import name_some
+
+log = logging.getLogger(__name__)
+
+
+def read_results(source: str | os.PathLike[str]) -> dict[str, str]:
+    """Caption by id or path."""
+    _, rows = read_rows(Path(source))
+    captions = [(row.id, row.caption) for row in rows if row.caption is not None]
+    if not captions:
+        raise DataError(f"{source}: it holds no results")
+    if repeated := [name for name, count in Counter(name for name, _ in captions).items() if count > 1]:
+        raise DataError(f"{source}: more than one result for {name_some(repeated)}; keep one for each")
+    results = dict(captions)
+    if failed := [row.id for row in rows if row.id not in results]:
+        log.warning("%s: %d without a caption, not scored: %s", source, len(failed), name_some(failed))
+    return results
+
+
+def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple[Item, str]]:
+    """Pair each result with its item: by id, by relative path, then by a file name or stem that is unique."""
+    by_id = {item.id: item for item in references.items}
+    by_name: dict[str, list[Item]] = defaultdict(list)
+    if not results.keys() <= by_id.keys():
+        for item in references.items:
+            for key in {item.id, *_shorter_names(item.media or item.id)}:
+                by_name[key].append(item)
+
+    matched: dict[str, tuple[str, Item]] = {}
+    unknown = []
+    for name in results:
+        candidates = [by_id[name]] if name in by_id else None
+        candidates = candidates or next(
+            (by_name[key] for key in _shorter_names(name) if key in by_name), None
+        )
+        if not candidates:
+            unknown.append(name)
+            continue
+        item = candidates[0]
+        if len(candidates) > 1:
+            raise DataError(
+                f"the result {name} could be {item.id} or {candidates[1].id}; give its relative path"
+            )
+        if item.id in matched:
+            raise DataError(f"the results {matched[item.id][0]} and {name} are both for {item.id}; keep one")
+        matched[item.id] = name, item
+    if unknown:
+        raise DataError(
+            f"{references.source}: no references for {name_some(unknown)}; check that the ids agree"
+        )
+    return [(item, results[name]) for name, item in matched.values()]
+
+
+def _shorter_names(path: str) -> Iterator[str]:
+    """a/b/c.jpg, then b/c.jpg, c.jpg and c, then the number in a COCO name."""
+    parts = path.split("/")
+    yield from ("/".join(parts[start:]) for start in range(len(parts)))
+    yield (stem := PurePosixPath(parts[-1]).stem)
+    if number := coco_number(stem):
+        yield number

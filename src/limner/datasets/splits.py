@@ -1,0 +1,47 @@
+"""Where an item's split comes from: the annotations, list files beside them, a name, or a hash."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from limner.datasets.files import numbered_lines, read_text
+
+UNASSIGNED = "unassigned"  # left out by a set that assigns its other items
+_SPELLINGS = {
+    **dict.fromkeys(["train", "training", "restval"], "train"),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_LIST_FILE = re.compile(r"(?:Flickr_8k\.)?(train|val|dev|test)(?:Images|_list)?\.txt", re.IGNORECASE)
+
+
+def standard_split(name: object) -> str | None:
+    text = "" if name is None else str(name).strip().lower()
+    return _SPELLINGS.get(text, text) or None
+
+
+def split_named_by(text: str) -> str | None:
+    """The split in a name such as captions_val2014, if it names exactly one."""
+    found = {_SPELLINGS[word] for word in re.findall("[a-z]+", text.lower()) if word in _SPELLINGS}
+    return found.pop() if len(found) == 1 else None
+
+
+def split_of_folder(relative_path: str) -> str | None:
+    """The split of a file under train/, val/ or test/."""
+    folder, separator, _ = relative_path.partition("/")
+    return _SPELLINGS.get(folder.lower()) if separator else None
+
+
+def listed_splits(folder: Path) -> dict[str, str]:
+    """Split by id, from the list files that Flickr8k, Flickr30k and MSVD keep beside their captions."""
+    splits: dict[str, str] = {}
+    for path in sorted(folder.glob("*.txt")):
+        if match := _LIST_FILE.fullmatch(path.name):
+            splits |= {line: _SPELLINGS[match[1].lower()] for _, line in numbered_lines(read_text(path))}
+    return splits
+
+
+def hashed_split(item_id: str) -> str:
+    """80% train, 10% val and 10% test, by the id alone, so that new files move no old one."""
+    digest = hashlib.sha256(item_id.encode(errors="surrogatepass")).digest()
+    return {0: "val", 1: "test"}.get(int.from_bytes(digest[:8]) % 10, "train")

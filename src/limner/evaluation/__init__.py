@@ -1,0 +1,1 @@
+"""Score a model (`model.py`) or a file of results (`results.py`) against a dataset."""

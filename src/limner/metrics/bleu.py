@@ -1,0 +1,34 @@
+"""Corpus BLEU (Papineni et al. 2002) with the closest reference length, as the COCO scorer has it."""
+
+import numpy as np
+
+from limner.metrics.ngrams import ORDERS, Counted, References, look_up, pack
+
+# The COCO scorer's guards against 0/0. They show in the score of an item with no match.
+_TINY, _SMALL = 1e-15, 1e-9
+
+
+def bleu_statistics(candidates: Counted, references: References) -> np.ndarray:
+    """[items, 10]: matches and totals of each order, the length, and the reference length. They add up."""
+    items, lengths = references.items, candidates.lengths
+    matches = []
+    for ours, theirs in zip(candidates.orders, references.counted.orders, strict=True):
+        keys, group = np.unique(pack(references.item_of[theirs.sentence], theirs.gram), return_inverse=True)
+        most = np.zeros(len(keys), dtype=np.int64)
+        np.maximum.at(most, group, theirs.count)
+        matches.append(
+            np.bincount(ours.sentence, np.minimum(ours.count, look_up(keys, most, ours.keys)), items)
+        )
+    totals = [np.maximum(lengths - order, 0) for order in range(ORDERS)]
+
+    their_lengths = references.counted.lengths
+    distance = np.abs(their_lengths - lengths[references.item_of])
+    closest_first = np.lexsort((their_lengths, distance, references.item_of))  # ties go to the shorter
+    return np.stack([*matches, *totals, lengths, their_lengths[closest_first[references.first]]], axis=1)
+
+
+def bleu_from(statistics: np.ndarray, order: int) -> np.ndarray:
+    """BLEU-`order` from summed statistics [..., 10]."""
+    precisions = (statistics[..., :order] + _TINY) / (statistics[..., ORDERS : ORDERS + order] + _SMALL)
+    ratio = (statistics[..., -2] + _TINY) / (statistics[..., -1] + _SMALL)
+    return precisions.prod(axis=-1) ** (1 / order) * np.exp(np.minimum(0, 1 - 1 / ratio))

@@ -1,0 +1,99 @@
+"""N-gram counts of many sentences at once, as sorted integer arrays. BLEU and CIDEr share them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+ORDERS = 4
+_SHIFT = 32  # two ids are packed into one int64 key
+
+
+def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    return high.astype(np.int64) << _SHIFT | low
+
+
+def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return keys >> _SHIFT, keys & (1 << _SHIFT) - 1
+
+
+def look_up(sorted_keys: np.ndarray, values: np.ndarray, keys: np.ndarray, default: float = 0) -> np.ndarray:
+    """The value of each key, or `default` where it is absent."""
+    if not len(sorted_keys):
+        return np.full(len(keys), default, dtype=values.dtype)
+    places = np.searchsorted(sorted_keys, keys).clip(max=len(sorted_keys) - 1)
+    return np.where(sorted_keys[places] == keys, values[places], default)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """For one order: each distinct (sentence, n-gram) pair, sorted, and how often it occurs."""
+
+    keys: np.ndarray
+    sentence: np.ndarray
+    gram: np.ndarray
+    count: np.ndarray
+
+
+@dataclass(frozen=True)
+class Counted:
+    lengths: np.ndarray
+    orders: list[Counts]
+
+
+class References:
+    """Tokenised references, counted once. Candidates are counted with the same n-gram ids."""
+
+    def __init__(self, references: Sequence[Sequence[str]]) -> None:
+        self.items = len(references)
+        self.per_item = np.array([len(each) for each in references])
+        self.first = np.cumsum(self.per_item) - self.per_item
+        self.item_of = np.repeat(np.arange(self.items), self.per_item)
+        self._word_ids: dict[str, int] = {}
+        self._grams: list[np.ndarray] = [np.empty(0, dtype=np.int64)] * ORDERS
+        self.counted = self._count(list(chain.from_iterable(references)), learn=True)
+
+    def count(self, candidates: Sequence[str]) -> Counted:
+        """N-grams that no reference has get ids past all of the references'."""
+        return self._count(candidates, learn=False)
+
+    def pairs(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every (index into `items`, reference of that item), as two arrays in that order."""
+        counts = self.per_item[items]
+        index = np.repeat(np.arange(len(items)), counts)
+        return index, (self.first[items] - (np.cumsum(counts) - counts))[index] + np.arange(len(index))
+
+    def _count(self, sentences: Sequence[str], learn: bool) -> Counted:
+        split = [sentence.split() for sentence in sentences]
+        lengths = np.array([len(words) for words in split], dtype=np.int64)
+        words = self._ids(list(chain.from_iterable(split)), learn)
+        sentence = np.repeat(np.arange(len(split)), lengths)
+        words_left = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
+        starts, grams, orders = np.arange(len(words)), np.zeros(len(words), dtype=np.int64), []
+        for order in range(ORDERS):
+            fits = words_left[starts] > order
+            starts = starts[fits]
+            # An n-gram is the (n-1)-gram that starts at the same word, and one word more.
+            distinct, grams = np.unique(pack(grams[fits], words[starts + order]), return_inverse=True)
+            if learn:
+                self._grams[order] = distinct
+            else:
+                grams = self._known_ids(order, distinct)[grams]
+            keys, count = np.unique(pack(sentence[starts], grams), return_counts=True)
+            orders.append(Counts(keys, *unpack(keys), count))
+        return Counted(lengths, orders)
+
+    def _ids(self, words: list[str], learn: bool) -> np.ndarray:
+        known = self._word_ids
+        new = [word for word in dict.fromkeys(words) if word not in known]
+        ids = {word: len(known) + offset for offset, word in enumerate(new)}
+        if learn:
+            known.update(ids)
+        return np.array([known[word] if word in known else ids[word] for word in words], dtype=np.int64)
+
+    def _known_ids(self, order: int, grams: np.ndarray) -> np.ndarray:
+        known = self._grams[order]
+        places = np.searchsorted(known, grams)
+        found = known[places.clip(max=len(known) - 1)] == grams if len(known) else False
+        return np.where(found, places, len(known) + np.arange(len(grams)))

@@ -1,0 +1,35 @@
+"""Progress with time left, on standard error: a bar on a terminal, a log line now and then elsewhere."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_SECONDS_BETWEEN_LINES = 30
+
+
+def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator[T]:
+    """Yield `items`, which are the last `total - done` of the work. Silent unless INFO is logged."""
+    if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(label, total=total, completed=done)
+            for item in items:
+                yield item
+                bar.advance(task)
+        return
+    started = reported = time.monotonic()
+    for count, item in enumerate(items, 1):
+        yield item
+        if (now := time.monotonic()) - reported >= _SECONDS_BETWEEN_LINES:
+            left = timedelta(seconds=round((now - started) / count * (total - done - count)))
+            log.info("%s: %d of %d, %s left", label, done + count, total, left)
+            reported = now

@@ -1,0 +1,124 @@
+"""Find, read and write model folders. The format is in docs/model-folder.md."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from limner.config import FORMAT_VERSION, ModelConfig
+from limner.errors import ModelError, UsageError, first_line
+from limner.store.files import write_atomically
+from limner.store.hub import fetch_folder
+from limner.store.tokenizer import CaptionTokenizer
+
+PRETRAINED = Path(__file__).parent.parent / "pretrained"
+BUILT_IN = {"image": "mfeam", "video": "uat"}
+CONFIG, WEIGHTS, TOKENIZER, CARD = "config.json", "model.safetensors", "tokenizer.json", "README.md"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    name: str  # as the user gave it
+    folder: Path
+    config: ModelConfig
+    tokenizer: CaptionTokenizer
+
+    def read_weights(self) -> dict[str, np.ndarray]:
+        path = self.folder / WEIGHTS
+        try:
+            return load_file(path)
+        except (OSError, SafetensorError, TypeError) as error:
+            raise ModelError(
+                f"{path}: the weights are damaged ({first_line(error)}); copy them again"
+            ) from None
+
+
+def open_model(model: str | os.PathLike[str]) -> StoredModel:
+    """Open a built-in name, a model folder, the run folder above one, or a Hugging Face repository."""
+    folder = _locate(model)
+    config = _read_config(folder / CONFIG)
+    fetch_folder(str(folder), [WEIGHTS, TOKENIZER])
+    try:
+        tokenizer = CaptionTokenizer.from_json((folder / TOKENIZER).read_text(encoding="utf-8"))
+    except Exception as error:  # tokenizers raises a bare Exception
+        raise ModelError(f"{folder / TOKENIZER}: damaged ({first_line(error)}); copy it again") from None
+    if len(tokenizer) != config.vocabulary:
+        raise ModelError(
+            f"{folder / TOKENIZER}: it has {len(tokenizer)} tokens, the model {config.vocabulary}"
+        )
+    return StoredModel(os.fspath(model), folder, config, tokenizer)
+
+
+def write_model(
+    folder: Path,
+    config: ModelConfig,
+    weights: Mapping[str, np.ndarray],
+    tokenizer: CaptionTokenizer,
+    card: str,
+) -> None:
+    """Replace `folder` as a whole, so that no kill leaves one model's weights under another's config."""
+    new, old = folder.with_name(f".{folder.name}.new"), _set_aside(folder)
+    shutil.rmtree(new, ignore_errors=True)
+    write_atomically(new / WEIGHTS, save(dict(weights)))
+    write_atomically(new / TOKENIZER, tokenizer.to_json().encode())
+    write_atomically(new / CARD, card.encode(errors="replace"))
+    write_atomically(new / CONFIG, (json.dumps(config.model_dump(mode="json"), indent=2) + "\n").encode())
+    if folder.exists():
+        shutil.rmtree(old, ignore_errors=True)
+        folder.rename(old)
+    new.rename(folder)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def recover_model(folder: Path) -> None:
+    """Put back a model that a kill caught between the two renames of `write_model`."""
+    if not folder.exists() and _set_aside(folder).exists():
+        _set_aside(folder).rename(folder)
+
+
+def _set_aside(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.old")
+
+
+def _locate(model: str | os.PathLike[str]) -> Path:
+    if model in BUILT_IN.values():
+        return PRETRAINED / model
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return (
+            path / "model" if (path / "model" / CONFIG).is_file() and not (path / CONFIG).exists() else path
+        )
+    # "runs/pets" could be either; it is taken for a path if "runs" is here.
+    if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not path.parent.exists():
+        folder = fetch_folder(model, [CONFIG])
+        _read_config(folder / CONFIG)  # before the large download
+        return fetch_folder(model, [WEIGHTS, TOKENIZER], folder.name)
+    names = ", ".join(BUILT_IN.values())
+    raise UsageError(f"{model}: no such model; give {names}, a model folder or a Hugging Face repository id")
+
+
+def _read_config(path: Path) -> ModelConfig:
+    try:
+        stored = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise ModelError(f"{path.parent}: not a model folder, for it has no {CONFIG}") from None
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{path}: cannot be read ({first_line(error)}); copy it again") from None
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int):
+        raise ModelError(f"{path}: not a Limner model, for it has no format_version")
+    if version > FORMAT_VERSION:
+        raise ModelError(f"{path}: format {version} is newer than this Limner reads; upgrade Limner")
+    try:
+        return ModelConfig.model_validate(stored)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ModelError(f"{path}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None

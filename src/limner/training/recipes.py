@@ -1,0 +1,94 @@
+"""Read a recipe from TOML, with what it extends and the user's overrides."""
+
+import difflib
+import json
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from limner.config import MfeamConfig, UatConfig
+from limner.errors import UsageError, first_line
+from limner.training.settings import Recipe
+
+BUILT_IN_RECIPES = Path(__file__).parent.parent / "recipes"
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN_RECIPES.glob("*.toml"))
+
+
+def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """`overrides` maps dotted keys, such as "train.epochs", to values."""
+    keys = _read_keys(os.fspath(recipe), Path(), ()) | dict(flatten(overrides or {}))
+    architecture = keys.get("model.architecture")
+    if architecture not in ("mfeam", "uat"):
+        raise UsageError(f"{recipe}: model.architecture must be 'mfeam' or 'uat', or come from `extends`")
+    known = list(_known_keys(MfeamConfig if architecture == "mfeam" else UatConfig))
+    for key in keys:
+        if key not in known:
+            same_ending = [each for each in known if each.endswith("." + key.rpartition(".")[2])]
+            nearest = (same_ending or difflib.get_close_matches(key, known, n=1, cutoff=0))[0]
+            raise UsageError(f"{recipe}: unknown key {key}; the nearest is {nearest}")
+    try:
+        return Recipe.model_validate(_nest(keys))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(str(part) for part in problem["loc"] if part != architecture)
+        value = f" = {keys[key]!r}" if key in keys else ""
+        raise UsageError(f"{recipe}: {key}{value}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, str]:
+    """KEY=VALUE pairs. Values stay text here; the recipe's types convert them."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise UsageError(f"--set {assignment}: expected KEY=VALUE, such as train.epochs=5")
+        overrides[key] = value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
+    return overrides
+
+
+def flatten(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tables.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
+    path = BUILT_IN_RECIPES / f"{recipe}.toml" if recipe in recipe_names() else folder / recipe
+    if not path.is_file():
+        raise UsageError(f"{recipe}: no such recipe; give a TOML file or one of {', '.join(recipe_names())}")
+    if path.resolve() in extended_by:
+        raise UsageError(f"{path}: the recipe extends itself")
+    try:
+        content = path.read_bytes()
+        keys = dict(flatten(tomllib.loads(content.decode(json.detect_encoding(content)))))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path}: not valid TOML in UTF-8 ({first_line(error)})") from None
+    if "extends" not in keys:
+        return keys
+    return _read_keys(str(keys.pop("extends")), path.parent, (*extended_by, path.resolve())) | keys
+
+
+def _known_keys(network: type[BaseModel]) -> Iterator[str]:
+    for table, field in Recipe.model_fields.items():
+        settings = network if table == "model" else field.annotation
+        if isinstance(settings, type) and issubclass(settings, BaseModel):
+            yield from (f"{table}.{key}" for key in settings.model_fields)
+        else:
+            yield table
+
+
+def _nest(keys: Mapping[str, Any]) -> dict[str, Any]:
+    tables: dict[str, Any] = {}
+    for key, value in keys.items():
+        table, _, name = key.rpartition(".")
+        (tables.setdefault(table, {}) if table else tables)[name] = value
+    return tables
