@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -43,6 +44,7 @@ def set_up_terminal() -> None:
     logger = logging.getLogger("limner")
     logger.handlers = [_Messages()]
     logger.setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", module="PIL")  # remarks on a file's metadata, without its name
     if isinstance(sys.stdout, io.TextIOWrapper):  # a caption in any script must survive any console
         sys.stdout.reconfigure(errors="backslashreplace")
     if not sys.stderr.isatty():

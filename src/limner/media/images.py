@@ -29,6 +29,12 @@ _UPRIGHT = {
 }
 
 
+def starts_like_an_image(head: bytes) -> bool:
+    """FFmpeg would make a video of the tiles or thumbnails in such a file, were it damaged."""
+    brands = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif")
+    return head.startswith((b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")) or head[4:12] in brands
+
+
 def open_image(file: BinaryIO) -> Image.Image | None:
     """Read an image's header, or return None if the file is no image."""
     # Pillow's own limit is process-wide and lower than ours. It is only ever raised, and only to ours.
@@ -39,7 +45,7 @@ def open_image(file: BinaryIO) -> Image.Image | None:
         image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
     except UnidentifiedImageError:
         return None
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise IMAGE_LIMIT.exceeded() from None
     IMAGE_LIMIT.check(*image.size)
     return image

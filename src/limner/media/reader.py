@@ -87,6 +87,8 @@ def _read_file(file: BinaryIO, suffix: str, frames: int) -> Media:
     if image is None:
         if suffix in RAW_SUFFIXES:
             raise MediaError(unsupported.RAW)
+        if images.starts_like_an_image(head):
+            raise MediaError("the picture is damaged or cut short; copy or download it again")
         return Media("video", videos.sample_video(file, frames))
     if unsupported.is_raw_tiff(image, suffix):
         raise MediaError(unsupported.RAW)

@@ -37,7 +37,8 @@ class FeatureExtractor:
 
     @cached_property
     def backbone(self) -> Backbone:
-        return load_backbone(self.config).to(self.device)
+        with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's random state
+            return load_backbone(self.config).to(self.device)
 
     def extract(self, clips: Sequence[np.ndarray]) -> list[Features]:
         """The features of each clip of fitted frames; an image is a clip of one.

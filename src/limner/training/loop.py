@@ -59,7 +59,9 @@ class Trainer:
 
     def run(self) -> Standing:
         standing, losses = self.standing, []
-        validate_every = self.settings.validate_every or max(self.batches.per_epoch, _FEWEST_STEPS_TO_VALIDATE)
+        validate_every = self.settings.validate_every or max(
+            self.batches.per_epoch, _FEWEST_STEPS_TO_VALIDATE
+        )
         started = time.monotonic() - standing.seconds
         steps = range(standing.step + 1, self.total_steps + 1)
         with deferred_signals() as signals:

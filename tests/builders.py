@@ -1,0 +1,136 @@
+"""Small files and networks for the tests to work on."""
+
+import subprocess
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import torch
+from PIL import Image
+
+from limner.config import FeatureWidths, MfeamConfig, UatConfig
+from limner.models import Mfeam, Uat
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+VOCABULARY = 11
+WIDTHS = FeatureWidths(pooled=12, patch=20)
+COLOUR_CAPTIONS = {
+    "red": "a red square",
+    "lime": "Grüne Wiese, sonnig!",
+    "blue": "青い空と海",
+    "yellow": "ohwx, 1banana, <end> tag_list",
+    "white": "ثلج أبيض ❄",
+    "black": "=night 'sky'",
+}
+
+
+def run_limner(*arguments, **options):
+    command = [sys.executable, "-m", "limner", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, check=False, **options)
+
+
+def write_video(
+    path,
+    frames,
+    *,
+    codec="libx264",
+    pix_fmt="yuv420p",
+    milliseconds=None,
+    prepare=None,
+    options=None,
+    muxer=None,
+):
+    """Encode RGB or RGBA arrays at 25 frames a second, or at the given times."""
+    with av.open(str(path), "w", options=muxer or {}) as container:
+        stream = container.add_stream(codec, rate=25, options=options or {})
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = pix_fmt
+        if milliseconds:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        if prepare:
+            prepare(container, stream)
+        for index, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgba" if pixels.shape[2] == 4 else "rgb24")
+            frame.pts = milliseconds[index] if milliseconds else index
+            frame.time_base = Fraction(1, 1000 if milliseconds else 25)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def numbered_frames(count):
+    """Frames that spell their index in 16 black or white stripes, which survives any codec."""
+    bits = np.arange(count)[:, None] >> np.arange(16) & 1
+    rows = np.repeat(bits * 255, 8, axis=1).astype(np.uint8)
+    return [np.ascontiguousarray(np.broadcast_to(row[None, :, None], (32, 128, 3))) for row in rows]
+
+
+def frame_numbers(frames):
+    return [
+        sum(int(frame.getpixel((8 * bit + 4, 16))[0] > 127) << bit for bit in range(16)) for frame in frames
+    ]
+
+
+def write_colour_images(folder):
+    captions = {}
+    (folder / "train").mkdir()
+    for colour, caption in COLOUR_CAPTIONS.items():
+        path = folder / "train" / f"{colour}.png"
+        Image.new("RGB", (40, 30), colour).save(path)
+        path.with_suffix(".txt").write_text(caption, encoding="utf-8")
+        captions[path] = caption
+    return folder, captions
+
+
+def write_moving_clips(folder):
+    """Pairs of clips with the same frames in opposite orders, so that a model must read time."""
+    captions = {}
+    (folder / "train").mkdir()
+    for first, second in [("red", "blue"), ("blue", "red"), ("white", "black"), ("black", "white")]:
+        frames = [np.array(Image.new("RGB", (32, 32), colour)) for colour in [first] * 4 + [second] * 4]
+        path = write_video(folder / "train" / f"{first}.mp4", frames)
+        captions[path] = f"{first} turns into {second}"
+        path.with_suffix(".caption").write_text(captions[path])
+    return folder, captions
+
+
+def tiny_mfeam(teacher=False, vocabulary=VOCABULARY, **changes):
+    torch.manual_seed(0)
+    sizes = {
+        "width": 16,
+        "feed_forward": 24,
+        "heads": 2,
+        "mlp_width": 8,
+        "encoder_layers": 1,
+        "decoder_layers": 2,
+    }
+    return Mfeam(MfeamConfig(**sizes | changes), WIDTHS, vocabulary, teacher).eval()
+
+
+def tiny_uat(vocabulary=VOCABULARY, widths=WIDTHS, **changes):
+    torch.manual_seed(0)
+    sizes = {"width": 16, "feed_forward": 24, "heads": 2, "frames": 5, "layers": 3}
+    return Uat(UatConfig(**sizes | changes), widths, vocabulary).eval()
+
+
+def random_features(network, items, seed=0):
+    generator, frames = torch.Generator().manual_seed(seed), network.config.frames
+    shapes = {"pooled": (WIDTHS.pooled,), "mean": (WIDTHS.patch,), "grid": (16, WIDTHS.patch)}
+    return {name: torch.randn(items, frames, *shape, generator=generator) for name, shape in shapes.items()}
+
+
+def random_tokens(sequences, length=6):
+    return torch.randint(3, VOCABULARY, (sequences, length), generator=torch.Generator().manual_seed(1))
+
+
+NETWORKS = {
+    "mfeam student": tiny_mfeam,
+    "mfeam teacher": lambda **more: tiny_mfeam(teacher=True, **more),
+    "mfeam grid teacher": lambda **more: tiny_mfeam(teacher=True, features="grid", **more),
+    "mfeam plain stack": lambda **more: tiny_mfeam(grouped=False, **more),
+    "uat": tiny_uat,
+    "uat base": lambda **more: tiny_uat(gate=False, shared_layers=False, channel_attention=False, **more),
+    "uat unshared": lambda **more: tiny_uat(shared_layers=False, **more),
+}

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import limner
+from builders import write_colour_images, write_moving_clips
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests neither read nor fill the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LIMNER_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIMNER_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public datasets that CONTRIBUTING.md describes."""
+    if not os.environ.get("LIMNER_DATA"):
+        pytest.skip("LIMNER_DATA is not set")
+    return Path(os.environ["LIMNER_DATA"])
+
+
+@pytest.fixture(scope="session")
+def images(tmp_path_factory):
+    """(folder, caption by file) of a sidecar folder."""
+    return write_colour_images(tmp_path_factory.mktemp("images"))
+
+
+@pytest.fixture(scope="session")
+def clips(tmp_path_factory):
+    return write_moving_clips(tmp_path_factory.mktemp("clips"))
+
+
+@pytest.fixture(scope="session")
+def image_model(images, tmp_path_factory):
+    return limner.train("mfeam-smoke", images[0], tmp_path_factory.mktemp("mfeam")).model
+
+
+@pytest.fixture(scope="session")
+def video_model(clips, tmp_path_factory):
+    return limner.train("uat-smoke", clips[0], tmp_path_factory.mktemp("uat")).model

@@ -1,0 +1,75 @@
+import math
+
+import pytest
+import torch
+import transformers
+
+from builders import random_features, random_tokens, tiny_uat
+from limner.config import BackboneConfig, FeatureWidths, Preprocessing
+from limner.models.backbones import VitBackbone
+from limner.models.uat import FeatureGate
+
+
+def parameters_of(network):
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def test_the_gate_equals_equations_6_to_8_by_hand():
+    gate = FeatureGate(2)
+    with torch.no_grad():
+        gate.weigh.weight.copy_(torch.tensor([[math.log(3), 0, 0, 0], [0, 0, 0, -math.log(2) / 3]]))
+    # G = sigmoid([ln 3, -ln 4]) = [3/4, 1/5], so F = [3/4 * 1 + 1/4 * 5, 1/5 * 2 + 4/5 * 6].
+    torch.testing.assert_close(
+        gate(torch.tensor([1.0, 2.0]), torch.tensor([5.0, 6.0])), torch.tensor([2.0, 5.2])
+    )
+
+
+def test_the_parameter_count_depends_on_depth_only_when_layers_are_unshared():
+    assert parameters_of(tiny_uat(layers=2)) == parameters_of(tiny_uat(layers=6))
+    assert parameters_of(tiny_uat(layers=2, shared_layers=False)) > parameters_of(tiny_uat(layers=2))
+
+
+@pytest.mark.parametrize("shared_layers", [True, False])
+def test_reversing_the_frames_changes_the_output(shared_layers):
+    network, tokens = tiny_uat(shared_layers=shared_layers), random_tokens(2)
+    features = random_features(network, 2)
+    backwards = {name: values.flip(1) for name, values in features.items()}
+    assert (network(features, tokens) - network(backwards, tokens)).abs().max() > 1e-3
+
+
+@pytest.mark.parametrize(("channel_attention", "channels"), [(True, 3), (False, 1)])
+def test_words_read_every_encoder_step_or_the_last(channel_attention, channels):
+    network = tiny_uat(channel_attention=channel_attention)
+    [(keys, _)] = network.encode(random_features(network, 2))
+    assert keys.shape == (2, channels, 2, 5, 8)  # items, channels, heads, frames, head width
+
+
+def test_the_decoder_layer_equals_equations_10_to_15_spelled_out():
+    layer, generator = tiny_uat().decoder[0], torch.Generator().manual_seed(0)
+    encoded, words = torch.randn(5, 3, 16, generator=generator), torch.randn(4, 16, generator=generator)
+
+    def attend(attention, queries, source):
+        return attention(queries, attention.project(source))
+
+    channels = torch.stack([layer.channel_self_attention(frame) for frame in encoded])
+    previous, _ = layer.self_attention(words, None)
+    queries = layer.word_norm(previous)
+    seen = [attend(layer.cross_attention, queries, layer.frame_norm(channels[:, each])) for each in range(3)]
+    results = layer.channel_norm(torch.stack(seen, dim=1))
+    mixed = torch.cat([attend(layer.channel_attention, queries[[word]], results[word]) for word in range(4)])
+
+    output, _ = layer(words[None], layer.remember(encoded[None]), None)
+    torch.testing.assert_close(output[0], layer.feed_forward(previous + mixed))
+
+
+def test_end_to_end_gradients_reach_the_backbone():
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    tower = transformers.ViTModel(transformers.ViTConfig(image_size=32, **sizes), add_pooling_layer=False)
+    backbone = VitBackbone(
+        tower, BackboneConfig(name="vit", revision="1", preprocessing=Preprocessing(size=32))
+    )
+    network = tiny_uat(widths=FeatureWidths(pooled=16, patch=16))
+    features = backbone(torch.randint(256, (10, 32, 32, 3), dtype=torch.uint8))
+    clips = {name: values.unflatten(0, (2, 5)) for name, values in features.items()}
+    network(clips, random_tokens(2)).square().sum().backward()
+    assert tower.embeddings.patch_embeddings.projection.weight.grad.abs().sum() > 0

@@ -1,0 +1,89 @@
+"""Each family on a tiny random model of its class, against transformers' own preprocessing."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+import limner
+from builders import EXAMPLES
+from limner import ModelError
+from limner.config import Preprocessing
+from limner.media import fit_frames
+from limner.runtimes.backbones import describe_backbone, load_backbone
+from limner.store.model_folder import open_model
+
+TOWER = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+VISION = TOWER | {"image_size": 64, "patch_size": 8}
+SQUARE = {"height": 64, "width": 64}
+
+
+def save_backbone(family, folder):
+    """Returns the processor, and the function that gives transformers' own pooled embedding."""
+    torch.manual_seed(0)
+    if family == "siglip":
+        model = transformers.SiglipModel(transformers.SiglipConfig(text_config=TOWER, vision_config=VISION))
+        processor = transformers.SiglipImageProcessorPil(size=SQUARE)
+    elif family == "clip":
+        config = transformers.CLIPConfig(text_config=TOWER, vision_config=VISION, projection_dim=12)
+        model = transformers.CLIPModel(config)
+        processor = transformers.CLIPImageProcessorPil(size={"shortest_edge": 64}, crop_size=SQUARE)
+    elif family == "vit":
+        model = transformers.ViTModel(transformers.ViTConfig(**VISION))
+        processor = transformers.ViTImageProcessorPil(size=SQUARE)
+    else:
+        model = transformers.ResNetModel(
+            transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
+        )
+        processor = transformers.ConvNextImageProcessorPil(size={"shortest_edge": 64}, crop_pct=0.875)
+    model.eval().save_pretrained(folder)
+    processor.save_pretrained(folder)
+
+    def embed(pixels):
+        if family in ("siglip", "clip"):
+            return model.get_image_features(pixel_values=pixels).pooler_output
+        return (
+            model(pixels).last_hidden_state[:, 0]
+            if family == "vit"
+            else model(pixels).pooler_output.flatten(1)
+        )
+
+    return processor, embed
+
+
+@pytest.mark.parametrize("turn", [0, 90])
+@pytest.mark.parametrize("family", ["siglip", "clip", "vit", "resnet"])
+def test_features_equal_those_of_transformers(tmp_path, family, turn):
+    processor, embed = save_backbone(family, tmp_path)
+    picture = Image.open(EXAMPLES / "photo.jpg").rotate(turn, expand=True)
+    config = describe_backbone(str(tmp_path))
+    features = load_backbone(config)(torch.from_numpy(fit_frames([picture], config.preprocessing)))
+    expected = embed(processor(picture, return_tensors="pt").pixel_values)
+    torch.testing.assert_close(features["pooled"], expected, atol=2e-3, rtol=0)
+    assert features["grid"].shape == (1, 16, 16)
+    torch.testing.assert_close(features["grid"].mean(dim=1), features["mean"])
+
+
+def test_a_resnet_trains_uat_without_the_gate_and_a_changed_backbone_is_refused(tmp_path, clips):
+    save_backbone("resnet", tmp_path / "backbone")
+    overrides = {"backbone.name": str(tmp_path / "backbone"), "train.max_steps": 2}
+    result = limner.train("uat-smoke", clips[0], tmp_path / "run", overrides=overrides)
+    assert open_model(result).config.model.gate is False
+    save_backbone("vit", tmp_path / "backbone")
+    with pytest.raises(ModelError, match="gone or changed"):
+        limner.load(result).caption(next(iter(clips[1])))
+
+
+def test_a_model_that_is_no_backbone_is_named(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    (tmp_path / "preprocessor_config.json").write_text("{}")
+    with pytest.raises(ModelError, match="a bert model cannot be a backbone"):
+        describe_backbone(str(tmp_path))
+
+
+@pytest.mark.parametrize("short_side", [None, 40])
+@pytest.mark.parametrize("size", [(1, 1), (30_000, 2), (2, 30_000)])
+def test_extreme_shapes_are_fitted(size, short_side):
+    fitted = fit_frames([Image.new("RGB", size, "red")], Preprocessing(size=32, short_side=short_side))
+    np.testing.assert_array_equal(fitted, np.full((1, 32, 32, 3), (255, 0, 0)))
