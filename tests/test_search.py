@@ -19,13 +19,15 @@ def network(request):
     network = NETWORKS[request.param](vocabulary=VOCABULARY).double()
     with torch.no_grad():  # at its start, a network ignores the picture and repeats its last word
         for name, parameter in network.named_parameters():
-            parameter.mul_(8 if name.endswith(("output.weight", "query.weight")) else 1)
+            parameter.mul_(4 if name.endswith(("output.weight", "query.weight")) else 1)
         network.vocabulary.table.mul_(0.6)
+        for each in network.inputs.values():
+            each.scale.fill_(0.01)
     return network
 
 
 def features_for(network, items):
-    return {name: values.double() * 3 for name, values in random_features(network, items).items()}
+    return {name: values.double() for name, values in random_features(network, items).items()}
 
 
 def one_item(features, item):

@@ -2,9 +2,9 @@
 
 import logging
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from time import monotonic
 from typing import TypeVar
 
 from rich.console import Console
@@ -26,10 +26,10 @@ def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator
                 yield item
                 bar.advance(task)
         return
-    started = reported = time.monotonic()
+    started = reported = monotonic()
     for count, item in enumerate(items, 1):
         yield item
-        if (now := time.monotonic()) - reported >= _SECONDS_BETWEEN_LINES:
+        if (now := monotonic()) - reported >= _SECONDS_BETWEEN_LINES:
             left = timedelta(seconds=round((now - started) / count * (total - done - count)))
             log.info("%s: %d of %d, %s left", label, done + count, total, left)
             reported = now

@@ -6,7 +6,7 @@ import re
 def normalize(caption: str) -> str:
     """Lower case, single spaces, no gap before punctuation and no closing mark."""
     text = " ".join(caption.lower().split())
-    text = re.sub(r" (?=[,.;:!?]|'s\b|n't\b)", "", text)
+    text = re.sub(r" (?=[,.;:!?](?!\w)|'s\b|n't\b)", "", text)
     return text.rstrip(" .,;!") or text
 
 

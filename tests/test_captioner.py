@@ -1,0 +1,96 @@
+import itertools
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import limner
+from builders import write_video
+from limner import MediaError, UsageError
+
+
+@pytest.fixture(scope="module")
+def captioner(image_model):
+    return limner.load(image_model)
+
+
+@pytest.fixture
+def red(images):
+    return images[0] / "train/red.png"
+
+
+def test_a_path_bytes_a_pil_image_and_an_array_give_one_caption(captioner, red, image_model):
+    caption = captioner.caption(red)
+    assert (str(caption), caption.kind, caption.path, caption.model) == (
+        "a red square",
+        "image",
+        str(red),
+        str(image_model),
+    )
+    assert 0.5 < caption.confidence <= 1
+    for source in (str(red), red.read_bytes(), Image.open(red), np.asarray(Image.open(red))):
+        assert captioner.caption(source).confidence == caption.confidence
+
+
+@pytest.mark.parametrize("size", [(1, 1), (20_000, 50)])
+def test_a_single_pixel_and_a_panorama_are_captioned(captioner, size):
+    assert captioner.caption(Image.new("RGB", size, "red")).text == "a red square"
+
+
+def test_caption_many_is_lazy(captioner, red):
+    endless = itertools.count()
+    captions = captioner.caption_many((red for _ in endless), batch_size=3)
+    assert [caption.text for caption in itertools.islice(captions, 4)] == ["a red square"] * 4
+    assert next(endless) == 6
+
+
+def test_a_caption_depends_on_neither_its_batch_nor_the_cache(video_model, images, clips):
+    captioner, paths = limner.load(video_model), [*images[1], *clips[1]][::-1]
+    alone = [captioner.caption(path) for path in paths]
+    for together in (
+        list(captioner.caption_many(paths, batch_size=99)),
+        list(captioner.caption_cached(paths)),
+    ):
+        assert [(each.path, each.kind, each.text) for each in together] == [
+            (x.path, x.kind, x.text) for x in alone
+        ]
+        assert [each.confidence for each in together] == pytest.approx(
+            [each.confidence for each in alone], abs=1e-3
+        )
+
+
+def test_a_bad_file_raises_at_its_turn_or_takes_its_place(captioner, red):
+    captions = captioner.caption_many([red, "gone.jpg", red])
+    assert next(captions).text == "a red square"
+    with pytest.raises(MediaError, match=r"gone\.jpg: no such file"):
+        next(captions)
+    results = list(captioner.caption_many([red, b"junk", red], errors="yield"))
+    assert [type(result) for result in results] == [limner.Caption, MediaError, limner.Caption]
+
+
+def test_an_image_model_reads_the_middle_frame_of_a_video_and_warns(captioner, tmp_path, caplog):
+    frames = [
+        np.array(Image.new("RGB", (32, 32), colour)) for colour in ["blue"] * 4 + ["red"] + ["blue"] * 4
+    ]
+    caption = captioner.caption(write_video(tmp_path / "a.mov", frames, codec="png", pix_fmt="rgb24"))
+    assert (caption.text, caption.kind) == ("a red square", "video")
+    assert "middle frame" in caplog.text
+
+
+def test_a_video_model_reads_an_image_as_a_still_clip(video_model, red, tmp_path):
+    clip = write_video(tmp_path / "a.mov", [np.array(Image.open(red))] * 6, codec="png", pix_fmt="rgb24")
+    still, moving = limner.load(video_model).caption_many([red, clip])
+    assert (still.kind, still.text, still.confidence) == (
+        "image",
+        moving.text,
+        pytest.approx(moving.confidence),
+    )
+
+
+def test_wrong_calls(captioner, red, image_model):
+    with pytest.raises(UsageError, match="beam must be"):
+        captioner.caption(red, beam=0)
+    with pytest.raises(UsageError, match="use caption for one"):
+        captioner.caption_many(str(red))
+    with pytest.raises(UsageError, match="device 'abacus' is not available"):
+        limner.load(image_model, device="abacus").caption(red)

@@ -1,0 +1,38 @@
+import logging
+
+import pytest
+
+from limner import progress
+from limner.text import as_sentence, normalize, printable
+
+
+@pytest.mark.parametrize(
+    ("caption", "expected"),
+    [
+        ("A dog , a  man 's hat .", "a dog, a man's hat"),
+        ("It is n't .5 m\nwide!", "it isn't .5 m wide"),
+        ("...", "..."),
+    ],
+)
+def test_normalize(caption, expected):
+    assert normalize(caption) == expected
+
+
+@pytest.mark.parametrize(
+    ("caption", "expected"),
+    [("a TV", "A TV."), ("été,", "Été."), ("is it?", "Is it?"), ("犬。", "犬。"), ("", "")],
+)
+def test_as_sentence(caption, expected):
+    assert as_sentence(caption) == expected
+
+
+def test_printable_spells_out_what_a_terminal_would_obey():
+    assert printable("é犬\x1b[2J\n\udcff") == "é犬\\x1b[2J\\n\\udcff"
+
+
+def test_progress_gives_the_time_left_after_a_resume(monkeypatch, caplog):
+    clock = iter(range(0, 1000, 20))
+    monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
+    with caplog.at_level(logging.INFO, "limner"):
+        assert list(progress.track("abc", "Training", total=13, done=10)) == ["a", "b", "c"]
+    assert caplog.messages == ["Training: 12 of 13, 0:00:20 left"]
