@@ -134,3 +134,21 @@ NETWORKS = {
     "uat base": lambda **more: tiny_uat(gate=False, shared_layers=False, channel_attention=False, **more),
     "uat unshared": lambda **more: tiny_uat(shared_layers=False, **more),
 }
+
+# The oracle tests confirm each line against the official tokeniser.
+TOKENS = {
+    "A dog, running; fast!": "a dog running fast",
+    "The dog's owners' cars aren't here, I'm sure": "the dog 's owners cars are n't here i 'm sure",
+    "can't won't cannot gonna y'all o'clock": "ca n't wo n't can not gon na y' all o'clock",
+    "a \"stop\" sign, a 'dip' sign, \u201cit\u2019s\u201d": "a stop sign a dip sign it 's",
+    "a (red) [big] {bus}": "a -lrb- red -rrb- -lsb- big -rsb- -lcb- bus -rcb-",
+    "a 3-year-old's t-shirt - black--white\u2014grey": "a 3-year-old 's t-shirt black white grey",
+    "and/or 24/7 w/ 3 1/2 \u00bd": "and/or 24/7 w / 3\u00a01/2 1/2",
+    "$5.99 US$4 \u00a33 \u20ac2 5\u00a2 50% #1": "$ 5.99 us$ 4 # 3 $ 2 5 cents 50 % # 1",
+    "Mr. Li of St. Ives, U.S.A., at 5:30 p.m. etc.": "mr. li of st. ives u.s.a. at 5:30 p.m. etc.",
+    "No. 5 says no. It is ill. Ill. too": "no. 5 says no it is ill ill. too",
+    "AT&T, m&m, salt &amp; pepper": "at&t m & m salt & pepper",
+    "wait... what?! :) <b>bold</b>": "wait what ?! :-rrb- <b> bold </b>",
+    "see http://example.com/a or me@example.com #tag": "see http://example.com/a or me@example.com #tag",
+    "Café 犬 🐕 हिंदी": "café 犬 हिंदी",
+}

@@ -10,7 +10,8 @@ from limner.errors import DataError, LimnerError, MediaError, ModelError, Traini
 
 if TYPE_CHECKING:
     from limner.captioner import Caption, Captioner, load
-    from limner.evaluation.model import Evaluation, evaluate
+    from limner.evaluation.model import evaluate
+    from limner.evaluation.results import Evaluation, score_file
     from limner.metrics import Scores, score
     from limner.training import TrainingResult, train
 
@@ -30,6 +31,7 @@ __all__ = [
     "evaluate",
     "load",
     "score",
+    "score_file",
     "train",
 ]
 
@@ -38,7 +40,8 @@ _HOMES = {
     "Caption": "captioner",
     "Captioner": "captioner",
     "load": "captioner",
-    "Evaluation": "evaluation.model",
+    "Evaluation": "evaluation.results",
+    "score_file": "evaluation.results",
     "evaluate": "evaluation.model",
     "Scores": "metrics",
     "score": "metrics",

@@ -64,6 +64,7 @@ def test_evaluate_equals_caption_then_score(video_model, clips, tmp_path):
     evaluated = json.loads(
         run_limner("evaluate", "--data", clips[0], "--model", video_model, *options).stdout
     )
+    assert evaluated.pop("signature").startswith(scored.pop("signature") + "|split:train|model:")
     assert scored == evaluated
     assert (scored["items"], scored["bleu_4"], "rouge_l" in scored) == (4, pytest.approx(100), False)
 
@@ -89,6 +90,8 @@ def test_train_prints_where_the_model_is(images, tmp_path):
             "no val split; choose --split from train (6)",
         ),
         ("score gone.json --references {data}", 1, "gone.json: no such file"),
+        ("score gone.json", 2, "give --references"),
+        ("evaluate --data {data} --report gone/a.html", 2, "its folder does not exist"),
         ("score gone.json --references {data} --metrics blue", 2, "unknown metric"),
     ],
 )
@@ -99,6 +102,42 @@ def test_an_expected_failure_is_one_line(tmp_path, image_model, images, argument
     assert (done.returncode, done.stdout) == (status, "")
     [line] = done.stderr.splitlines()
     assert message in line
+
+
+def test_intervals_a_paired_test_and_per_item_scores(tmp_path):
+    (tmp_path / "truth.csv").write_text("id,caption\n" + "".join(f"{n},word{n} here\n" for n in range(20)))
+    (tmp_path / "other.csv").write_text("id,caption\n" + "".join(f"{n},wrong here\n" for n in range(20)))
+    command = [
+        "score",
+        "truth.csv",
+        "--references",
+        "truth.csv",
+        "--metrics",
+        "rouge_l",
+        "--against",
+        "other.csv",
+    ]
+    command += ["--intervals", "--diagnostics", "--per-item", "items.jsonl", "--samples", "99"]
+    summary = json.loads(run_limner(*command, "--json", cwd=tmp_path).stdout)
+    assert summary["intervals"] == {"rouge_l": [100, 100]}
+    assert summary["comparison"]["rouge_l"] == {
+        "baseline": 50,
+        "difference": 50,
+        "interval": [50, 50],
+        "p_value": 0.01,
+    }
+    assert summary["diagnostics"]["mean_words"] == 2
+    assert summary["signature"].endswith("|samples:99|seed:0")
+    first = json.loads((tmp_path / "items.jsonl").read_text().splitlines()[0])
+    assert first == {"id": "0", "caption": "word0 here", "rouge_l": 100}
+    table = run_limner(*command, cwd=tmp_path).stdout
+    assert "100.0  (100.0 to 100.0)  against  50.0: +50.0 (+50.0 to +50.0), p = 0.01" in table
+
+
+def test_per_item_scores_never_replace_an_input(tmp_path):
+    (tmp_path / "a.jsonl").write_text(content := '{"id": 1, "caption": "x"}')
+    done = run_limner("score", "a.jsonl", "--references", "a.jsonl", "--per-item", "./a.jsonl", cwd=tmp_path)
+    assert (done.returncode, (tmp_path / "a.jsonl").read_text()) == (2, content)
 
 
 def test_version():

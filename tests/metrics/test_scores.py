@@ -1,11 +1,12 @@
 import json
 import math
+import sys
 
 import pytest
 
 import limner
 from limner import DataError, UsageError
-from limner.evaluation.results import score_file
+from limner.metrics import CiderD
 
 
 def test_bleu_by_hand():
@@ -33,7 +34,76 @@ def test_cider_of_one_item_comes_with_a_warning(caplog):
     assert "corpus is too small" in caplog.text
 
 
+def test_a_reusable_cider_scores_a_candidate_the_same_in_any_company():
+    cider = CiderD([["a dog runs", "a puppy runs fast"], ["a cat sleeps"], ["two birds sing"]])
+    candidates, items = ["a dog runs fast", "a yak yak sleeps", "", "zebra", "a dog"], [0, 1, 1, 2, 0]
+    together = cider(candidates, items)
+    assert together.tolist() == pytest.approx(
+        [cider([text], [item])[0] for text, item in zip(candidates, items, strict=True)]
+    )
+    assert (together > 0).tolist() == [True, True, False, False, True]
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        cider(["a dog"], [3])
+
+
+def test_meteor_by_hand():
+    # "dogs" matches by stem (0.6) and "sofa" by synonym (0.8): 4 words in 2 chunks.
+    # "the" weighs 0.25, and the other words 0.75.
+    scores = limner.score({"1": "dogs the red sofa"}, {"1": ["dog the xyzzy red couch"]}, "meteor")
+    matched = 0.6 * 0.75 + 0.25 + 0.75 + 0.8 * 0.75
+    precision, recall = matched / 2.5, matched / 3.25
+    mean = precision * recall / (0.85 * precision + 0.15 * recall)
+    assert scores["meteor"] == pytest.approx(100 * mean * (1 - 0.6 * (2 / 4) ** 0.2))
+
+
+def test_without_its_extra_meteor_is_left_out_and_says_how_to_get_it(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "pycocoevalcap", None)
+    assert "meteor" not in limner.score({"1": "a"}, {"1": ["a"]})
+    assert "[meteor]" in caplog.text
+    with pytest.raises(UsageError, match=r"\[meteor\]"):
+        limner.score({"1": "a"}, {"1": ["a"]}, "meteor")
+
+
+@pytest.mark.parametrize("separator", ["\n", "\t", "\r\n", "\u2028", "\x0c", "\x85"])
+def test_a_line_break_or_a_tab_is_a_space(separator):
+    results, references = (
+        {"1": "a dog ||| runs", "2": "a cat"},
+        {"1": ["a dog runs", "a ||| b"], "2": ["one cat"]},
+    )
+    odd = {key: [text.replace(" ", separator) for text in texts] for key, texts in references.items()}
+    found = limner.score({key: text.replace(" ", separator) for key, text in results.items()}, odd)
+    assert found.per_item() == limner.score(results, references).per_item()
+    assert found.per_item()["2"]["rouge_l"] == pytest.approx(50)
+
+
+def test_empty_captions_score_zero():
+    scores = limner.score({"1": "", "2": "..."}, {"1": ["a dog"], "2": ["a cat"]})
+    assert [scores[name] for name in ("bleu_1", "meteor", "rouge_l", "cider")] == [0, 0, 0, 0]
+
+
+def test_the_signature_follows_the_references_and_not_the_results():
+    def signature(result, references):
+        return limner.score({"1": result}, {"1": references}, "bleu")["signature"]
+
+    assert signature("a", ["x", "y"]) == signature("b", ["y", "x"]) != signature("a", ["x", "z"])
+    assert "|metrics:bleu|items:1|tokens:ptb|references:2|" in signature("a", ["x", "y"])
+
+
+def test_diagnostics():
+    results = {"1": "A dog with a.", "2": "a cat", "3": "A cat!", "4": ""}
+    assert limner.score(results, dict.fromkeys(results, ("x",)), "bleu").diagnostics() == {
+        "mean_words": 2,
+        "distinct_words": 4,
+        "distinct_captions": 0.75,
+        "function_word_endings": 0.25,
+    }
+
+
 def test_wrong_calls():
+    with pytest.raises(DataError, match="more than one entry for 1"):
+        limner.score({1: "a", "1": "b"}, {"1": ["a"]})
+    with pytest.raises(DataError, match="must be one string"):
+        limner.score({"1": None}, {"1": ["a"]})
     with pytest.raises(DataError, match="no references for 2"):
         limner.score({"2": "a"}, {"1": ["a"]})
     with pytest.raises(DataError, match="no results"):
@@ -45,6 +115,8 @@ def test_wrong_calls():
 @pytest.mark.parametrize("case", ["small", "large"])
 def test_the_official_scores(data, case):
     expected = json.loads((data / "scoring/expected.json").read_text())[case]
-    scores = score_file(data / f"scoring/{case}_results.json", data / f"scoring/{case}_references.json")
-    for name in ("bleu_1", "bleu_4", "rouge_l", "cider"):
-        assert scores[name] == pytest.approx(expected[name], abs=0.02)
+    scores = limner.score_file(
+        data / f"scoring/{case}_results.json", data / f"scoring/{case}_references.json"
+    )
+    for name in expected.keys() - {"spice"}:
+        assert scores[name] == pytest.approx(expected[name], abs=1e-5)

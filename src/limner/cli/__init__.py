@@ -2,9 +2,8 @@
 
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from limner import __version__
 from limner.cli.caption import caption
@@ -15,25 +14,13 @@ from limner.cli.terminal import report_error, set_up_terminal
 from limner.cli.train import train
 from limner.errors import LimnerError, UsageError, first_line
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+
+@click.group(
+    commands=[caption, train, evaluate, score, models],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (caption, train, evaluate, score, models):
-    app.command()(command)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"limner {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+@click.version_option(__version__, message="limner %(version)s")
+def app() -> None:
     """Describe images and videos in a sentence."""
 
 
@@ -41,7 +28,12 @@ def main() -> None:
     """Exit with 0 when all went well, 1 when an input failed, and 2 for a wrong call."""
     set_up_terminal()
     try:
-        app(prog_name="limner")
+        sys.exit(app(prog_name="limner", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
     except LimnerError as error:
         report_error(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

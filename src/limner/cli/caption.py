@@ -4,36 +4,29 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from limner.cli.terminal import Beam, Device, Model, report_error
+from limner.cli.terminal import beam_option, device_option, model_option, report_error
 from limner.errors import MediaError
 from limner.text import printable
 from limner.walk import find_media
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSONL = "jsonl"
-
-
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@model_option
+@beam_option
+@click.option(
+    "--format", "output_format", type=click.Choice(["text", "jsonl"]), default="text", help="Default: text."
+)
+@click.option("--raw", is_flag=True, help="Print captions as trained, not as sentences.")
+@device_option
 def caption(
-    paths: Annotated[
-        list[str], typer.Argument(metavar="PATH...", help="Images, videos, or folders to search.")
-    ],
-    model: Model = None,
-    beam: Beam = None,
-    output_format: Annotated[
-        Format, typer.Option("--format", help="How to print the results.")
-    ] = Format.TEXT,
-    raw: Annotated[bool, typer.Option("--raw", help="Print captions as trained, not as sentences.")] = False,
-    device: Device = "auto",
+    paths: tuple[str, ...], model: str | None, beam: int | None, output_format: str, raw: bool, device: str
 ) -> None:
-    """Describe images and videos."""
+    """Describe images and videos. Folders are searched recursively."""
     from limner.captioner import Caption, load
     from limner.progress import track
 
@@ -47,21 +40,21 @@ def caption(
     if not sys.stdout.isatty():  # on a terminal, the captions are the progress
         results = track(results, "Captioning", len(inputs))
 
-    is_lone_file = len(paths) == 1 and inputs == paths
+    is_lone_file = len(paths) == 1 and inputs == [*paths]
     any_failed = False
     for result in results:
         if isinstance(result, MediaError):
             any_failed = True
             report_error(str(result))
-        if output_format is Format.JSONL:
+        if output_format == "jsonl":
             print(json.dumps(result.to_record()), flush=True)
         elif not isinstance(result, MediaError):
             name = "" if is_lone_file else printable(result.path or "") + "\t"
             print(name + printable(result.text), flush=True)
-    raise typer.Exit(int(any_failed))
+    sys.exit(int(any_failed))
 
 
-def _expand(paths: list[str]) -> Iterator[str | MediaError]:
+def _expand(paths: tuple[str, ...]) -> Iterator[str | MediaError]:
     for path in paths:
         if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name too long)
             yield path

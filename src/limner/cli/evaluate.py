@@ -1,27 +1,46 @@
 """limner evaluate"""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from limner.cli.terminal import AsJson, Beam, Device, Metrics, Model, print_scores
+from limner.cli.scores import ScoreOutput, check_output, metrics_option, output_options
+from limner.cli.terminal import PATH, beam_option, device_option, model_option
 
 
+@click.command()
+@click.option("--data", type=PATH, required=True, help="An annotation file or a folder.")
+@model_option
+@click.option("--split", help="train, val, test or all. Default: test, or the only split.")
+@metrics_option
+@beam_option
+@click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with the best and worst items.")
+@device_option
+@output_options
 def evaluate(
-    data: Annotated[Path, typer.Option(help="An annotation file or a folder.")],
-    model: Model = None,
-    split: Annotated[
-        str | None, typer.Option(help="train, val, test or all. Default: test, or the only split.")
-    ] = None,
-    metrics: Metrics = None,
-    beam: Beam = None,
-    device: Device = "auto",
-    as_json: AsJson = False,
+    data: Path,
+    model: str | None,
+    split: str | None,
+    metrics: str | None,
+    beam: int | None,
+    report: Path | None,
+    device: str,
+    **shown: Any,
 ) -> None:
     """Caption a split with a model and score the captions."""
     import limner
+    from limner.files import write_atomically
+    from limner.reports.page import report_page
 
+    output = ScoreOutput(**shown)
+    check_output(output.per_item, (".jsonl",), data)
+    check_output(report, (".html", ".htm"))
     evaluation = limner.evaluate(data, model, split=split, metrics=metrics, beam=beam, device=device)
-    print_scores(evaluation.scores, as_json)
-    raise typer.Exit(int(bool(evaluation.failed)))
+    output.show(evaluation.scores)
+    if report:
+        title = f"{model or 'Limner'} on {data.resolve().name}"
+        page = report_page(title, evaluation.scores, evaluation.items, output.samples, output.seed)
+        write_atomically(report, page.encode(errors="replace"))
+    sys.exit(int(bool(evaluation.failed)))

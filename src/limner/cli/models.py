@@ -2,10 +2,14 @@
 
 import json
 
-from limner.cli.terminal import AsJson
+import click
+
+from limner.cli.terminal import json_option
 
 
-def models(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def models(as_json: bool) -> None:
     """List the built-in models."""
     from limner.store.model_folder import BUILT_IN, WEIGHTS, open_model
 

@@ -1,36 +1,29 @@
-"""What the commands share: options, messages on standard error, and the table of scores."""
+"""What the commands share: options, and messages on standard error."""
 
 import io
-import json
 import logging
 import os
 import sys
 import warnings
-from collections.abc import Mapping
-from typing import Annotated, Any
+from pathlib import Path
 
-import typer
+import click
 
 from limner.text import printable
 
-Model = Annotated[
-    str | None,
-    typer.Option(
-        help="A built-in name, a model folder or a Hugging Face repository id. "
-        "By default images go to mfeam and videos to uat."
-    ),
-]
-Beam = Annotated[
-    int | None, typer.Option(min=1, max=1000, help="Beam width; 1 is greedy. Default: the model's.")
-]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:1...")]
-Metrics = Annotated[str | None, typer.Option(help="Some of bleu, rouge_l, cider, with commas between.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+# The library checks paths itself, so that Python callers get the same errors.
+PATH = click.Path(path_type=Path, readable=False)
 
-_LABELS = {f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)} | {
-    "rouge_l": "ROUGE-L",
-    "cider": "CIDEr-D",
-}
+model_option = click.option(
+    "--model",
+    help="A built-in name, a model folder or a Hugging Face repository id. "
+    "By default images go to mfeam and videos to uat.",
+)
+beam_option = click.option(
+    "--beam", type=click.IntRange(1, 1000), help="Beam width; 1 is greedy. Default: the model's."
+)
+device_option = click.option("--device", default="auto", help="auto (the default), cpu, cuda, cuda:1...")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 class _Messages(logging.Handler):
@@ -53,13 +46,3 @@ def set_up_terminal() -> None:
 
 def report_error(message: str) -> None:
     print(f"error: {printable(message)}", file=sys.stderr, flush=True)
-
-
-def print_scores(scores: Mapping[str, Any], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(scores))
-        return
-    for key, label in _LABELS.items():
-        if key in scores:
-            print(f"{label:<9}{scores[key]:6.1f}")
-    print(f"{scores['items']:,} items; {scores['signature']}")

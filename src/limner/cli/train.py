@@ -1,25 +1,31 @@
 """limner train"""
 
+import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from limner.cli.terminal import PATH
 from limner.text import printable
 
 
-def train(
-    recipe: Annotated[str, typer.Argument(help="A built-in name, such as mfeam-compact, or a TOML file.")],
-    data: Annotated[list[Path], typer.Option(help="An annotation file or a folder. Repeat it for several.")],
-    out: Annotated[Path, typer.Option(help="The run's folder. The best model goes to OUT/model.")],
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a recipe key.")
-    ] = None,
-) -> None:
-    """Train a model on captioned files. The same command again resumes it."""
+@click.command()
+@click.argument("recipe")
+@click.option(
+    "--data", type=PATH, multiple=True, required=True, help="An annotation file or a folder; repeatable."
+)
+@click.option("--out", type=PATH, required=True, help="The run's folder. The best model goes to OUT/model.")
+@click.option(
+    "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a recipe key; repeatable."
+)
+def train(recipe: str, data: tuple[Path, ...], out: Path, assignments: tuple[str, ...]) -> None:
+    """Train a model on captioned files, or resume.
+
+    RECIPE is a built-in name, such as mfeam-compact, or a TOML file.
+    """
     from limner import training
     from limner.training.recipes import parse_overrides
 
-    result = training.train(recipe, data, out, overrides=parse_overrides(assignments or []))
+    result = training.train(recipe, data, out, overrides=parse_overrides(assignments))
     print(f"{printable(str(result.model))}\tvalidation CIDEr {result.cider:.1f} at step {result.step}")
-    raise typer.Exit(int(bool(result.failed)))
+    sys.exit(int(bool(result.failed)))

@@ -1,19 +1,11 @@
 """Text and JSON from users' files, with errors that name the place."""
 
 import json
-import os
-import re
 from pathlib import Path
 from typing import Any
 
-from limner.errors import DataError, UsageError, first_line
-
-
-def limit(variable: str, default: int) -> int:
-    setting = os.environ.get(variable) or str(default)
-    if not setting.isdecimal():
-        raise UsageError(f"{variable} must be a whole number, not {setting!r}")
-    return int(setting)
+from limner.environment import limit
+from limner.errors import DataError, first_line
 
 
 def read_text(path: Path) -> str:
@@ -53,14 +45,18 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
 
 def as_id(value: Any) -> str:
     """42, 42.0 and "42" are one id, and so are the two spellings of a path."""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise TypeError(f"{value!r:.40} is not an id or a file name")
-    return re.sub(r"^(\./)+", "", str(value).strip().replace("\\", "/"))
+    return str(value).strip().replace("\\", "/").removeprefix("./")
 
 
 def as_caption(value: Any) -> str:
+    if type(value) is str and value.isascii():  # nearly all are
+        return value.strip()
     if value is None:
         return ""
     if isinstance(value, dict | list | bool):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from limner.datasets import splits
 from limner.datasets.dataset import Dataset, Item, Row
-from limner.datasets.files import limit
 from limner.datasets.formats import annotation_files, read_rows
 from limner.datasets.locate import MediaFinder
 from limner.datasets.sidecars import read_sidecars
+from limner.environment import limit
 from limner.errors import DataError
 
 _TABLES = ("csv", "json", "jsonl")

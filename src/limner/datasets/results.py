@@ -30,7 +30,10 @@ def read_results(source: str | os.PathLike[str]) -> dict[str, str]:
 
 
 def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple[Item, str]]:
-    """Pair each result with its item: by id, by relative path, then by a file name or stem that is unique."""
+    """Pair each result with its item: by id, by relative path, then by a unique name or stem.
+
+    The pairs come in the references' order.
+    """
     by_id = {item.id: item for item in references.items}
     by_name: dict[str, list[Item]] = defaultdict(list)
     if not results.keys() <= by_id.keys():
@@ -60,7 +63,7 @@ def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple
         raise DataError(
             f"{references.source}: no references for {name_some(unknown)}; check that the ids agree"
         )
-    return [(item, results[name]) for name, item in matched.values()]
+    return [(item, results[matched[item.id][0]]) for item in references.items if item.id in matched]
 
 
 def _shorter_names(path: str) -> Iterator[str]:

@@ -88,7 +88,10 @@ def _rows(cells: dict[str, Any]) -> Iterator[Row]:
 
 
 def _first_filled(cells: dict[str, Any], columns: Iterable[str]) -> Any:
-    return next((cells[column] for column in columns if cells.get(column) not in (None, "")), None)
+    for column in columns:
+        if column in cells and cells[column] not in (None, ""):
+            return cells[column]
+    return None
 
 
 def _record(place: str, entry: Any, path: Path) -> Record:

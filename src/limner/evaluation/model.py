@@ -2,25 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
 
-from limner.captioner import Caption, load
+from limner.captioner import load
 from limner.datasets import Dataset, read_dataset
 from limner.datasets.splits import standard_split
 from limner.errors import DataError, MediaError, UsageError
-from limner.evaluation.results import score_items
-from limner.metrics import Scores, choose_metrics
+from limner.evaluation.results import Evaluation, score_items
+from limner.metrics.scoring import MetricNames, choose_metrics
 from limner.progress import track
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    scores: Scores
-    captions: dict[str, Caption]  # by item id
-    failed: tuple[MediaError, ...]  # files that could not be read and were not scored
 
 
 def evaluate(
@@ -28,7 +19,7 @@ def evaluate(
     model: str | os.PathLike[str] | None = None,
     *,
     split: str | None = None,
-    metrics: Iterable[str] | str | None = None,
+    metrics: MetricNames = None,
     beam: int | None = None,
     device: str = "auto",
 ) -> Evaluation:
@@ -36,7 +27,8 @@ def evaluate(
     chosen = choose_metrics(metrics)
     captioner = load(model, device=device)
     dataset = read_dataset(data)
-    items = dataset.with_media(_choose_split(dataset, split))
+    split = _choose_split(dataset, split)
+    items = dataset.with_media(split)
     dataset.warn_of_gaps()
 
     results = captioner.caption_cached([item.path for item in items if item.path], beam=beam)
@@ -49,8 +41,10 @@ def evaluate(
             captioned.append((item, result))
     if not captioned:
         raise DataError(f"{data}: none of the split's files can be read")
-    scores = score_items([(item, caption.text) for item, caption in captioned], chosen)
-    return Evaluation(scores, {item.id: caption for item, caption in captioned}, tuple(failed))
+    names = "+".join(sorted({caption.model for _, caption in captioned}))
+    texts = [(item, caption.text) for item, caption in captioned]
+    scores = score_items(texts, chosen, device, split=split, model=names, beam=beam or "default")
+    return Evaluation(scores, tuple(item for item, _ in captioned), tuple(failed))
 
 
 def _choose_split(dataset: Dataset, asked: str | None) -> str:

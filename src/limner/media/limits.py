@@ -1,24 +1,20 @@
 """Size limits, checked from a file's header before any pixel is decoded."""
 
-import os
 from dataclasses import dataclass
 
-from limner.errors import MediaError, UsageError
+from limner.environment import limit
+from limner.errors import MediaError
 
 
 @dataclass(frozen=True)
 class PixelLimit:
     subject: str
     variable: str
-    default_megapixels: float
+    default_megapixels: int
 
     @property
     def pixels(self) -> int:
-        setting = os.environ.get(self.variable) or self.default_megapixels
-        try:
-            return int(float(setting) * 1e6)
-        except (ValueError, OverflowError):
-            raise UsageError(f"{self.variable} must be a number of megapixels, not {setting!r}") from None
+        return limit(self.variable, self.default_megapixels) * 10**6
 
     def check(self, width: int, height: int) -> None:
         if width * height > self.pixels:

@@ -1,7 +1,8 @@
-"""Caption metrics, in Python and NumPy."""
+"""Caption metrics that equal the official COCO scorer's, in Python and NumPy."""
 
 from limner.metrics.cider import CiderD
 from limner.metrics.ptb import tokenize
-from limner.metrics.scoring import Scores, choose_metrics, score
+from limner.metrics.scores import Comparison, Scores
+from limner.metrics.scoring import score
 
-__all__ = ["CiderD", "Scores", "choose_metrics", "score", "tokenize"]
+__all__ = ["CiderD", "Comparison", "Scores", "score", "tokenize"]

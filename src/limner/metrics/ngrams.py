@@ -1,8 +1,10 @@
 """N-gram counts of many sentences at once, as sorted integer arrays. BLEU and CIDEr share them."""
 
+from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 
 import numpy as np
 
@@ -65,10 +67,8 @@ class References:
         return index, (self.first[items] - (np.cumsum(counts) - counts))[index] + np.arange(len(index))
 
     def _count(self, sentences: Sequence[str], learn: bool) -> Counted:
-        split = [sentence.split() for sentence in sentences]
-        lengths = np.array([len(words) for words in split], dtype=np.int64)
-        words = self._ids(list(chain.from_iterable(split)), learn)
-        sentence = np.repeat(np.arange(len(split)), lengths)
+        words, lengths = self._word_numbers(sentences, learn)
+        sentence = np.repeat(np.arange(len(lengths)), lengths)
         words_left = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
         starts, grams, orders = np.arange(len(words)), np.zeros(len(words), dtype=np.int64), []
         for order in range(ORDERS):
@@ -80,17 +80,20 @@ class References:
                 self._grams[order] = distinct
             else:
                 grams = self._known_ids(order, distinct)[grams]
-            keys, count = np.unique(pack(sentence[starts], grams), return_counts=True)
-            orders.append(Counts(keys, *unpack(keys), count))
+            keys, times = np.unique(pack(sentence[starts], grams), return_counts=True)
+            orders.append(Counts(keys, *unpack(keys), times))
         return Counted(lengths, orders)
 
-    def _ids(self, words: list[str], learn: bool) -> np.ndarray:
-        known = self._word_ids
-        new = [word for word in dict.fromkeys(words) if word not in known]
-        ids = {word: len(known) + offset for offset, word in enumerate(new)}
+    def _word_numbers(self, sentences: Sequence[str], learn: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The id of every word, end to end, and each sentence's length."""
+        ids = defaultdict(count(len(self._word_ids)).__next__, self._word_ids)
+        words, lengths = array("q"), array("q")
+        for split in map(str.split, sentences):
+            words.extend(map(ids.__getitem__, split))
+            lengths.append(len(split))
         if learn:
-            known.update(ids)
-        return np.array([known[word] if word in known else ids[word] for word in words], dtype=np.int64)
+            self._word_ids = ids
+        return np.array(words, np.int64), np.array(lengths, np.int64)
 
     def _known_ids(self, order: int, grams: np.ndarray) -> np.ndarray:
         known = self._grams[order]

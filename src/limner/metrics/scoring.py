@@ -1,64 +1,129 @@
 """Score captions against references."""
 
+import hashlib
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import chain, islice
 from typing import Any
-
-import numpy as np
 
 from limner import __version__
 from limner.errors import DataError, UsageError
+from limner.metrics import meteor, spice
 from limner.metrics.bleu import bleu_from, bleu_statistics
 from limner.metrics.cider import CiderD
-from limner.metrics.ngrams import References
-from limner.metrics.ptb import tokenize
+from limner.metrics.measure import Measure
+from limner.metrics.ngrams import ORDERS, References
+from limner.metrics.official import install_hint
+from limner.metrics.ptb import tokenize_all
 from limner.metrics.rouge import rouge_l
+from limner.metrics.scores import Scores
 from limner.text import name_some
 
 log = logging.getLogger(__name__)
 
-METRICS = ("bleu", "rouge_l", "cider")
-
-
-class Scores(dict[str, Any]):
-    """Each score times 100, with `items` and `signature`."""
-
-
-def choose_metrics(metrics: Iterable[str] | str | None) -> list[str]:
-    if metrics is None:
-        return list(METRICS)
-    names = [name.strip().lower() for name in (metrics.split(",") if isinstance(metrics, str) else metrics)]
-    if unknown := [name for name in names if name not in METRICS] or not names:
-        raise UsageError(f"unknown metric {unknown}; choose from {', '.join(METRICS)}")
-    return [name for name in METRICS if name in names]
+METRICS = ("bleu", "meteor", "rouge_l", "cider", "spice", "siglip")
+MetricNames = Iterable[str] | str | None
+_FEWEST_FOR_CIDER = 10
 
 
 def score(
-    results: Mapping[Any, str],
-    references: Mapping[Any, Sequence[str]],
-    metrics: Iterable[str] | str | None = None,
+    results: Mapping[Any, str], references: Mapping[Any, Sequence[str]], metrics: MetricNames = None
 ) -> Scores:
+    """Score each result against the references with its id. 42 and "42" are the same id.
+
+    By default the metrics are BLEU, METEOR if its extra is installed, ROUGE-L and CIDEr-D.
+    """
     chosen = choose_metrics(metrics)
-    known = {str(key): value for key, value in references.items()}
-    if not results:
+    if "siglip" in chosen:
+        raise UsageError("the siglip metric needs the pictures; use limner.score_file or limner.evaluate")
+    captions, truths = _by_text_id(results, "results"), _by_text_id(references, "references")
+    if not captions:
         raise DataError("there are no results to score")
-    if unknown := [str(key) for key in results if not known.get(str(key))]:
-        raise DataError(f"no references for {name_some(unknown)}")
-    candidates = [tokenize(text) for text in results.values()]
-    truths = [[tokenize(text) for text in known[str(key)]] for key in results]
-    values = {name: 100 * float(value) for name, value in _compute(chosen, candidates, truths)}
-    return Scores(values, items=len(candidates), signature=f"limner:{__version__}")
+    if wrong := [key for key, caption in captions.items() if not isinstance(caption, str)]:
+        raise DataError(f"each result must be one string, unlike that of {name_some(wrong)}")
+    if unknown := [key for key in captions if truths.get(key) is None or not len(truths[key])]:
+        raise DataError(f"no references for {name_some(unknown)}; check that the ids agree")
+    # The official scorer goes by the references' order, which can matter to its tokeniser.
+    truths = {
+        key: [each] if isinstance(each, str) else list(each)
+        for key, each in truths.items()
+        if key in captions
+    }
+    if wrong := [key for key, texts in truths.items() if not all(isinstance(text, str) for text in texts)]:
+        raise DataError(f"references must be strings, unlike those of {name_some(wrong)}")
+    captions = {key: captions[key] for key in truths}
+    measures = measure_text(list(captions.values()), list(truths.values()), chosen)
+    return Scores(captions, measures, signature(chosen, list(truths.values())))
 
 
-def _compute(chosen: list[str], candidates: list[str], truths: list[list[str]]) -> Iterator[tuple[str, Any]]:
-    references = References(truths)
-    counted = references.count(candidates)
+def choose_metrics(metrics: MetricNames) -> list[str]:
+    """Check the names, and that each metric can run, before any work is done."""
+    if metrics is None:
+        if meteor.meteor_is_installed():
+            return ["bleu", "meteor", "rouge_l", "cider"]
+        log.warning("METEOR is left out; to get it, %s", install_hint("meteor"))
+        return ["bleu", "rouge_l", "cider"]
+    names = [
+        str(name).strip().lower() for name in (metrics.split(",") if isinstance(metrics, str) else metrics)
+    ]
+    if (unknown := [repr(name) for name in names if name not in METRICS]) or not names:
+        raise UsageError(
+            f"unknown metric {name_some(unknown) or 'list []'}; choose from {', '.join(METRICS)}"
+        )
+    if "meteor" in names:
+        meteor.meteor_folder()
+    if "spice" in names:
+        spice.spice_command()
+    return [name for name in METRICS if name in names]
+
+
+def measure_text(
+    captions: Sequence[str], references: Sequence[Sequence[str]], chosen: list[str]
+) -> dict[str, Measure]:
+    candidates, tokenised = tokenize_all(captions), iter(tokenize_all(list(chain.from_iterable(references))))
+    truths = [list(islice(tokenised, len(texts))) for texts in references]
+    measures = {}
+    if "bleu" in chosen or "cider" in chosen:
+        counted_truths = References(truths)
+        counted = counted_truths.count(candidates)
     if "bleu" in chosen:
-        statistics = bleu_statistics(counted, references).sum(axis=0)
-        yield from ((f"bleu_{order}", bleu_from(statistics, order)) for order in range(1, 5))
+        statistics = bleu_statistics(counted, counted_truths)
+        for order in range(1, ORDERS + 1):
+            measures[f"bleu_{order}"] = Measure(statistics, partial(bleu_from, order=order))
+    if "meteor" in chosen:
+        measures["meteor"] = Measure(meteor.meteor_statistics(candidates, truths), meteor.meteor_from)
     if "rouge_l" in chosen:
-        yield "rouge_l", np.mean(list(map(rouge_l, candidates, truths)))
+        measures["rouge_l"] = Measure.mean_of(list(map(rouge_l, candidates, truths)))
     if "cider" in chosen:
-        if len(candidates) == 1:
-            log.warning("CIDEr is 0 for a single item: the corpus is too small to weigh its words")
-        yield "cider", CiderD(references)(counted).mean()
+        if len(candidates) < _FEWEST_FOR_CIDER:
+            outcome = (
+                "is 0 for one item" if len(candidates) == 1 else f"means little on {len(candidates)} items"
+            )
+            log.warning("CIDEr %s: the corpus is too small to tell rare words from common ones", outcome)
+        measures["cider"] = Measure.mean_of(CiderD(counted_truths)(counted))
+    if "spice" in chosen:
+        measures["spice"] = Measure.mean_of(spice.spice(candidates, truths))
+    return measures
+
+
+def signature(chosen: list[str], references: Sequence[Sequence[str]], **settings: object) -> str:
+    """Two scores are comparable if their signatures agree up to `digest`."""
+    fields: dict[str, object] = {"limner": __version__, "metrics": ",".join(chosen), "items": len(references)}
+    if counts := sorted({len(texts) for texts in references} - {0}):
+        content = "\0".join(sorted("\1".join(sorted(texts)) for texts in references))
+        fields["tokens"] = "ptb"
+        fields["references"] = counts[0] if len(counts) == 1 else f"{counts[0]}-{counts[-1]}"
+        fields["digest"] = hashlib.sha256(content.encode(errors="replace")).hexdigest()[:8]
+    return "|".join(f"{name}:{value}" for name, value in (fields | settings).items())
+
+
+def _by_text_id(mapping: Mapping[Any, Any], name: str) -> dict[str, Any]:
+    if not isinstance(mapping, Mapping):
+        raise UsageError(
+            f"{name} must be a dictionary by id, not {type(mapping).__name__}; for files, use score_file"
+        )
+    if repeated := [key for key, count in Counter(map(str, mapping)).items() if count > 1]:
+        raise DataError(f"the {name} have more than one entry for {name_some(repeated)}")
+    return {str(key): value for key, value in mapping.items()}

@@ -55,10 +55,10 @@ def load_backbone(config: BackboneConfig) -> backbones.Backbone:
     wrapper, class_name, arguments = _FAMILIES[family]
     if family == "clip":  # a two-tower config keeps this outside the vision tower's part
         arguments = {"projection_dim": _read_json(folder / "config.json").get("projection_dim", 512)}
-    return wrapper(_load_tower(class_name, folder, arguments), config).eval()
+    return wrapper(load_tower(class_name, folder, arguments), config).eval()
 
 
-def _load_tower(class_name: str, folder: Path, arguments: dict[str, Any]) -> Any:
+def load_tower(class_name: str, folder: Path, arguments: dict[str, Any]) -> Any:
     import transformers
 
     try:
@@ -75,7 +75,7 @@ def _load_tower(class_name: str, folder: Path, arguments: dict[str, Any]) -> Any
 
 @contextmanager
 def _quiet(logging: Any) -> Iterator[None]:
-    """Hide transformers' table of the text tower's weights, which are left out on purpose."""
+    """Hide transformers' table of the other tower's weights, which are left out on purpose."""
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

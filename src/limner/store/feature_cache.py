@@ -10,7 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from limner.config import BackboneConfig, Kind
-from limner.store.files import cache_folder, write_atomically
+from limner.environment import cache_folder
+from limner.files import write_atomically
 
 # Raise this when a change to decoding or to the backbones alters the features of an ordinary file.
 _FEATURES_VERSION = 1

@@ -14,7 +14,7 @@ from safetensors.torch import load, save
 from torch import nn
 
 from limner.errors import TrainingError, UsageError, first_line
-from limner.store.files import write_atomically
+from limner.files import write_atomically
 from limner.store.model_folder import recover_model
 
 _STATE_VERSION = 1

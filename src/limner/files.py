@@ -1,14 +1,8 @@
-"""Where the cache lives, and writes that a kill cannot tear."""
+"""Writes that a kill cannot tear."""
 
 import os
 import uuid
 from pathlib import Path
-
-import platformdirs
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("LIMNER_CACHE") or platformdirs.user_cache_dir("limner")).expanduser()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,0 +1,98 @@
+"""What `score` and `evaluate` share: their options, and how scores are printed."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from limner.cli.terminal import PATH, json_option
+from limner.errors import UsageError
+from limner.text import printable
+
+if TYPE_CHECKING:
+    from limner.metrics import Scores
+
+metrics_option = click.option(
+    "--metrics",
+    help="Some of bleu, meteor, rouge_l, cider, spice, siglip, with commas. Default: the first four.",
+)
+_OUTPUT_OPTIONS = (
+    click.option("--intervals", is_flag=True, help="Add 95% bootstrap intervals."),
+    click.option("--diagnostics", is_flag=True, help="Add length, variety and bad endings."),
+    click.option("--per-item", type=PATH, metavar="FILE.jsonl", help="Write each item's caption and scores."),
+    click.option("--samples", type=click.IntRange(1), default=1000, show_default=True, help="Resamples."),
+    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the resampling."),
+    json_option,
+)
+
+
+def output_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that make up a `ScoreOutput`."""
+    for option in reversed(_OUTPUT_OPTIONS):
+        command = option(command)
+    return command
+
+
+def check_output(path: Path | None, suffixes: tuple[str, ...], *inputs: Path | None) -> None:
+    """Fail before the work rather than after it, and never write over an input."""
+    if path is None:
+        return
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise UsageError(f"{path}: expected the name of a {suffixes[0]} file")
+    if not path.parent.is_dir():
+        raise UsageError(f"{path}: its folder does not exist")
+    if path.exists() and any(each and path.resolve().is_relative_to(each.resolve()) for each in inputs):
+        raise UsageError(f"{path}: it is among the inputs, and would be lost; choose another name")
+
+
+@dataclass(frozen=True)
+class ScoreOutput:
+    as_json: bool
+    intervals: bool
+    diagnostics: bool
+    per_item: Path | None
+    samples: int
+    seed: int
+
+    def show(self, scores: "Scores", baseline: "Scores | None" = None) -> None:
+        from limner.files import write_atomically
+
+        summary = dict(scores)
+        if self.intervals or baseline:
+            summary["signature"] += f"|samples:{self.samples}|seed:{self.seed}"
+        if self.intervals:
+            summary["intervals"] = scores.intervals(self.samples, self.seed)
+        if baseline:
+            comparisons = scores.compare(baseline, self.samples, self.seed)
+            summary["comparison"] = {name: asdict(each) for name, each in comparisons.items()}
+        if self.diagnostics:
+            summary["diagnostics"] = scores.diagnostics()
+        print(json.dumps(summary) if self.as_json else _table(summary))
+        if self.per_item:
+            records = (
+                {"id": key, "caption": scores.captions[key], **each}
+                for key, each in scores.per_item().items()
+            )
+            write_atomically(self.per_item, "".join(json.dumps(record) + "\n" for record in records).encode())
+
+
+def _table(summary: dict[str, Any]) -> str:
+    from limner.metrics.diagnostics import describe_diagnostics
+    from limner.metrics.scores import LABELS
+
+    lines = []
+    for name in filter(summary.__contains__, LABELS):
+        line = f"{LABELS[name]:<13}{summary[name]:6.1f}"
+        if "intervals" in summary:
+            line += "  ({:.1f} to {:.1f})".format(*summary["intervals"][name])
+        if "comparison" in summary:
+            each = summary["comparison"][name]
+            line += "  against {baseline:5.1f}: {difference:+5.1f}".format_map(each)
+            line += " ({:+.1f} to {:+.1f}), p = {:.3g}".format(*each["interval"], each["p_value"])
+        lines.append(line)
+    if "diagnostics" in summary:
+        lines.append(describe_diagnostics(summary["diagnostics"]))
+    return "\n".join([*lines, printable(summary["signature"])])

@@ -1,0 +1,29 @@
+"""Plain facts about a system's captions, which a score can hide."""
+
+from collections.abc import Sequence
+
+# Articles, conjunctions, prepositions and the like: a caption that ends on one was most likely cut off.
+FUNCTION_WORDS = frozenset(
+    {"a", "an", "the", "his", "its", "their", "some", "is", "are", "and", "or", "but", "while", "that", "as"}
+    | {"at", "by", "for", "from", "in", "into", "near", "next", "of", "on", "onto", "to", "with"}
+)
+
+
+def diagnose(tokenised: Sequence[str]) -> dict[str, float]:
+    """The shares run from 0 to 1."""
+    # The tokeniser takes the end of "with a." for an initial.
+    captions = [caption.removesuffix(".").split() for caption in tokenised]
+    return {
+        "mean_words": sum(map(len, captions)) / len(captions),
+        "distinct_words": len({word for words in captions for word in words}),
+        "distinct_captions": len(set(tokenised)) / len(captions),
+        "function_word_endings": sum(words[-1] in FUNCTION_WORDS for words in captions if words)
+        / len(captions),
+    }
+
+
+def describe_diagnostics(facts: dict[str, float]) -> str:
+    return (
+        "{mean_words:.1f} words a caption, {distinct_words:,} distinct words, "
+        "{distinct_captions:.1%} distinct captions, {function_word_endings:.1%} end on a function word"
+    ).format_map(facts)
