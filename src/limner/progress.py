@@ -26,10 +26,11 @@ def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator
                 yield item
                 bar.advance(task)
         return
-    started = reported = monotonic()
-    for count, item in enumerate(items, 1):
+    reported, counted = monotonic(), done
+    for count, item in enumerate(items, done + 1):
         yield item
         if (now := monotonic()) - reported >= _SECONDS_BETWEEN_LINES:
-            left = timedelta(seconds=round((now - started) / count * (total - done - count)))
-            log.info("%s: %d of %d, %s left", label, done + count, total, left)
-            reported = now
+            # The recent rate, since what came before may have been cached.
+            left = timedelta(seconds=round((now - reported) / (count - counted) * (total - count)))
+            log.info("%s: %d of %d, %s left", label, count, total, left)
+            reported, counted = now, count

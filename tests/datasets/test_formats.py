@@ -121,6 +121,7 @@ SPELLINGS = {
     "metadata.jsonl": "\n\n".join(
         json.dumps({"file_name": name, "captions": each}) for name, each in CAPTIONS.items()
     ),
+    "mapping.json": CAPTIONS,
     "list.json": [{"image": name, "caption": each} for name, each in CAPTIONS.items()],
 }
 
@@ -189,6 +190,11 @@ def test_the_default_split_is_stable_when_files_are_added(tmp_path):
     )
 
 
+def test_a_name_is_found_in_another_case_or_unicode_form(tmp_path):
+    write(tmp_path, {"a.csv": "path,text\ncaf\u00e9.jpg,x\n", "Cafe\u0301.JPG": None})
+    assert read_dataset(tmp_path).items[0].path.samefile(tmp_path / "Cafe\u0301.JPG")
+
+
 def test_a_file_is_never_taken_from_the_wrong_folder(tmp_path):
     write(
         tmp_path,
@@ -221,6 +227,8 @@ def test_a_file_is_never_taken_from_the_wrong_folder(tmp_path):
             {"a.json": {"annotations": [{"image_id": 1, "bbox": []}]}},
             "read as coco, but an entry has no 'caption'",
         ),
+        ({"a.json": "// notes\n{}"}, "line 1: not valid JSON"),
+        ({"a.json": "3"}, "expected a JSON object or list"),
         ({"a.json": {"annotations": [3]}}, "wrong shape"),
         ({"a.token": "a.jpg#0\tA dog\nnonsense\n"}, "line 2: expected name.jpg#0"),
     ],

@@ -1,9 +1,11 @@
 import json
+import os
 import shutil
 
 import pytest
 
 import limner
+from builders import run_limner
 from limner import ModelError, UsageError
 from limner.store.model_folder import open_model, recover_model
 from limner.store.tokenizer import CaptionTokenizer
@@ -65,6 +67,16 @@ def test_the_config_decides_whether_captions_are_sentences(folder, images):
     edit_config(folder, lambda config: config["decoding"].update(sentences=True))
     assert limner.load(folder).caption(red).text == "A red square."
     assert limner.load(folder).caption(red, raw=True).text == "a red square"
+
+
+def test_a_repository_id_loads_through_the_hubs_cache(folder, images, tmp_path):
+    repository, commit = tmp_path / "hub/models--someone--colours", "a" * 40
+    shutil.copytree(folder, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    done = run_limner("caption", images[0] / "train/red.png", "--model", "someone/colours", env=offline)
+    assert done.stdout == "a red square\n"
 
 
 def test_an_unknown_name_lists_the_choices():

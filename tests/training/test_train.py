@@ -79,12 +79,15 @@ def test_gaps_in_the_data_are_counted_and_named_and_the_rest_is_used(tmp_path, i
     (folder / "red.png").write_text("junk")
     (folder / "blue.png").unlink()
     Image.new("RGB", (4, 4)).save(folder / "lonely.png")
+    for suffix in (".png", ".txt"):
+        shutil.copy(folder / f"lime{suffix}", folder.parent)
     result = limner.train(
         "mfeam-smoke", folder.parent, tmp_path / "run", overrides=QUICK | {"decoding.max_tokens": 3}
     )
     assert [error.path for error in result.failed] == [str(folder / "red.png")]
     assert open_model(result).config.training["data"][0]["train"] == 4
     assert "1 without their media in train, left out: train/blue" in caplog.text
+    assert "1 with the split 'unassigned', left out" in caplog.text
     assert "1 without a caption, left out: train/lonely.png" in caplog.text
     assert "4 of 4 captions are cut to 3 tokens; raise decoding.max_tokens" in caplog.text
 

@@ -68,7 +68,7 @@ def _detect(text: str, path: Path) -> tuple[str, Iterator[Row]]:
     lines = [line for _, line in numbered_lines(text[:100_000].lstrip())]
     if _is_jsonl(lines):
         return "jsonl", tables.read_table(tables.jsonl_records(text, path), path)
-    if text.lstrip().startswith(("{", "[")):
+    if text.lstrip().startswith(("{", "[")) or path.suffix.lower() in (".json", ".jsonl"):
         return _detect_json(parse_json(text, path), path)
     first = next((line for line in lines if not line.startswith("#")), "")[:1000]
     if FLICKR_LINE.fullmatch(first):
@@ -88,13 +88,15 @@ def _is_jsonl(lines: list[str]) -> bool:
 def _detect_json(document: Any, path: Path) -> tuple[str, Iterator[Row]]:
     if isinstance(document, list):
         return "json", tables.read_table(tables.list_records(document, path), path)
+    if not isinstance(document, dict):
+        raise DataError(f"{path}: expected a JSON object or list")
     if "annotations" in document:
         return "coco", read_coco(document)
     if "sentences" in document:
         return "msrvtt", read_msrvtt(document)
     if "images" in document:
         return "karpathy", read_karpathy(document)
-    return "jsonl", tables.read_table(tables.list_records([document], path), path)  # of a single line
+    return "json", tables.read_table(tables.object_records(document, path), path)
 
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:

@@ -61,6 +61,14 @@ def list_records(entries: list[Any], path: Path) -> list[Record]:
     return [_record(f"entry {number}", entry, path) for number, entry in enumerate(entries, 1)]
 
 
+def object_records(document: dict[str, Any], path: Path) -> list[Record]:
+    """One JSON object is a JSONL file of a single line, or else captions by id."""
+    only = _record("line 1", document, path)
+    if only.cells.keys() & {*_MEDIA_COLUMNS, *_ID_COLUMNS, *_CAPTION_COLUMNS}:
+        return [only]
+    return [Record(f"entry {key}", {"id": key, "caption": value}) for key, value in document.items()]
+
+
 def read_table(records: Iterable[Record], path: Path) -> Iterator[Row]:
     for record in records:
         try:
@@ -75,7 +83,8 @@ def _rows(cells: dict[str, Any]) -> Iterator[Row]:
         raise TypeError(f"no file name or id; a record needs {_EXPECTED}")
     name = as_id(number if media is None else media)
     # Beside a file name, a bare `id` column may well number the captions rather than the files.
-    row = Row(as_id(_first_filled(cells, _ID_COLUMNS[:2]) or name), name, None, cells.get("split"))
+    item_id = _first_filled(cells, _ID_COLUMNS[:2])
+    row = Row(name if item_id is None else as_id(item_id), name, None, cells.get("split"))
     column = next((column for column in _CAPTION_COLUMNS if column in cells), None)
     if cells.get("error") and not cells.get(column or ""):  # Limner's own record of a file that failed
         yield row

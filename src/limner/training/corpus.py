@@ -43,6 +43,9 @@ def build_corpus(datasets: Sequence[Dataset], extractor: FeatureExtractor, frame
     chosen = [{split: dataset.with_media(split) for split in ("train", "val")} for dataset in datasets]
     for dataset, splits in zip(datasets, chosen, strict=True):
         dataset.warn_of_gaps()
+        for split, count in dataset.splits.items():
+            if split not in ("train", "val", "test"):
+                log.warning("%s: %d with the split %r, left out", dataset.source, count, split)
         if not any(splits.values()):
             raise DataError(f"{dataset.source}: no item is in a train or val split (it has {dataset.splits})")
     if not any(splits["train"] for splits in chosen):
