@@ -38,7 +38,7 @@ def test_several_sources_of_both_kinds_train_together(tmp_path, images, clips, r
     assert [source["train"] for source in open_model(result).config.training["data"]] == [6, 4]
 
 
-@pytest.mark.parametrize("recipe", ["mfeam-compact", "uat-compact"])
+@pytest.mark.parametrize("recipe", ["mfeam-compact", "mfeam-restart", "uat-compact"])
 def test_the_shipped_recipes_take_a_step(tmp_path, images, recipe):
     overrides = {"backbone.name": "tiny-random", "train.max_steps": 1, "decoding.beam": 1}
     assert limner.train(recipe, images[0], tmp_path, overrides=overrides).step == 1
@@ -150,6 +150,18 @@ def test_a_model_that_is_not_this_runs_is_never_replaced(tmp_path, images, video
     with pytest.raises(UsageError, match="choose another --out"):
         limner.train("mfeam-smoke", images[0], tmp_path)
     assert open_model(tmp_path).config.model.architecture == "uat"
+
+
+def test_a_run_can_start_from_a_model_of_the_same_sizes(tmp_path, images, clips, image_model):
+    gentle = {"train.max_steps": 1, "train.learning_rate": 1e-6, "model.dropout": 0.1}
+    result = limner.train("mfeam-smoke", clips[0], tmp_path, init=image_model, overrides=gentle)
+    assert [caption.text for caption in limner.load(result).caption_many(images[1])] == list(
+        images[1].values()
+    )
+    with pytest.raises(UsageError, match="initial weights"):
+        limner.train("mfeam-smoke", clips[0], tmp_path, overrides=gentle)
+    with pytest.raises(UsageError, match=r"model\.architecture = mfeam, and the recipe uat"):
+        limner.train("uat-smoke", clips[0], tmp_path / "other", init=image_model)
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path, images):

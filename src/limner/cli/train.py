@@ -15,10 +15,13 @@ from limner.text import printable
     "--data", type=PATH, multiple=True, required=True, help="An annotation file or a folder; repeatable."
 )
 @click.option("--out", type=PATH, required=True, help="The run's folder. The best model goes to OUT/model.")
+@click.option("--init", metavar="MODEL", help="Start from this model's weights and tokenizer.")
 @click.option(
     "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a recipe key; repeatable."
 )
-def train(recipe: str, data: tuple[Path, ...], out: Path, assignments: tuple[str, ...]) -> None:
+def train(
+    recipe: str, data: tuple[Path, ...], out: Path, init: str | None, assignments: tuple[str, ...]
+) -> None:
     """Train a model on captioned files, or resume.
 
     RECIPE is a built-in name, such as mfeam-compact, or a TOML file.
@@ -26,6 +29,6 @@ def train(recipe: str, data: tuple[Path, ...], out: Path, assignments: tuple[str
     from limner import training
     from limner.training.recipes import parse_overrides
 
-    result = training.train(recipe, data, out, overrides=parse_overrides(assignments))
+    result = training.train(recipe, data, out, init=init, overrides=parse_overrides(assignments))
     print(f"{printable(str(result.model))}\tvalidation CIDEr {result.cider:.1f} at step {result.step}")
     sys.exit(int(bool(result.failed)))

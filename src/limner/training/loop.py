@@ -10,11 +10,12 @@ import torch
 from limner.config import ModelConfig
 from limner.errors import TrainingError
 from limner.progress import track
-from limner.store.model_folder import write_model
+from limner.store.model_folder import StoredModel, write_model
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training.batches import Batches, load_features
 from limner.training.card import model_card
 from limner.training.corpus import Corpus
+from limner.training.initial import start_from
 from limner.training.networks import Networks
 from limner.training.optimizer import build_optimizer, learning_rate
 from limner.training.run_folder import RunFolder, Standing
@@ -38,6 +39,7 @@ class Trainer:
         tokenizer: CaptionTokenizer,
         folder: RunFolder,
         device: torch.device,
+        initial: StoredModel | None,
     ) -> None:
         self.recipe, self.settings, self.config = recipe, recipe.train, config
         self.tokenizer, self.folder = tokenizer, folder
@@ -52,10 +54,13 @@ class Trainer:
         self.standing = restored or Standing()
         if restored:
             log.info("Resuming at step %d of %d", restored.step, self.total_steps)
+            return
+        if initial:
+            start_from(initial, self.networks)
         else:
             stride = math.ceil(len(corpus.train) / _CALIBRATION_ITEMS)
             self.networks.calibrate(load_features(corpus.train[::stride], recipe, device))
-            self._save()  # from here on the folder is this run's, and a model in it has a state
+        self._save()  # from here on the folder is this run's, and a model in it has a state
 
     def run(self) -> Standing:
         standing, losses = self.standing, []

@@ -17,9 +17,11 @@ from limner.runtimes.backbones import describe_backbone, has_class_token
 from limner.runtimes.devices import pick_device
 from limner.runtimes.features import FeatureExtractor
 from limner.store.feature_cache import read_features
+from limner.store.model_folder import open_model
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training.batches import training_captions
 from limner.training.corpus import Corpus, build_corpus
+from limner.training.initial import check_fit, weights_digest
 from limner.training.loop import Trainer
 from limner.training.recipes import flatten, load_recipe
 from limner.training.run_folder import RunFolder
@@ -49,17 +51,20 @@ def train(
     data: StrPath | Sequence[StrPath],
     out: StrPath,
     *,
+    init: StrPath | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> TrainingResult:
     """Train into `out`, or resume the run that is there. The best model is kept in `out/model`.
 
     `recipe` is a built-in name or a TOML file. `overrides` sets its keys: {"train.epochs": 5}.
+    `init` is a model, of the recipe's sizes, whose weights and tokenizer the run starts from.
     """
     settings = load_recipe(recipe, overrides)
     device = pick_device(settings.train.device)
     sources = [data] if isinstance(data, str | os.PathLike) else list(data)
     if not sources:
         raise UsageError("training needs at least one source of data")
+    initial = open_model(init) if init is not None else None
     datasets = [read_dataset(source) for source in sources]
 
     folder = RunFolder(Path(out).expanduser())
@@ -69,16 +74,23 @@ def train(
         )
         backbone = _pin_backbone(settings, folder)
         settings = _fit_to_backbone(settings, backbone)
+        if initial:
+            check_fit(initial, settings, backbone)
+        folder.require({"initial weights": weights_digest(initial)})
         corpus = build_corpus(datasets, FeatureExtractor(backbone, device), settings.model.frames)
         folder.require(corpus.fingerprint())
         if stored := folder.stored("tokenizer"):
             tokenizer = CaptionTokenizer.from_json(stored)
+        elif initial:
+            tokenizer = initial.tokenizer
         else:
             tokenizer = CaptionTokenizer.learn(
                 training_captions(corpus.train, settings), settings.text.vocabulary
             )
         config = _model_config(settings, backbone, corpus, tokenizer)
-        standing = Trainer(settings, config, corpus, tokenizer, folder, device).run()
+        if initial:
+            config.training["init"] = initial.config.training
+        standing = Trainer(settings, config, corpus, tokenizer, folder, device, initial).run()
     return TrainingResult(folder.model, standing.best_cider, standing.best_step, tuple(corpus.failed))
 
 
