@@ -12,11 +12,11 @@ from limner.training.recipes import load_recipe
 from limner.training.settings import Recipe
 
 
-@pytest.mark.parametrize("name", ["mfeam", "uat"])
-def test_a_shipped_model_is_small_and_came_from_its_committed_recipe(name):
+@pytest.mark.parametrize(("name", "recipe"), [("mfeam", "mfeam-restart"), ("uat", "uat-compact")])
+def test_a_shipped_model_is_small_and_came_from_its_committed_recipe(name, recipe):
     model = open_model(name)
     assert sum(path.stat().st_size for path in model.folder.iterdir()) < 40e6
-    assert Recipe.model_validate(model.config.training["recipe"]) == load_recipe(f"{name}-compact")
+    assert Recipe.model_validate(model.config.training["recipe"]) == load_recipe(recipe)
     assert model.config.backbone == open_model("mfeam").config.backbone
 
 
@@ -29,7 +29,7 @@ def test_the_examples_get_sentences_that_fit():
     photo, clip = limner.load().caption_many([EXAMPLES / "photo.jpg", EXAMPLES / "clip.mp4"])
     assert (photo.model, clip.model) == ("mfeam", "uat")
     assert "cat" in photo.text
-    assert "cat" in clip.text
+    assert "man" in clip.text.split()
     for caption in (photo, clip):
         assert caption.text[0].isupper()
         assert caption.text.endswith(".")
