@@ -58,7 +58,7 @@ def write_tenfold(results: Path, references: Path, folder: Path) -> tuple[Path, 
 
     def vary(entry: dict[str, Any], copy: int) -> dict[str, Any]:
         words = entry["caption"].split()
-        if copy:
+        if copy and words:
             words[generator.randrange(len(words))] = generator.choice(vocabulary)
         return {"image_id": f"{entry['image_id']}-{copy}", "caption": " ".join(words)}
 
