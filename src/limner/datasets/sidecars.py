@@ -24,10 +24,7 @@ def read_sidecars(folder: Path) -> Iterator[Row]:
         parents.add(media.parent)
         name = media.relative_to(folder).as_posix()
         yield Row(name, name, None, split_of_folder(name))
-        # photo.jpg.txt is the more specific of the two namings.
-        candidates = [
-            media.with_name(base + suffix) for base in (media.name, media.stem) for suffix in _SUFFIXES
-        ]
+        candidates = _possible_sidecars(media)
         used.update(candidates)
         if sidecar := next((path for path in candidates if path.is_file()), None):
             yield from _captions(name, sidecar)
@@ -42,12 +39,16 @@ def read_sidecars(folder: Path) -> Iterator[Row]:
 
 def has_sidecars(folder: Path) -> bool:
     return any(
-        media.with_name(base + suffix).is_file()
+        path.is_file()
         for media in find_media(folder)
         if isinstance(media, Path)
-        for base in (media.name, media.stem)
-        for suffix in _SUFFIXES
+        for path in _possible_sidecars(media)
     )
+
+
+def _possible_sidecars(media: Path) -> list[Path]:
+    """In order of preference: photo.jpg.txt is more specific than photo.txt."""
+    return [media.with_name(base + suffix) for base in (media.name, media.stem) for suffix in _SUFFIXES]
 
 
 def _captions(name: str, sidecar: Path) -> Iterator[Row]:
