@@ -155,9 +155,8 @@ def test_a_model_that_is_not_this_runs_is_never_replaced(tmp_path, images, video
 def test_a_run_can_start_from_a_model_of_the_same_sizes(tmp_path, images, clips, image_model):
     gentle = {"train.max_steps": 1, "train.learning_rate": 1e-6, "model.dropout": 0.1}
     result = limner.train("mfeam-smoke", clips[0], tmp_path, init=image_model, overrides=gentle)
-    assert [caption.text for caption in limner.load(result).caption_many(images[1])] == list(
-        images[1].values()
-    )
+    before, after = open_model(image_model).read_weights(), open_model(result).read_weights()
+    assert all(abs(before[name] - after[name]).max() < 1e-5 for name in before)
     with pytest.raises(UsageError, match="initial weights"):
         limner.train("mfeam-smoke", clips[0], tmp_path, overrides=gentle)
     with pytest.raises(UsageError, match=r"model\.architecture = mfeam, and the recipe uat"):

@@ -37,6 +37,7 @@ class Dataset:
     items: tuple[Item, ...]  # each has at least one caption
     uncaptioned: tuple[str, ...] = ()
     empty_captions: tuple[str, ...] = ()  # the item's id, once for each
+    has_splits: bool = True  # False: the annotations name none, so they come from a hash of the id
 
     @property
     def splits(self) -> dict[str, int]:

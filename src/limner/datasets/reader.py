@@ -55,9 +55,8 @@ def read_dataset(source: str | os.PathLike[str], *, find_media: bool = True) -> 
         name for name, entry in entries.items() if any(entry.captions) for text in entry.captions if not text
     ]
     uncaptioned = tuple(item.media or item.id for item in items if not item.captions)
-    return Dataset(
-        source, format_name, tuple(item for item in items if item.captions), uncaptioned, tuple(empty)
-    )
+    captioned = tuple(item for item in items if item.captions)
+    return Dataset(source, format_name, captioned, uncaptioned, tuple(empty), has_splits)
 
 
 def _place_rows(rows: list[Row], format_name: str, file: Path, source: Path) -> list[Row]:
