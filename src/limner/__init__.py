@@ -6,25 +6,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from limner.errors import DataError, LimnerError, MediaError, ModelError, TrainingError, UsageError
+from limner.errors import DataError, JobError, LimnerError, MediaError, ModelError, TrainingError, UsageError
 
 if TYPE_CHECKING:
-    from limner.captioner import Caption, Captioner, load
+    from limner.batch.job import CaptionJob
+    from limner.batch.tally import JobSummary
+    from limner.captioner import Captioner, load
+    from limner.captions import Caption, CaptionOptions
     from limner.evaluation.model import evaluate
     from limner.evaluation.results import Evaluation, score_file
+    from limner.media import SegmentLengths
     from limner.metrics import Scores, score
     from limner.training import TrainingResult, train
 
 __version__ = "0.1.0"
 __all__ = [
     "Caption",
+    "CaptionJob",
+    "CaptionOptions",
     "Captioner",
     "DataError",
     "Evaluation",
+    "JobError",
+    "JobSummary",
     "LimnerError",
     "MediaError",
     "ModelError",
     "Scores",
+    "SegmentLengths",
     "TrainingError",
     "TrainingResult",
     "UsageError",
@@ -37,7 +46,11 @@ __all__ = [
 
 # Imported on first use, so that scoring never waits for PyTorch.
 _HOMES = {
-    "Caption": "captioner",
+    "CaptionJob": "batch.job",
+    "JobSummary": "batch.tally",
+    "Caption": "captions",
+    "CaptionOptions": "captions",
+    "SegmentLengths": "media",
     "Captioner": "captioner",
     "load": "captioner",
     "Evaluation": "evaluation.results",

@@ -1,47 +1,28 @@
 """The public face: media in, captions out."""
 
+import hashlib
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Literal, overload
 
 import numpy as np
 
+from limner.captions import Caption, CaptionOptions, check_counts
 from limner.config import Kind
 from limner.errors import MediaError, UsageError
-from limner.media import Source, fit_frames, guess_kind, read_media, source_path
+from limner.media import SegmentLengths, Source, fit_frames, guess_kind, read_media, read_parts, source_path
 from limner.runtimes.runtime import Extractors, Runtime
-from limner.store.feature_cache import Features, read_features
-from limner.store.model_folder import BUILT_IN, open_model
+from limner.segments import TimedCaption, join_equal_neighbours
+from limner.store.feature_cache import Features, content_digest, read_features
+from limner.store.model_folder import BUILT_IN, CONFIG, TOKENIZER, WEIGHTS, open_model
 from limner.text import as_sentence
 
 log = logging.getLogger(__name__)
 
 _CACHED_BATCH = 64
-
-
-@dataclass(frozen=True)
-class Caption:
-    text: str
-    confidence: float  # the geometric mean of the tokens' probabilities
-    kind: Kind  # of the input
-    model: str
-    path: str | None = None
-
-    def __str__(self) -> str:
-        return self.text
-
-    def to_record(self) -> dict[str, Any]:
-        """The caption as one line of JSONL output."""
-        return {
-            "path": self.path,
-            "kind": self.kind,
-            "caption": self.text,
-            "confidence": self.confidence,
-            "model": self.model,
-        }
 
 
 @dataclass(frozen=True)
@@ -57,22 +38,36 @@ class Captioner:
     def __init__(self, image: Runtime, video: Runtime) -> None:
         self._runtimes: dict[Kind, Runtime] = {"image": image, "video": video}
 
-    def caption(self, source: Source, *, beam: int | None = None, raw: bool = False) -> Caption:
+    def caption(
+        self,
+        source: Source,
+        options: CaptionOptions | None = None,
+        *,
+        beam: int | None = None,
+        raw: bool = False,
+    ) -> Caption:
         """Describe a path, a file's bytes, a PIL image or an RGB array. Raises MediaError if it is bad.
 
-        `beam` overrides the model's beam width. `raw` gives the text as trained, not as a sentence.
+        `beam` and `raw` are short for the `options` of the same names.
         """
-        return next(self.caption_many([source], beam=beam, raw=raw))
+        return next(self.caption_many([source], options, beam=beam, raw=raw))
 
     @overload
     def caption_many(
-        self, sources: Iterable[Source], *, beam: int | None = ..., raw: bool = ..., batch_size: int = ...
+        self,
+        sources: Iterable[Source],
+        options: CaptionOptions | None = ...,
+        *,
+        beam: int | None = ...,
+        raw: bool = ...,
+        batch_size: int = ...,
     ) -> Iterator[Caption]: ...
 
     @overload
     def caption_many(
         self,
         sources: Iterable[Source],
+        options: CaptionOptions | None = ...,
         *,
         beam: int | None = ...,
         raw: bool = ...,
@@ -83,6 +78,7 @@ class Captioner:
     def caption_many(
         self,
         sources: Iterable[Source],
+        options: CaptionOptions | None = None,
         *,
         beam: int | None = None,
         raw: bool = False,
@@ -97,19 +93,64 @@ class Captioner:
             raise UsageError("caption_many takes several sources; use caption for one")
         if errors not in ("raise", "yield"):
             raise UsageError(f"errors must be 'raise' or 'yield', not {errors!r}")
-        _check_counts(beam=beam, batch_size=batch_size)
+        check_counts(batch_size=batch_size)
+        chosen = _with_shorthands(options, beam, raw)
         batches = self._read_batches(sources, batch_size)
-        results = (result for batch in batches for result in self._describe(batch, beam, raw))
+        results = (result for batch in batches for result in self._describe(batch, chosen))
         return results if errors == "yield" else map(_raise_if_error, results)
 
+    def caption_segments(
+        self, source: Source, options: CaptionOptions | None = None, *, lengths: SegmentLengths | None = None
+    ) -> Iterator[Caption]:
+        """Describe a long video shot by shot, lazily. Each caption has a `start` and an `end`.
+
+        Neighbours with the same text are joined. An image gives its one caption, without times.
+        """
+        parts = self._caption_parts(source, options or CaptionOptions(), lengths or SegmentLengths())
+        segments = join_equal_neighbours(parts)
+        yield next(segments, None) or self.caption(source, options)
+        yield from segments
+
     def caption_cached(
-        self, paths: Sequence[Path], *, beam: int | None = None
+        self, paths: Sequence[Path], options: CaptionOptions | None = None, *, beam: int | None = None
     ) -> Iterator[Caption | MediaError]:
         """The same captions by way of the feature cache, for files that will be captioned again."""
-        _check_counts(beam=beam)
+        chosen = _with_shorthands(options, beam, raw=False)
         for start in range(0, len(paths), _CACHED_BATCH):
-            yield from self._describe(
-                self._read_cached(paths[start : start + _CACHED_BATCH]), beam, raw=False
+            yield from self._describe(self._read_cached(paths[start : start + _CACHED_BATCH]), chosen)
+
+    def fingerprint(self) -> str:
+        """The models' names and a digest of their files, which tells a retrained model from the old one."""
+        models = {runtime.model.name: runtime.model.folder for runtime in self._runtimes.values()}
+        digest = hashlib.sha256()
+        for folder in models.values():
+            for name in (CONFIG, WEIGHTS, TOKENIZER):
+                with (folder / name).open("rb") as file:
+                    digest.update(content_digest(file).encode())
+        return f"{'+'.join(models)} ({digest.hexdigest()[:12]})"
+
+    def _caption_parts(
+        self, source: Source, options: CaptionOptions, lengths: SegmentLengths
+    ) -> Iterator[TimedCaption]:
+        runtime = self._runtimes["video"]
+        config = runtime.model.config
+        parts = read_parts(
+            source,
+            lengths,
+            config.model.frames,
+            lambda frame: fit_frames([frame], config.backbone.preprocessing)[0],
+        )
+        for number, part in enumerate(parts):
+            if number == 0:
+                self._warn_of_image_model(source, "the middle frame of each part")
+            [caption] = _caption(runtime, [_Input(source_path(source), "video", part.frames)], options)
+            yield part.start, part.end, caption
+
+    def _warn_of_image_model(self, video: Source, seen: str) -> None:
+        model = self._runtimes["video"].model
+        if model.config.model.kind == "image":
+            log.warning(
+                "%s: %s is an image model and reads only %s", source_path(video) or "video", model.name, seen
             )
 
     def _read_batches(self, sources: Iterable[Source], size: int) -> Iterator[list[_Input | MediaError]]:
@@ -129,12 +170,10 @@ class Captioner:
             media = read_media(source, self._runtimes["video"].model.config.model.frames)
         except MediaError as error:
             return error
-        path, model = source_path(source), self._runtimes[media.kind].model
-        if media.kind == "video" and model.config.model.kind == "image":
-            log.warning(
-                "%s: %s is an image model and reads only the middle frame", path or "video", model.name
-            )
-        return _Input(path, media.kind, fit_frames(media.frames, model.config.backbone.preprocessing))
+        if media.kind == "video":
+            self._warn_of_image_model(source, "the middle frame")
+        preprocessing = self._runtimes[media.kind].model.config.backbone.preprocessing
+        return _Input(source_path(source), media.kind, fit_frames(media.frames, preprocessing))
 
     def _read_cached(self, paths: Sequence[Path]) -> list[_Input | MediaError]:
         read: dict[Path, _Input | MediaError] = {}
@@ -149,11 +188,11 @@ class Captioner:
         return [read[path] for path in paths]
 
     def _describe(
-        self, batch: Sequence[_Input | MediaError], beam: int | None, raw: bool
+        self, batch: Sequence[_Input | MediaError], options: CaptionOptions
     ) -> Iterator[Caption | MediaError]:
         inputs = [each for each in batch if isinstance(each, _Input)]
         captions = {
-            kind: _caption(runtime, [each for each in inputs if each.kind == kind], beam, raw)
+            kind: _caption(runtime, [each for each in inputs if each.kind == kind], options)
             for kind, runtime in self._runtimes.items()
         }
         return (each if isinstance(each, MediaError) else next(captions[each.kind]) for each in batch)
@@ -173,24 +212,23 @@ def load(model: str | os.PathLike[str] | None = None, *, device: str = "auto") -
     return Captioner(runtime, runtime)
 
 
-def _caption(runtime: Runtime, inputs: Sequence[_Input], beam: int | None, raw: bool) -> Iterator[Caption]:
+def _caption(runtime: Runtime, inputs: Sequence[_Input], options: CaptionOptions) -> Iterator[Caption]:
     """Runs the model when its first caption is asked for."""
     model = runtime.model
-    decoding = model.config.decoding.model_copy(update={"beam": beam} if beam else {})
+    decoding = options.applied_to(model.config.decoding)
     extracted = iter(
         runtime.extract([each.content for each in inputs if isinstance(each.content, np.ndarray)])
     )
     features = [next(extracted) if isinstance(each.content, np.ndarray) else each.content for each in inputs]
     for each, hypothesis in zip(inputs, runtime.search(features, decoding), strict=True):
         text = model.tokenizer.decode(hypothesis.tokens)
-        text = as_sentence(text) if decoding.sentences and not raw else text
+        text = as_sentence(text) if decoding.sentences else text
         yield Caption(text, hypothesis.confidence, each.kind, model.name, each.path)
 
 
-def _check_counts(**counts: int | None) -> None:
-    for name, value in counts.items():
-        if value is not None and (not isinstance(value, int) or value < 1):
-            raise UsageError(f"{name} must be a whole number of at least 1, not {value!r}")
+def _with_shorthands(options: CaptionOptions | None, beam: int | None, raw: bool) -> CaptionOptions:
+    options = options or CaptionOptions()
+    return replace(options, beam=options.beam if beam is None else beam, raw=raw or options.raw)
 
 
 def _raise_if_error(result: Caption | MediaError) -> Caption:

@@ -37,6 +37,10 @@ class TrainingError(LimnerError):
     """A training run cannot start or go on."""
 
 
+class JobError(LimnerError):
+    """A captioning job cannot go on. What it has finished is kept."""
+
+
 def first_line(error: BaseException) -> str:
     """The gist of another library's exception, for use inside a one-line message."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__

@@ -1,4 +1,4 @@
-"""Progress with time left, on standard error: a bar on a terminal, a log line now and then elsewhere."""
+"""Progress with rate and time left, on standard error: a bar on a terminal, log lines elsewhere."""
 
 import logging
 import sys
@@ -8,7 +8,8 @@ from time import monotonic
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import MofNCompleteColumn, Progress, ProgressColumn, Task
+from rich.text import Text
 
 log = logging.getLogger(__name__)
 
@@ -16,10 +17,19 @@ T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 30
 
 
+class _RateColumn(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        return Text(_as_rate(task.speed) if task.speed else "")
+
+
+def _as_rate(per_second: float) -> str:
+    return f"{per_second:.1f} a second" if per_second >= 1 else f"{1 / per_second:.1f} s each"
+
+
 def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator[T]:
     """Yield `items`, which are the last `total - done` of the work. Silent unless INFO is logged."""
     if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn(), _RateColumn())
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(label, total=total, completed=done)
             for item in items:
@@ -31,6 +41,7 @@ def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator
         yield item
         if (now := monotonic()) - reported >= _SECONDS_BETWEEN_LINES:
             # The recent rate, since what came before may have been cached.
-            left = timedelta(seconds=round((now - reported) / (count - counted) * (total - count)))
-            log.info("%s: %d of %d, %s left", label, count, total, left)
+            rate = (count - counted) / (now - reported)
+            left = timedelta(seconds=round((total - count) / rate))
+            log.info("%s: %d of %d, %s, %s left", label, count, total, _as_rate(rate), left)
             reported, counted = now, count

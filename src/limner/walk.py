@@ -1,6 +1,7 @@
 """Find the media files in a folder."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,8 @@ _IMAGES = "apng avif bmp gif heic heif hif jfif jp2 jpe jpeg jpg mpo pbm pgm png
 _VIDEOS = "3g2 3gp asf avi dv flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv rm rmvb ts vob webm wmv y4m"
 # Unsupported pictures are found too, so that they get an error rather than silence.
 _SUFFIXES = {f".{suffix}" for suffix in f"{_IMAGES} {_VIDEOS} svg pdf".split()} | RAW_SUFFIXES
+# Thumbnails and deleted files that Windows and Synology hide, though their names have no leading dot.
+_SYSTEM_FOLDERS = ("$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"\x1a\x45\xdf\xa3")
 
 
@@ -23,25 +26,46 @@ def is_media_name(name: str) -> bool:
 
 def find_media(folder: Path) -> Iterator[Path | MediaError]:
     """Media files under `folder` in name order, without hidden ones. An unreadable folder is an error."""
-    return _walk(folder, set())
-
-
-def _walk(folder: Path, visited: set[Path]) -> Iterator[Path | MediaError]:
-    if (real := folder.resolve()) in visited:  # a link back to a folder already seen
-        return
-    visited.add(real)
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError as error:
-        yield MediaError(f"the folder cannot be read: {first_line(error).lower()}", str(folder))
-        return
-    for path in entries:
-        if path.name.startswith("."):
-            continue
-        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a permission error)
-            yield from _walk(path, visited)
-        elif is_media_name(path.name) or _starts_like_media(path):
+    # The folders above count as seen, or a link to one would lead to all that it holds.
+    seen = {str(parent) for parent in Path(os.path.realpath(folder)).parents}
+    waiting = [(folder, True)]
+    while waiting:
+        path, is_folder = waiting.pop()
+        if not is_folder:
             yield path
+        elif (real := os.path.realpath(path)) not in seen:
+            seen.add(real)
+            try:
+                waiting += reversed(list_folder(path))
+            except OSError as error:
+                yield MediaError(f"the folder cannot be read: {first_line(error).lower()}", str(path))
+
+
+def list_folder(folder: Path) -> list[tuple[Path, bool]]:
+    """A folder's own media files and folders in name order, each with whether it is a folder."""
+    with os.scandir(folder) as entries:
+        shown = sorted((entry.name, _is_folder(entry)) for entry in entries if not is_hidden(entry.name))
+    return [
+        (folder / name, is_folder)
+        for name, is_folder in shown
+        if is_folder or is_media_name(name) or _starts_like_media(folder / name)
+    ]
+
+
+def name_key(name: str) -> str:
+    """Windows ignores letter case, and macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself, or into a folder that may not be read
+        return False
 
 
 def _starts_like_media(path: Path) -> bool:

@@ -2,13 +2,12 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from limner.errors import DataError
-from limner.walk import is_media_name
+from limner.walk import is_hidden, is_media_name, name_key
 
 _DEPTH = 3  # how many folders down to look
 
@@ -21,11 +20,11 @@ class MediaFinder:
         """By its path if that exists, else by the only file below the folder with that name or stem."""
         if os.path.isfile(self.folder / name):  # noqa: PTH113 (Path.is_file raises on a name too long)
             return self.folder / name
-        parts = PurePosixPath(_key(name)).parts
+        parts = PurePosixPath(name_key(name)).parts
         matches = self._index.get(parts[-1], []) if parts else []
         # A name with folders must agree on the nearest one, if any file does: cats/1.jpg is not dogs/1.jpg.
         if len(parts) > 1:
-            agreeing = [path for path in matches if _key(path.parent.name) == parts[-2]]
+            agreeing = [path for path in matches if name_key(path.parent.name) == parts[-2]]
             matches = agreeing if agreeing or parts[-2] in self._folder_names else matches
         if len(matches) > 1:
             raise DataError(f"{name} could be {matches[0]} or {matches[1]}; give its path in the annotations")
@@ -43,31 +42,24 @@ class MediaFinder:
                 folders.clear()
                 continue
             seen.add(here.resolve())
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            files += [
-                here / name for name in sorted(names) if is_media_name(name) and not name.startswith(".")
-            ]
+            folders[:] = sorted(name for name in folders if not is_hidden(name))
+            files += [here / name for name in sorted(names) if is_media_name(name) and not is_hidden(name)]
         return files
 
     @cached_property
     def _folder_names(self) -> set[str]:
-        return {_key(path.parent.name) for path in self._files}
+        return {name_key(path.parent.name) for path in self._files}
 
     @cached_property
     def _index(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
         for path in self._files:
-            keys = {_key(path.name), _key(path.stem)}
+            keys = {name_key(path.name), name_key(path.stem)}
             if coco_id := coco_number(path.stem):
                 keys.add(coco_id)
             for key in keys:
                 index[key].append(path)
         return dict(index)
-
-
-def _key(name: str) -> str:
-    """Windows ignores letter case, and macOS stores accents apart from their letters."""
-    return unicodedata.normalize("NFC", name).lower()
 
 
 def coco_number(stem: str) -> str | None:

@@ -1,6 +1,8 @@
 """The one image loader: still pictures and animations, through Pillow."""
 
 import io
+import itertools
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -10,7 +12,7 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from limner.errors import MediaError
 from limner.media.limits import IMAGE_LIMIT
-from limner.media.timeline import frames_on_show
+from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, frames_on_show
 
 pi_heif.register_heif_opener()
 
@@ -57,24 +59,35 @@ def is_animation(image: Image.Image) -> bool:
 
 def sample_animation(image: Image.Image, count: int) -> list[Image.Image]:
     """`count` frames, even in time, of as much of the animation as decodes."""
-    first = 1 if image.info.get("default_image") else 0  # an APNG's poster is not part of it
-    starts: list[float] = []
-    end = 0.0
-    with suppress(EOFError, OSError, SyntaxError, IndexError):
-        while True:
-            image.seek(first + len(starts))
-            image.load()
-            starts.append(end)
-            milliseconds = image.info.get("duration") or 0
-            end += (milliseconds if milliseconds > 10 else 100) / 1000  # as browsers play it
-    if not starts:
-        raise MediaError("the animation is damaged or cut short; copy or download it again")
+    indices, starts, ends = zip(*_step_through(image), strict=True)
     frames = []
     image.seek(0)
-    for index in frames_on_show(starts, end, count):
-        image.seek(first + index)
+    for chosen in frames_on_show(starts, ends[-1], count):
+        image.seek(indices[chosen])
         frames.append(to_upright_rgb(image).copy())
     return frames
+
+
+def play_animation(image: Image.Image) -> Iterator[TimedFrame]:
+    for _, start, end in _step_through(image):
+        picture = to_upright_rgb(image)
+        thumbnail = picture.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BOX)
+        yield TimedFrame(start, end, np.asarray(thumbnail), picture.copy)
+
+
+def _step_through(image: Image.Image) -> Iterator[tuple[int, float, float]]:
+    """Load each frame that decodes, and give its index, start and end."""
+    first = 1 if image.info.get("default_image") else 0  # an APNG's poster is not part of it
+    end = 0.0
+    with suppress(EOFError, OSError, SyntaxError, IndexError):
+        for index in itertools.count(first):
+            image.seek(index)
+            image.load()
+            milliseconds = image.info.get("duration") or 0
+            start, end = end, end + (milliseconds if milliseconds > 10 else 100) / 1000  # as browsers play it
+            yield index, start, end
+    if not end:
+        raise MediaError("the animation is damaged or cut short; copy or download it again")
 
 
 def to_upright_rgb(image: Image.Image) -> Image.Image:

@@ -3,7 +3,8 @@
 import io
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +15,7 @@ from PIL import Image
 from limner.config import Kind
 from limner.errors import LimnerError, MediaError, UsageError, first_line
 from limner.media import images, unsupported, videos
+from limner.media.shots import Part, SegmentLengths, Shrink, split_at_shots
 from limner.walk import RAW_SUFFIXES
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
@@ -31,16 +33,24 @@ def source_path(source: Source) -> str | None:
 
 def read_media(source: Source, frames: int = 1) -> Media:
     """Read an image, or `frames` frames of a video, even in time. One frame is the middle one."""
-    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray):
-        raise UsageError(f"expected a path, bytes, a PIL image or an array, not {type(source).__name__}")
-    try:
-        return _read(source, frames)
-    except MediaError as error:
-        raise MediaError(error.cause, source_path(source)) from None
-    except LimnerError:
-        raise
-    except Exception as error:  # on a damaged file, decoders raise nearly every type there is
-        raise MediaError(_cause(error), source_path(source)) from error
+    with _opened(source) as (content, kind):
+        if not isinstance(content, Image.Image):
+            return Media(kind, videos.sample_video(content, frames))
+        if kind == "video":
+            return Media(kind, images.sample_animation(content, frames))
+        return Media(kind, [images.to_upright_rgb(content)])
+
+
+def read_parts(source: Source, lengths: SegmentLengths, frames: int, shrink: Shrink) -> Iterator[Part]:
+    """A video divided at its shot changes, with `frames` frames of each part. An image has no parts."""
+    with _opened(source) as (content, kind):
+        if kind == "video":
+            played = (
+                images.play_animation(content)
+                if isinstance(content, Image.Image)
+                else videos.play_video(content)
+            )
+            yield from split_at_shots(played, lengths, frames, shrink)
 
 
 def guess_kind(path: Path) -> Kind:
@@ -64,19 +74,30 @@ def open_regular_file(path: Path) -> BinaryIO:
         raise MediaError(_cause(error), str(path)) from None
 
 
-def _read(source: Source, frames: int) -> Media:
-    if isinstance(source, np.ndarray):
-        source = images.from_array(source)
-    if isinstance(source, Image.Image):
-        return Media("image", [images.to_upright_rgb(source)])
-    if isinstance(source, bytes | bytearray | memoryview):
-        return _read_file(io.BytesIO(source), "", frames)
-    path = Path(source)
-    with open_regular_file(path) as file:
-        return _read_file(file, path.suffix.lower(), frames)
+@contextmanager
+def _opened(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
+    """What Pillow has opened, or else a file for PyAV. A failure inside becomes the source's MediaError."""
+    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray):
+        raise UsageError(f"expected a path, bytes, a PIL image or an array, not {type(source).__name__}")
+    try:
+        if isinstance(source, np.ndarray):
+            yield images.from_array(source), "image"
+        elif isinstance(source, Image.Image):
+            yield source, "image"
+        elif isinstance(source, bytes | bytearray | memoryview):
+            yield _identify(io.BytesIO(source), "")
+        else:
+            with open_regular_file(Path(source)) as file:
+                yield _identify(file, Path(source).suffix.lower())
+    except MediaError as error:
+        raise MediaError(error.cause, source_path(source)) from None
+    except LimnerError:
+        raise
+    except Exception as error:  # on a damaged file, decoders raise nearly every type there is
+        raise MediaError(_cause(error), source_path(source)) from error
 
 
-def _read_file(file: BinaryIO, suffix: str, frames: int) -> Media:
+def _identify(file: BinaryIO, suffix: str) -> tuple[Image.Image | BinaryIO, Kind]:
     head = file.read(4096)
     if not head:
         raise MediaError("the file is empty")
@@ -89,12 +110,10 @@ def _read_file(file: BinaryIO, suffix: str, frames: int) -> Media:
             raise MediaError(unsupported.RAW)
         if images.starts_like_an_image(head):
             raise MediaError("the picture is damaged or cut short; copy or download it again")
-        return Media("video", videos.sample_video(file, frames))
+        return file, "video"
     if unsupported.is_raw_tiff(image, suffix):
         raise MediaError(unsupported.RAW)
-    if images.is_animation(image):
-        return Media("video", images.sample_animation(image, frames))
-    return Media("image", [images.to_upright_rgb(image)])
+    return image, "video" if images.is_animation(image) else "image"
 
 
 def _cause(error: Exception) -> str:

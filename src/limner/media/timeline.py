@@ -1,10 +1,25 @@
 """Which frames stand for a clip. Videos and animated images share this one rule."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
 
 # Containers round timestamps. A moment this close before a frame counts as that frame's.
 ROUNDING = 1e-3
+THUMBNAIL_SIDE = 32
+
+
+@dataclass(frozen=True)
+class TimedFrame:
+    """One frame of a clip that is played through."""
+
+    start: float  # seconds, as a player counts them
+    end: float
+    thumbnail: np.ndarray  # [THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3]
+    picture: Callable[[], Image.Image]  # upright sRGB, on demand, until the next frame is asked for
 
 
 def even_moments(start: float, end: float, count: int) -> list[float]:

@@ -4,18 +4,20 @@ from array import array
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import BinaryIO
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
+from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from limner.errors import MediaError
 from limner.media.images import to_upright_rgb
 from limner.media.limits import FRAME_LIMIT
-from limner.media.timeline import even_moments, frames_on_show
+from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, even_moments, frames_on_show
 
 # Self-contained formats only, and no protocol, so that no file can make FFmpeg open another.
 # The audio formats are listed so that they get the right error.
@@ -26,6 +28,9 @@ _CONTAINER_OPTIONS = {
 }
 _SEEK_ABOVE_FRAMES = 300  # a shorter clip is quicker to read through
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's alpha plane
+# A timestamp further than this from the last is a new clock, as in recordings that were joined.
+_STEP_BACK_SECONDS, _STEP_ON_SECONDS = 1, 3600
+_NO_FRAME = "no frame of the video decodes; copy or download it again"
 
 
 def sample_video(file: BinaryIO, count: int) -> list[Image.Image]:
@@ -33,6 +38,27 @@ def sample_video(file: BinaryIO, count: int) -> list[Image.Image]:
     with _open(file) as clip:
         frames = _sample_by_seeking(clip, count) if clip.is_long else None
     return frames or _sample_by_reading(file, count)
+
+
+def play_video(file: BinaryIO) -> Iterator[TimedFrame]:
+    """Every frame that decodes, once, on a clock that never runs backwards."""
+    scaler, side = VideoReformatter(), THUMBNAIL_SIDE
+    start = end = 0.0
+    with _open(file) as clip:
+        offset, last_stamp = -(clip.container.start_time or 0) / av.time_base, None
+        for frame in clip.frames():
+            stamp = clip.start_of(frame)
+            if stamp is None or stamp == last_stamp:
+                start = end
+            else:
+                if not -_STEP_BACK_SECONDS < stamp + offset - start < _STEP_ON_SECONDS:
+                    offset = end - stamp
+                start = max(start, stamp + offset)
+            end, last_stamp = start + clip.length_of(frame), stamp
+            thumbnail = scaler.reformat(frame, side, side, "rgb24", interpolation="AREA").to_ndarray()
+            yield TimedFrame(start, end, thumbnail, partial(clip.picture, frame))
+    if not end:
+        raise MediaError(_NO_FRAME)
 
 
 class _Clip:
@@ -167,7 +193,7 @@ def _sample_by_reading(file: BinaryIO, count: int) -> list[Image.Image]:
             start, length = clip.start_of(frame), clip.length_of(frame)
             starts.append((starts[-1] + length if starts else 0) if start is None else start)
     if not starts:
-        raise MediaError("no frame of the video decodes; copy or download it again")
+        raise MediaError(_NO_FRAME)
     # The decoder gives display order even where the container has shuffled the timestamps.
     starts = array("d", np.sort(starts).tobytes())
     if starts[0] == starts[-1]:

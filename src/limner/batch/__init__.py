@@ -1,0 +1,1 @@
+"""Resumable captioning jobs and their writers. `job.CaptionJob` is the way in."""

@@ -1,0 +1,79 @@
+"""The description and the alt text in an XMP sidecar. All else in it is kept."""
+
+import re
+
+from lxml import etree
+
+from limner.errors import MediaError, first_line
+
+_RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
+_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+_PROPERTIES = {
+    "dc": etree.QName("http://purl.org/dc/elements/1.1/", "description"),
+    "Iptc4xmpCore": etree.QName("http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/", "AltTextAccessibility"),
+}
+_EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
+<x:xmpmeta xmlns:x="adobe:ns:meta/">
+ <rdf:RDF xmlns:rdf="{_RDF[1:-1]}">
+ </rdf:RDF>
+</x:xmpmeta>
+<?xpacket end="w"?>""".encode()
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def has_description(sidecar: bytes) -> bool:
+    """Whether there is a description or an alt text, in any language."""
+    return any(
+        text.strip()
+        for subject in _parse(sidecar).iterchildren(f"{_RDF}Description")
+        for name in _PROPERTIES.values()
+        for text in (
+            subject.get(name, ""),
+            *("".join(each.itertext()) for each in subject.iterchildren(name)),
+        )
+    )
+
+
+def with_description(sidecar: bytes, caption: str) -> bytes:
+    """The sidecar, which may be empty, with the caption as both texts in the default language."""
+    rdf = _parse(sidecar)
+    text = _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], caption)
+    if rdf.find(f"{_RDF}Description") is None:
+        etree.SubElement(rdf, f"{_RDF}Description", {f"{_RDF}about": ""})
+    for prefix, name in _PROPERTIES.items():
+        _default_entry(_property(rdf, prefix, name)).text = text
+    return etree.tostring(rdf.getroottree(), encoding="utf-8") + b"\n"
+
+
+def _parse(sidecar: bytes) -> etree._Element:
+    parser = etree.XMLParser(resolve_entities=False, no_network=True)
+    try:
+        root = etree.fromstring(sidecar if sidecar.strip() else _EMPTY, parser)
+    except etree.XMLSyntaxError as error:
+        raise MediaError(f"is damaged ({first_line(error)}); repair or remove it") from None
+    rdf = next(root.iter(f"{_RDF}RDF"), None)
+    if rdf is None or root.getroottree().docinfo.doctype:
+        raise MediaError("is not XMP; rename or remove it")
+    return rdf
+
+
+def _property(rdf: etree._Element, prefix: str, name: etree.QName) -> etree._Element:
+    subjects = rdf.findall(f"{_RDF}Description")
+    for subject in subjects:
+        subject.attrib.pop(name.text, None)  # the short form, which has no room for languages
+    found = rdf.find(f"{_RDF}Description/{name}")
+    return etree.SubElement(subjects[0], name, nsmap={prefix: name.namespace}) if found is None else found
+
+
+def _default_entry(element: etree._Element) -> etree._Element:
+    """The x-default entry of a property's alternatives, which readers expect first."""
+    alternatives = element.find(f"{_RDF}Alt")
+    if alternatives is None:
+        element.text, element[:] = None, []
+        alternatives = etree.SubElement(element, f"{_RDF}Alt")
+    for old in alternatives.findall(f"{_RDF}li"):
+        if old.get(_LANGUAGE, "x-default") == "x-default":
+            alternatives.remove(old)
+    entry = etree.SubElement(alternatives, f"{_RDF}li", {_LANGUAGE: "x-default"})
+    alternatives.insert(0, entry)
+    return entry

@@ -1,0 +1,119 @@
+"""Divide a video at its shot changes, in one pass and holding few frames."""
+
+import math
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+from PIL import Image
+
+from limner.errors import UsageError
+from limner.media.timeline import ROUNDING, TimedFrame, even_moments
+
+# A cut changes a thumbnail by this many of 255 levels, on top of a multiple of the recent motion.
+_CUT_LEVELS, _CUT_OVER_MOTION, _MOTION_FRAMES = 14.0, 1.5, 5
+_FEWEST_CANDIDATES = 16  # frames kept of a part, from which the evenly spread ones are chosen
+
+Shrink = Callable[[Image.Image], np.ndarray]
+
+
+@dataclass(frozen=True)
+class SegmentLengths:
+    """Bounds in seconds on the parts that a video is divided into."""
+
+    shortest: float = 2.0
+    longest: float = 30.0
+
+    def __post_init__(self) -> None:
+        # Otherwise a shot just over the maximum could not be divided into two allowed parts.
+        if not 0.01 <= self.shortest <= self.longest / 2 < math.inf:
+            raise UsageError(
+                f"segments cannot be {self.shortest:g} to {self.longest:g} seconds long; --min-segment "
+                "must be at least 0.01, and --max-segment finite and at least twice as much"
+            )
+
+
+@dataclass(frozen=True)
+class Part:
+    start: float
+    end: float
+    frames: np.ndarray  # [count, ...], even in time
+
+
+def split_at_shots(
+    frames: Iterable[TimedFrame], lengths: SegmentLengths, count: int, shrink: Shrink
+) -> Iterator[Part]:
+    """Parts that follow each other without a gap, each with `count` frames as `shrink` gives them."""
+    shortest, longest = lengths.shortest - ROUNDING, lengths.longest
+    kept = _KeptFrames(count, longest)
+    start = end = 0.0
+    cut = None  # stands only once enough video follows it, so that the last part is not too short
+    for frame, is_cut in _mark_cuts(frames):
+        end = max(end, frame.end)
+        if not kept.moments:
+            start = frame.start
+        if cut is not None and frame.start - cut >= shortest:
+            yield from kept.take(start, cut)
+            start, cut = cut, None
+        while cut is None and frame.start - start >= longest + shortest:
+            yield from kept.take(start, start + longest)
+            start += longest
+        if is_cut and cut is None and frame.start - start >= shortest:
+            cut = frame.start
+        if kept.wants(frame.start, start if cut is None else cut):
+            kept.add(frame.start, shrink(frame.picture()))
+    if cut is not None and end - cut >= shortest:
+        yield from kept.take(start, cut)
+        start = cut
+    if kept.moments:
+        yield from kept.take(start, end)
+
+
+def _mark_cuts(frames: Iterable[TimedFrame]) -> Iterator[tuple[TimedFrame, bool]]:
+    """A cut is a change far above the recent ones, which a pan or a shaky hand is not."""
+    previous, changes = None, deque([0.0], maxlen=_MOTION_FRAMES)
+    for frame in frames:
+        thumbnail = frame.thumbnail.astype(np.int16)
+        change = 0.0 if previous is None else float(np.abs(thumbnail - previous).mean())
+        yield frame, change > _CUT_LEVELS + _CUT_OVER_MOTION * median(changes)
+        previous = thumbnail
+        changes.append(change)
+
+
+class _KeptFrames:
+    """Frames of parts whose ends are not known yet.
+
+    They lie further apart as a part grows. Wherever it ends there are enough to choose from, and
+    their number grows only with the logarithm of its length.
+    """
+
+    def __init__(self, count: int, longest: float) -> None:
+        self.moments: list[float] = []
+        self._frames: list[np.ndarray] = []
+        self._count, self._longest = count, longest
+
+    def wants(self, moment: float, part_start: float) -> bool:
+        if not self.moments or self.moments[-1] < part_start:
+            return True
+        age = (moment - part_start) % self._longest
+        return moment - self.moments[-1] > age / max(2 * self._count, _FEWEST_CANDIDATES)
+
+    def add(self, moment: float, frame: np.ndarray) -> None:
+        self.moments.append(moment)
+        self._frames.append(frame)
+
+    def take(self, start: float, end: float) -> Iterator[Part]:
+        """The stretch as the fewest equal parts that are short enough. Its frames are then forgotten."""
+        pieces = max(1, math.ceil((end - start - ROUNDING) / self._longest))
+        for first, last in pairwise(np.linspace(start, end, pieces + 1).tolist()):
+            moments = even_moments(first, last, self._count)
+            yield Part(first, last, np.stack([self._frames[self._on_show(each)] for each in moments]))
+        passed = self._on_show(end)
+        del self.moments[:passed], self._frames[:passed]
+
+    def _on_show(self, moment: float) -> int:
+        return max(0, bisect_right(self.moments, moment) - 1)
