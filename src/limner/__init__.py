@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from limner.batch.tally import JobSummary
     from limner.captioner import Captioner, load
     from limner.captions import Caption, CaptionOptions
+    from limner.datasets.inspection import inspect_dataset
     from limner.evaluation.model import evaluate
     from limner.evaluation.results import Evaluation, score_file
     from limner.media import SegmentLengths
@@ -38,6 +39,7 @@ __all__ = [
     "TrainingResult",
     "UsageError",
     "evaluate",
+    "inspect_dataset",
     "load",
     "score",
     "score_file",
@@ -53,6 +55,7 @@ _HOMES = {
     "SegmentLengths": "media",
     "Captioner": "captioner",
     "load": "captioner",
+    "inspect_dataset": "datasets.inspection",
     "Evaluation": "evaluation.results",
     "score_file": "evaluation.results",
     "evaluate": "evaluation.model",

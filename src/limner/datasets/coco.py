@@ -1,18 +1,26 @@
 """COCO captions JSON. Only `annotations`, with `image_id` and `caption`, is required."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from limner.datasets.dataset import Row
-from limner.datasets.files import as_caption, as_id
+from limner.datasets.files import as_caption, as_id, rows_of_entries
 
 
-def read_coco(document: dict[str, Any]) -> Iterator[Row]:
-    names = {}
-    for image in document.get("images") or []:
+def read_coco(document: dict[str, Any], path: Path) -> Iterator[Row]:
+    names: dict[str, str] = {}
+
+    def image_rows(image: dict[str, Any]) -> Iterator[Row]:
         image_id = as_id(image["id"])
-        names[image_id] = as_id(image.get("file_name") or image_id)
-        yield Row(image_id, names[image_id], None)
-    for annotation in document["annotations"]:
+        name = as_id(image.get("file_name") or image_id)
+        if names.setdefault(image_id, name) != name:
+            raise TypeError(f"the id {image_id} is both {names[image_id]}'s and {name}'s")
+        yield Row(image_id, name, None)
+
+    def annotation_rows(annotation: dict[str, Any]) -> Iterator[Row]:
         image_id = as_id(annotation["image_id"])
         yield Row(image_id, names.get(image_id, image_id), as_caption(annotation["caption"]))
+
+    yield from rows_of_entries(document.get("images") or [], "images", path, image_rows)
+    yield from rows_of_entries(document["annotations"], "annotations", path, annotation_rows)

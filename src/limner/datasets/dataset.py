@@ -19,6 +19,7 @@ class Row(NamedTuple):
     media: str | None  # a path from the annotation file, a file name, or a name without its extension
     caption: str | None
     split: str | None = None
+    place: str = ""  # "line 12", for messages
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Dataset:
     uncaptioned: tuple[str, ...] = ()
     empty_captions: tuple[str, ...] = ()  # the item's id, once for each
     has_splits: bool = True  # False: the annotations name none, so they come from a hash of the id
+    # The ids that the annotations put in several splits. Only `allow_leaks` lets there be any.
+    in_several_splits: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @property
     def splits(self) -> dict[str, int]:

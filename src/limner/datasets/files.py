@@ -1,18 +1,28 @@
 """Text and JSON from users' files, with errors that name the place."""
 
+import codecs
 import json
+import logging
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from limner.datasets.dataset import Row
 from limner.environment import limit
 from limner.errors import DataError, first_line
+
+log = logging.getLogger(__name__)
 
 
 def read_text(path: Path) -> str:
     """UTF-8, UTF-16 or Windows-1252, with any line ending made a line feed."""
     most = limit("LIMNER_MAX_ANNOTATION_MIB", 2048)
     try:
-        if path.stat().st_size > most * 2**20:
+        status = path.stat()
+        if stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
+            raise DataError(f"{path}: a device, not a file; name an annotation file")
+        if status.st_size > most * 2**20:
             raise DataError(
                 f"{path}: past the limit of {most} MiB; set LIMNER_MAX_ANNOTATION_MIB to raise it"
             )
@@ -21,8 +31,11 @@ def read_text(path: Path) -> str:
         raise DataError(f"{path}: {first_line(error).lower()}") from None
     try:
         text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
+    except UnicodeDecodeError as error:
+        text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+        if "\0" not in text:  # any bytes pass for Windows-1252, so the guess is shown
+            line = content.count(b"\n", 0, error.start) + 1
+            log.warning("%s, line %d: not UTF-8, so the file is read as Windows-1252", path, line)
     if "\0" in text.rstrip("\0"):
         raise DataError(f"{path}: not a text file; save annotations as CSV, JSON or JSONL in UTF-8")
     return text.rstrip("\0\x1a").replace("\r\n", "\n").replace("\r", "\n")
@@ -43,6 +56,44 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
     return [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
+def rows_of_entries(
+    entries: Any, key: str, path: Path, read: Callable[[Any], Iterable[Row]]
+) -> Iterator[Row]:
+    """The rows of the JSON list under `key`. An entry of the wrong shape is named by its number."""
+    if not isinstance(entries, list):
+        raise DataError(f"{path}: {key!r} must be a list of entries")
+    for number, entry in enumerate(entries, 1):
+        place = f"entry {number} of {key!r}"
+        try:
+            if not isinstance(entry, dict):
+                raise TypeError(f"{entry!r:.40} is not an object")
+            for row in read(entry):
+                yield Row(row.id, row.media, row.caption, row.split, place)
+        except KeyError as error:
+            raise DataError(f"{path}, {place}: it has no {error}; add that, or remove the entry") from None
+        except TypeError as error:
+            raise DataError(f"{path}, {place}: the wrong shape ({error}); repair or remove it") from None
+
+
+def check_lengths(rows: Iterable[Row], path: Path) -> Iterator[Row]:
+    most = longest_caption()
+    for row in rows:
+        if row.caption and len(row.caption) > most:
+            raise caption_too_long(f"{path}, {row.place}")
+        yield row
+
+
+def longest_caption() -> int:
+    return limit("LIMNER_MAX_CAPTION_CHARACTERS", 10_000)
+
+
+def caption_too_long(place: str) -> DataError:
+    return DataError(
+        f"{place}: a caption is past the limit of {longest_caption():,} characters; "
+        "set LIMNER_MAX_CAPTION_CHARACTERS to raise it"
+    )
+
+
 def as_id(value: Any) -> str:
     """42, 42.0 and "42" are one id, and so are the two spellings of a path."""
     if type(value) is int:
@@ -51,7 +102,8 @@ def as_id(value: Any) -> str:
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise TypeError(f"{value!r:.40} is not an id or a file name")
-    return str(value).strip().replace("\\", "/").removeprefix("./")
+    text = str(value).strip().replace("\\", "/").removeprefix("./")
+    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
 
 
 def as_caption(value: Any) -> str:

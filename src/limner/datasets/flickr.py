@@ -16,4 +16,4 @@ def read_flickr(text: str, path: Path) -> Iterator[Row]:
         if not (match := FLICKR_LINE.fullmatch(line)):
             raise DataError(f"{path}, line {number}: expected name.jpg#0, a tab and a caption")
         name = as_id(match[1])
-        yield Row(name, name, match[2] or "")
+        yield Row(name, name, match[2] or "", place=f"line {number}")

@@ -7,7 +7,8 @@ from typing import Any
 from limner.datasets import tables
 from limner.datasets.coco import read_coco
 from limner.datasets.dataset import Row
-from limner.datasets.files import numbered_lines, parse_json, read_text
+from limner.datasets.delimited import csv_records
+from limner.datasets.files import check_lengths, numbered_lines, parse_json, read_text
 from limner.datasets.flickr import FLICKR_LINE, read_flickr
 from limner.datasets.karpathy import read_karpathy
 from limner.datasets.msrvtt import read_msrvtt
@@ -56,12 +57,7 @@ def read_rows(path: Path) -> tuple[str, list[Row]]:
     if not text.strip():
         raise DataError(f"{path}: the file is empty")
     name, rows = _detect(text, path)
-    try:
-        return name, list(rows)
-    except KeyError as error:
-        raise DataError(f"{path}: read as {name}, but an entry has no {error}") from None
-    except (TypeError, AttributeError) as error:
-        raise DataError(f"{path}: read as {name}, but an entry has the wrong shape ({error})") from None
+    return name, list(check_lengths(rows, path))
 
 
 def _detect(text: str, path: Path) -> tuple[str, Iterator[Row]]:
@@ -75,7 +71,7 @@ def _detect(text: str, path: Path) -> tuple[str, Iterator[Row]]:
         return "flickr", read_flickr(text, path)
     if MSVD_LINE.fullmatch(first):
         return "msvd", read_msvd_text(text, path)
-    records = tables.csv_records(text, path)
+    records = csv_records(text, path)
     if records and set(records[0].cells) >= MSVD_COLUMNS:
         return "msvd", read_msvd_table(records)
     return "csv", tables.read_table(records, path)
@@ -91,11 +87,11 @@ def _detect_json(document: Any, path: Path) -> tuple[str, Iterator[Row]]:
     if not isinstance(document, dict):
         raise DataError(f"{path}: expected a JSON object or list")
     if "annotations" in document:
-        return "coco", read_coco(document)
+        return "coco", read_coco(document, path)
     if "sentences" in document:
-        return "msrvtt", read_msrvtt(document)
+        return "msrvtt", read_msrvtt(document, path)
     if "images" in document:
-        return "karpathy", read_karpathy(document)
+        return "karpathy", read_karpathy(document, path)
     return "json", tables.read_table(tables.object_records(document, path), path)
 
 

@@ -19,11 +19,11 @@ def read_msvd_text(text: str, path: Path) -> Iterator[Row]:
             continue
         if not (match := MSVD_LINE.fullmatch(line)):
             raise DataError(f"{path}, line {number}: expected a clip's name (video_start_end) and a caption")
-        yield Row(match[1], match[1], match[2] or "")
+        yield Row(match[1], match[1], match[2] or "", place=f"line {number}")
 
 
 def read_msvd_table(records: list[Record]) -> Iterator[Row]:
     for record in records:
         if str(record.cells.get("language", "english")).lower() == "english":
             name = "_".join(as_id(record.cells[column]) for column in ("videoid", "start", "end"))
-            yield Row(name, name, as_caption(record.cells["description"]))
+            yield Row(name, name, as_caption(record.cells["description"]), place=record.place)

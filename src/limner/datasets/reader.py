@@ -9,7 +9,6 @@ from limner.datasets.dataset import Dataset, Item, Row
 from limner.datasets.formats import annotation_files, read_rows
 from limner.datasets.locate import MediaFinder
 from limner.datasets.sidecars import read_sidecars
-from limner.environment import limit
 from limner.errors import DataError
 
 _TABLES = ("csv", "json", "jsonl")
@@ -21,31 +20,36 @@ class _Entry:
 
     media: str | None
     folder: Path
-    split: str | None = None
+    splits: list[str] = field(default_factory=list)
     captions: list[str] = field(default_factory=list)
 
 
-def read_dataset(source: str | os.PathLike[str], *, find_media: bool = True) -> Dataset:
-    """Read an annotation file or a folder. Scoring needs no media, and can skip the search for it."""
+def read_dataset(
+    source: str | os.PathLike[str], *, find_media: bool = True, allow_leaks: bool = False
+) -> Dataset:
+    """Read an annotation file or a folder. Scoring needs no media, and can skip the search for it.
+
+    An item in two splits is an error. With `allow_leaks` it counts for the first, and is listed.
+    """
     source = Path(source).expanduser()
     entries: dict[str, _Entry] = {}
     files = annotation_files(source) if source.is_dir() else [source]
     format_name = "sidecars"
     if not files:
-        _gather(entries, list(read_sidecars(source)), source, source)
+        _gather(entries, list(read_sidecars(source)), source, source, allow_leaks)
     for file in files:
         format_name, rows = read_rows(file)
-        _gather(entries, _place_rows(rows, format_name, file, source), file.parent, file)
+        _gather(entries, _place_rows(rows, format_name, file, source), file.parent, file, allow_leaks)
     if not any(any(entry.captions) for entry in entries.values()):
         raise DataError(f"{source}: it holds no captions")
 
-    has_splits = any(entry.split for entry in entries.values())
+    has_splits = any(entry.splits for entry in entries.values())
     finders = {folder: MediaFinder(folder) for folder in {entry.folder for entry in entries.values()}}
     items = [
         Item(
             id=item_id,
             captions=tuple(filter(None, entry.captions)),
-            split=entry.split or (splits.UNASSIGNED if has_splits else splits.hashed_split(item_id)),
+            split=next(iter(entry.splits), splits.UNASSIGNED) if has_splits else splits.hashed_split(item_id),
             media=entry.media,
             path=finders[entry.folder].find(entry.media) if find_media and entry.media else None,
         )
@@ -56,7 +60,8 @@ def read_dataset(source: str | os.PathLike[str], *, find_media: bool = True) -> 
     ]
     uncaptioned = tuple(item.media or item.id for item in items if not item.captions)
     captioned = tuple(item for item in items if item.captions)
-    return Dataset(source, format_name, captioned, uncaptioned, tuple(empty), has_splits)
+    leaks = tuple((name, tuple(entry.splits)) for name, entry in entries.items() if len(entry.splits) > 1)
+    return Dataset(source, format_name, captioned, uncaptioned, tuple(empty), has_splits, leaks)
 
 
 def _place_rows(rows: list[Row], format_name: str, file: Path, source: Path) -> list[Row]:
@@ -76,23 +81,18 @@ def _place_rows(rows: list[Row], format_name: str, file: Path, source: Path) -> 
     prefix = f"{file.parent.name}/" if format_name in _TABLES and source not in (file, file.parent) else ""
     if not split and not prefix:
         return rows
-    return [Row(prefix + row.id, row.media, row.caption, row.split or split) for row in rows]
+    return [Row(prefix + row.id, row.media, row.caption, row.split or split, row.place) for row in rows]
 
 
-def _gather(entries: dict[str, _Entry], rows: list[Row], folder: Path, file: Path) -> None:
-    longest = limit("LIMNER_MAX_CAPTION_CHARACTERS", 10_000)
+def _gather(entries: dict[str, _Entry], rows: list[Row], folder: Path, file: Path, allow_leaks: bool) -> None:
     for row in rows:
         entry = entries.get(row.id) or entries.setdefault(row.id, _Entry(row.media, folder))
-        if row.split and (split := splits.standard_split(row.split)):
-            if entry.split not in (None, split):
+        if row.split and (split := splits.standard_split(row.split)) and split not in entry.splits:
+            if entry.splits and not allow_leaks:
                 raise DataError(
-                    f"{file}: {row.id} is in both {entry.split} and {split}; keep it in one split"
+                    f"{file}, {row.place}: {row.id} is in both {entry.splits[0]} and {split}; "
+                    "keep it in one split (limner inspect lists every such item)"
                 )
-            entry.split = split
+            entry.splits.append(split)
         if row.caption is not None:
-            if len(row.caption) > longest:
-                raise DataError(
-                    f"{file}: a caption of {row.id} is past the limit of {longest:,} characters; "
-                    "set LIMNER_MAX_CAPTION_CHARACTERS to raise it"
-                )
             entry.captions.append(row.caption)

@@ -1,13 +1,16 @@
 """A folder where `photo.txt` or `photo.caption` stands beside `photo.jpg`: one caption a line."""
 
 import logging
+import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from limner.datasets.dataset import Row
-from limner.datasets.files import numbered_lines, read_text
+from limner.datasets.files import check_lengths, numbered_lines, read_text
 from limner.datasets.splits import split_of_folder
 from limner.errors import MediaError
+from limner.text import name_some
 from limner.walk import find_media
 
 log = logging.getLogger(__name__)
@@ -17,6 +20,7 @@ _SUFFIXES = (".txt", ".caption", ".TXT", ".CAPTION")
 
 def read_sidecars(folder: Path) -> Iterator[Row]:
     used, parents = set(), {folder}
+    readers: Counter[Path] = Counter()
     for media in find_media(folder):
         if isinstance(media, MediaError):
             log.warning("%s", media)
@@ -26,8 +30,15 @@ def read_sidecars(folder: Path) -> Iterator[Row]:
         yield Row(name, name, None, split_of_folder(name))
         candidates = _possible_sidecars(media)
         used.update(candidates)
-        if sidecar := next((path for path in candidates if path.is_file()), None):
+        if sidecar := next(filter(os.path.isfile, candidates), None):
+            readers[sidecar] += 1
             yield from _captions(name, sidecar)
+    if shared := [str(sidecar.relative_to(folder)) for sidecar, count in readers.items() if count > 1]:
+        log.warning(
+            "%s: %s taken for the caption of each file with that stem; a name such as a.jpg.txt is for one",
+            folder,
+            name_some(shared),
+        )
     for parent in sorted(parents):
         for sidecar in sorted(parent.iterdir()):
             is_sidecar = (
@@ -39,7 +50,7 @@ def read_sidecars(folder: Path) -> Iterator[Row]:
 
 def has_sidecars(folder: Path) -> bool:
     return any(
-        path.is_file()
+        os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises on a name too long)
         for media in find_media(folder)
         if isinstance(media, Path)
         for path in _possible_sidecars(media)
@@ -52,5 +63,6 @@ def _possible_sidecars(media: Path) -> list[Path]:
 
 
 def _captions(name: str, sidecar: Path) -> Iterator[Row]:
-    for _, caption in numbered_lines(read_text(sidecar)) or [(1, "")]:
-        yield Row(name, name, caption, split_of_folder(name))
+    lines = numbered_lines(read_text(sidecar)) or [(1, "")]
+    rows = (Row(name, name, caption, split_of_folder(name), f"line {number}") for number, caption in lines)
+    return check_lengths(rows, sidecar)

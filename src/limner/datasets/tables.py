@@ -1,7 +1,5 @@
 """CSV, TSV, JSONL and JSON lists: a record for each caption or item, under the usual column names."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +11,7 @@ from limner.datasets.dataset import Row
 from limner.datasets.files import as_caption, as_id, numbered_lines, parse_json
 from limner.errors import DataError
 
-# In order of preference, and as `_column_key` spells them.
+# In order of preference, and as `column_key` spells them.
 _MEDIA_COLUMNS = (
     "filename",
     "path",
@@ -27,8 +25,8 @@ _MEDIA_COLUMNS = (
 )
 _ID_COLUMNS = ("imageid", "videoid", "id")
 _CAPTION_COLUMNS = ("caption", "captions", "text", "comment", "description")
-_HEADER_WITHIN_ROWS = 20
-_EXPECTED = (
+KNOWN_COLUMNS = frozenset({*_MEDIA_COLUMNS, *_ID_COLUMNS, *_CAPTION_COLUMNS})
+EXPECTED_COLUMNS = (
     "a column for the file (image, video, path, file_name, id) and one for the caption (caption, text)"
 )
 
@@ -39,15 +37,18 @@ class Record:
     cells: dict[str, Any]
 
 
-def csv_records(text: str, path: Path) -> list[Record]:
-    """The rows below the header. The header is found by its names, and gives the delimiter."""
-    lines = text.split("\n", _HEADER_WITHIN_ROWS)
-    for skipped, line in enumerate(lines[:_HEADER_WITHIN_ROWS]):
-        for delimiter in ",\t;|":
-            header = [_column_key(cell) for cell in line[:10_000].split(delimiter)]
-            if set(header) & set(_CAPTION_COLUMNS) and set(header) & {*_MEDIA_COLUMNS, *_ID_COLUMNS}:
-                return list(_rows_below("\n".join(lines[skipped:]), delimiter, skipped, path))
-    raise DataError(f"{path}: not a known annotation format; a table needs a header with {_EXPECTED}")
+def is_header(columns: Iterable[str]) -> bool:
+    names = tuple(columns)
+    return bool(caption_columns(names)) and not {*_MEDIA_COLUMNS, *_ID_COLUMNS}.isdisjoint(names)
+
+
+@lru_cache(maxsize=256)
+def caption_columns(columns: tuple[str, ...]) -> list[str]:
+    """The likeliest column for captions, with its numbered siblings: caption, caption_2, caption_3."""
+    for name in _CAPTION_COLUMNS:
+        if found := [column for column in columns if column.rstrip("0123456789") == name]:
+            return found
+    return []
 
 
 def jsonl_records(text: str, path: Path) -> list[Record]:
@@ -64,7 +65,7 @@ def list_records(entries: list[Any], path: Path) -> list[Record]:
 def object_records(document: dict[str, Any], path: Path) -> list[Record]:
     """One JSON object is a JSONL file of a single line, or else captions by id."""
     only = _record("line 1", document, path)
-    if only.cells.keys() & {*_MEDIA_COLUMNS, *_ID_COLUMNS, *_CAPTION_COLUMNS}:
+    if only.cells.keys() & KNOWN_COLUMNS:
         return [only]
     return [Record(f"entry {key}", {"id": key, "caption": value}) for key, value in document.items()]
 
@@ -72,28 +73,31 @@ def object_records(document: dict[str, Any], path: Path) -> list[Record]:
 def read_table(records: Iterable[Record], path: Path) -> Iterator[Row]:
     for record in records:
         try:
-            yield from _rows(record.cells)
+            yield from _rows(record.cells, record.place)
         except TypeError as error:
             raise DataError(f"{path}, {record.place}: {error}") from None
 
 
-def _rows(cells: dict[str, Any]) -> Iterator[Row]:
+def _rows(cells: dict[str, Any], place: str) -> Iterator[Row]:
     media, number = _first_filled(cells, _MEDIA_COLUMNS), _first_filled(cells, _ID_COLUMNS)
     if media is None and number is None:
-        raise TypeError(f"no file name or id; a record needs {_EXPECTED}")
+        raise TypeError(f"no file name or id; a record needs {EXPECTED_COLUMNS}")
     name = as_id(number if media is None else media)
     # Beside a file name, a bare `id` column may well number the captions rather than the files.
     item_id = _first_filled(cells, _ID_COLUMNS[:2])
-    row = Row(name if item_id is None else as_id(item_id), name, None, cells.get("split"))
-    column = next((column for column in _CAPTION_COLUMNS if column in cells), None)
-    if cells.get("error") and not cells.get(column or ""):  # Limner's own record of a file that failed
+    row = Row(name if item_id is None else as_id(item_id), name, None, cells.get("split"), place)
+    values = [cells[column] for column in caption_columns(tuple(cells))]
+    # Limner's own record of a file that failed, or whose caption was left unwritten.
+    if (cells.get("error") or cells.get("skipped")) and not any(values):
         yield row
         return
-    if column is None:
-        raise TypeError(f"no caption; a record needs {_EXPECTED}")
-    captions = cells[column] if isinstance(cells[column], list) else [cells[column]]
+    if not values:
+        raise TypeError(f"no caption; a record needs {EXPECTED_COLUMNS}")
+    if len(values) > 1:  # not every item fills every numbered column
+        values = [value for value in values if value not in (None, "")]
+    captions = [caption for value in values for caption in (value if isinstance(value, list) else [value])]
     for caption in captions or [""]:
-        yield Row(row.id, name, as_caption(caption), row.split)
+        yield Row(row.id, name, as_caption(caption), row.split, place)
 
 
 def _first_filled(cells: dict[str, Any], columns: Iterable[str]) -> Any:
@@ -105,53 +109,10 @@ def _first_filled(cells: dict[str, Any], columns: Iterable[str]) -> Any:
 
 def _record(place: str, entry: Any, path: Path) -> Record:
     if not isinstance(entry, dict):
-        raise DataError(f"{path}, {place}: expected an object with {_EXPECTED}")
-    return Record(place, {_column_key(key): value for key, value in entry.items()})
-
-
-def _rows_below(text: str, delimiter: str, skipped: int, path: Path) -> Iterator[Record]:
-    lines = io.StringIO(text).readlines()
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    header = [_column_key(cell) for cell in next(reader)]
-    for column in {*_MEDIA_COLUMNS, *_ID_COLUMNS, *_CAPTION_COLUMNS} & set(header):
-        if header.count(column) > 1:
-            raise DataError(
-                f"{path}, line {skipped + 1}: two columns are named {column}; rename or remove one"
-            )
-    while True:
-        start = reader.line_num
-        place = f"line {skipped + start + 1}"
-        try:
-            cells = [cell.strip() for cell in next(reader)]
-        except StopIteration:
-            return
-        except csv.Error as error:
-            raise DataError(f"{path}, {place}: {error}; is a quotation mark left open?") from None
-        if reader.line_num > start + 1:
-            _check_quotes(lines[start : reader.line_num], delimiter, f"{path}, {place}")
-        if any(cells[len(header) :]):
-            raise DataError(
-                f"{path}, {place}: {len(cells)} cells under {len(header)} columns; "
-                f"put quotation marks round a caption that holds {delimiter!r}"
-            )
-        if any(cells) and [_column_key(cell) for cell in cells] != header:
-            cells += [""] * (len(header) - len(cells))
-            yield Record(place, dict(zip(header, map(_without_formula_guard, cells), strict=False)))
-
-
-def _check_quotes(lines: list[str], delimiter: str, place: str) -> None:
-    """A row over several lines is either a caption with a line break or an open quote that ate rows."""
-    try:
-        next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        raise DataError(f"{place}: a quotation mark is left open; close it, or double it") from None
-
-
-def _without_formula_guard(cell: str) -> str:
-    """Writers put an apostrophe before a cell that a spreadsheet would run as a formula."""
-    return cell[1:] if re.match(r"'+[=+\-@]", cell) else cell
+        raise DataError(f"{path}, {place}: expected an object with {EXPECTED_COLUMNS}")
+    return Record(place, {column_key(key): value for key, value in entry.items()})
 
 
 @lru_cache(maxsize=256)
-def _column_key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())

@@ -16,6 +16,7 @@ from limner.media.timeline import ROUNDING, TimedFrame, even_moments
 
 # A cut changes a thumbnail by this many of 255 levels, on top of a multiple of the recent motion.
 _CUT_LEVELS, _CUT_OVER_MOTION, _MOTION_FRAMES = 14.0, 1.5, 5
+_DISSOLVE_LEVELS, _DISSOLVE_SECONDS, _MOST_FRAMES_A_SECOND = 30.0, 1.0, 240
 _FEWEST_CANDIDATES = 16  # frames kept of a part, from which the evenly spread ones are chosen
 
 Shrink = Callable[[Image.Image], np.ndarray]
@@ -74,14 +75,29 @@ def split_at_shots(
 
 
 def _mark_cuts(frames: Iterable[TimedFrame]) -> Iterator[tuple[TimedFrame, bool]]:
-    """A cut is a change far above the recent ones, which a pan or a shaky hand is not."""
+    """Whether each frame starts a shot, after a hard cut or in the midst of a dissolve."""
     previous, changes = None, deque([0.0], maxlen=_MOTION_FRAMES)
+    palettes: deque[tuple[float, np.ndarray]] = deque(maxlen=_MOST_FRAMES_A_SECOND)
     for frame in frames:
-        thumbnail = frame.thumbnail.astype(np.int16)
-        change = 0.0 if previous is None else float(np.abs(thumbnail - previous).mean())
-        yield frame, change > _CUT_LEVELS + _CUT_OVER_MOTION * median(changes)
-        previous = thumbnail
+        pixels = frame.thumbnail.reshape(-1, 3).astype(np.int16)
+        # A cut is a change far above the recent ones, which a pan or a shaky hand is not.
+        change = 0.0 if previous is None else _difference(pixels, previous)
+        is_cut = change > _CUT_LEVELS + _CUT_OVER_MOTION * median(changes)
+        # A dissolve is gentle from frame to frame. It shows in the colours, which sorting frees of motion.
+        palette = np.sort(pixels, axis=0)
+        while palettes and palettes[0][0] < frame.start - _DISSOLVE_SECONDS:
+            palettes.popleft()
+        if is_cut or (palettes and _difference(palette, palettes[0][1]) > _DISSOLVE_LEVELS):
+            is_cut = True
+            palettes.clear()
+        yield frame, is_cut
+        previous = pixels
         changes.append(change)
+        palettes.append((frame.start, palette))
+
+
+def _difference(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.abs(first - second).mean())
 
 
 class _KeptFrames:
