@@ -1,5 +1,6 @@
 """Small files and networks for the tests to work on."""
 
+import json
 import subprocess
 import sys
 from fractions import Fraction
@@ -82,6 +83,28 @@ def write_colour_images(folder):
         path.with_suffix(".txt").write_text(caption, encoding="utf-8")
         captions[path] = caption
     return folder, captions
+
+
+def paint(colours):
+    """Write a PNG of each colour, whatever its name. Gives the captions that the tiny image model learned."""
+    for name, colour in colours.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (40, 30), colour).save(name, "PNG")
+    return {name: COLOUR_CAPTIONS.get(colour) for name, colour in colours.items()}
+
+
+def write_shots(path, *shots):
+    """A lossless video of plain shots, each a colour and its seconds."""
+    frames = [
+        np.array(Image.new("RGB", (32, 32), colour))
+        for colour, seconds in shots
+        for _ in range(round(seconds * 25))
+    ]
+    return write_video(path, frames, codec="png", pix_fmt="rgb24")
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
 
 
 def write_moving_clips(folder):

@@ -44,6 +44,7 @@ def test_a_bad_file_gets_one_line_and_the_others_go_on(image_model, mixed_folder
         "error: in/b.jpg: not an image or a video",
         "error: in/c.svg: SVG is not supported; export it as PNG",
         "error: gone.png: no such file",
+        "4 done, 0 skipped, 3 failed",
     ]
 
 
@@ -82,7 +83,8 @@ def test_train_prints_where_the_model_is(images, tmp_path):
     ("arguments", "status", "message"),
     [
         ("caption a.jpg --model nothing", 2, "nothing: no such model"),
-        ("caption . --model {model}", 1, ".: no images or videos in this folder"),
+        ("caption a.jpg --segments --format xmp", 2, "xmp has no place for segments"),
+        ("inspect .", 1, ".: no captions found"),
         ("train mfeam-smoke --data . --out x --set train.epoch=1", 2, "the nearest is train.epochs"),
         (
             "evaluate --data {data} --model {model} --split val",

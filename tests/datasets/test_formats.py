@@ -140,6 +140,30 @@ def test_a_line_break_in_a_cell_and_a_guarded_formula(tmp_path):
     assert captions_by_file(read_dataset(tmp_path)) == {"a.jpg": ("one\ntwo", "=SUM(A1)", "'tis")}
 
 
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('image\tcaption\n42\t"Stop" is on the sign\n', ('"Stop" is on the sign',)),
+        ('image , caption\n42 , "one,\ntwo" \n', ("one,\ntwo",)),
+        ("image,caption_1,caption_2,caption_3\n42,a,,b\n", ("a", "b")),
+        ("image,captions\n42,\"['a, b', 'c']\"\n", ("a, b", "c")),
+        ("image,caption\n42.0,a\n42,b\n", ("a", "b")),
+        ('{"id": 42, "text": NaN}\n{"id": 42, "text": "a", "split": NaN}\n', ("a",)),
+    ],
+)
+def test_tables_as_people_and_pandas_write_them(tmp_path, content, expected):
+    dataset = read_dataset(write(tmp_path, {"a.txt": content}) / "a.txt")
+    assert [(item.id, item.captions) for item in dataset.items] == [("42", expected)]
+    assert not dataset.has_splits
+
+
+def test_a_guess_is_told(tmp_path, caplog):
+    write(tmp_path, {"a.jpg": None, "a.png": None, "a.txt": "one\ncafé".encode("cp1252")})
+    assert captions_by_file(read_dataset(tmp_path)) == dict.fromkeys(["a.jpg", "a.png"], ("one", "café"))
+    assert "a.txt, line 2: not UTF-8, so the file is read as Windows-1252" in caplog.text
+    assert "a.txt taken for the caption of each file with that stem" in caplog.text
+
+
 def test_hugging_face_folders_keep_equal_names_apart(tmp_path):
     for split in ("train", "validation"):
         write(
@@ -217,19 +241,28 @@ def test_a_file_is_never_taken_from_the_wrong_folder(tmp_path):
         ({"a.csv": "foo,bar\n1,2\n"}, "a table needs a header"),
         ({"a.csv": "image,caption\na.jpg,a dog, running\n"}, "line 2: 3 cells under 2 columns"),
         ({"a.csv": 'image,caption\na.jpg,"a dog\nb.jpg,a cat\n'}, "line 2: a quotation mark is left open"),
-        ({"a.csv": "image,caption,split\na.jpg,x,train\na.jpg,y,test\n"}, "a.jpg is in both train and test"),
-        ({"a.csv": "image,caption\na.jpg," + "x" * 10_001}, "LIMNER_MAX_CAPTION_CHARACTERS"),
+        ({"a.csv": "image,caption,split\na.jpg,x,train\na.jpg,y,test\n"}, "line 3: a.jpg is in both"),
+        ({"a.csv": "image,caption\na.jpg," + "x" * 10_001}, "line 2: .* LIMNER_MAX_CAPTION_CHARACTERS"),
+        ({"a.csv": "image,caption\na.jpg," + "x" * 200_000}, "line 2: .* LIMNER_MAX_CAPTION_CHARACTERS"),
+        ({"a.jpg": None, "a.txt": "x\n" + "x" * 10_001}, "a.txt, line 2: .* LIMNER_MAX_CAPTION_CHARACTERS"),
+        ({"a.csv": "image,caption,,\na.jpg,a dog, running,\n"}, "line 2: 4 cells under 2 columns"),
+        ({"a.csv": 'image,caption\na.jpg,x\nb.jpg,"cut sh'}, "line 3: a quotation mark is left open"),
+        ({"a.csv": "VideoID,Start,End,Description\nx,n/a,5,a dog\n"}, "line 2: expected a VideoID"),
+        (
+            {"a.json": {"images": [{"id": 1, "file_name": x} for x in "ab"], "annotations": []}},
+            "entry 2 of 'images': the id 1 is both a's and b's",
+        ),
         ({"a.csv": "image,caption\n1.jpg,x\n", "b/1.jpg": None, "c/1.jpg": None}, "1.jpg could be"),
         ({"a.csv": CLEAN_CSV, "b.csv": CLEAN_CSV}, "it holds a.csv, b.csv; name the one"),
         ({"a.jsonl": '{"id": 1, "text": "x"}\n{"id": 2, "text": \n'}, "line 2: not valid JSON"),
         ({"a.jsonl": '{"id": 1, "text": "x"}\n{"id": 2}\n'}, "line 2: no caption"),
         (
             {"a.json": {"annotations": [{"image_id": 1, "bbox": []}]}},
-            "read as coco, but an entry has no 'caption'",
+            "entry 1 of 'annotations': it has no 'caption'",
         ),
         ({"a.json": "// notes\n{}"}, "line 1: not valid JSON"),
         ({"a.json": "3"}, "expected a JSON object or list"),
-        ({"a.json": {"annotations": [3]}}, "wrong shape"),
+        ({"a.json": {"annotations": [3]}}, "entry 1 of 'annotations': 3 is not an object"),
         ({"a.token": "a.jpg#0\tA dog\nnonsense\n"}, "line 2: expected name.jpg#0"),
     ],
 )

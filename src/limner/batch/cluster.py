@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import socket
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -66,13 +67,15 @@ def run_on_cluster(
         dataset = ray.data.from_items(batches, override_num_blocks=len(batches))
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
-        answers = dataset.map(
-            _Worker,
-            fn_constructor_args=(json.dumps(_ASSIGNMENT.dump_python(assignment, mode="json")),),
-            compute=ray.data.ActorPoolStrategy(size=min(count, len(batches))),
-            max_task_retries=_RETRIES,
-            **resources,
-        )
+        # Ray 2.64 is to drop max_task_retries, which is why pyproject.toml stops short of it.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            answers = dataset.map(
+                _Worker,
+                fn_constructor_args=(json.dumps(_ASSIGNMENT.dump_python(assignment, mode="json")),),
+                compute=ray.data.ActorPoolStrategy(size=min(count, len(batches))),
+                max_task_retries=_RETRIES,
+                **resources,
+            )
         for row in answers.iter_rows():
             answer = json.loads(row["answer"])
             for warning in answer["warnings"]:
@@ -141,7 +144,9 @@ class _Worker:
 def _connected(address: str) -> Iterator[None]:
     """Join a running cluster, unless the caller has. Limner never starts one."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # its plans, hints and tracebacks
+    # Ray's plans, hints and tracebacks would bury the job's own lines.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     is_ours = not ray.is_initialized()
     try:
         if is_ours:

@@ -14,6 +14,9 @@ from limner.errors import DataError, first_line
 
 log = logging.getLogger(__name__)
 
+# pandas writes a missing value as NaN, which must not become the caption "nan".
+_JSON = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
+
 
 def read_text(path: Path) -> str:
     """UTF-8, UTF-16 or Windows-1252, with any line ending made a line feed."""
@@ -43,7 +46,7 @@ def read_text(path: Path) -> str:
 
 def parse_json(text: str, path: Path, first_line_number: int = 1) -> Any:
     try:
-        return json.loads(text, strict=False)
+        return _JSON.decode(text)
     except json.JSONDecodeError as error:
         line = first_line_number + error.lineno - 1
         raise DataError(f"{path}, line {line}: not valid JSON ({error.msg}, column {error.colno})") from None
@@ -72,7 +75,7 @@ def rows_of_entries(
         except KeyError as error:
             raise DataError(f"{path}, {place}: it has no {error}; add that, or remove the entry") from None
         except TypeError as error:
-            raise DataError(f"{path}, {place}: the wrong shape ({error}); repair or remove it") from None
+            raise DataError(f"{path}, {place}: {error}; repair or remove the entry") from None
 
 
 def check_lengths(rows: Iterable[Row], path: Path) -> Iterator[Row]:

@@ -73,7 +73,7 @@ def _detect(text: str, path: Path) -> tuple[str, Iterator[Row]]:
         return "msvd", read_msvd_text(text, path)
     records = csv_records(text, path)
     if records and set(records[0].cells) >= MSVD_COLUMNS:
-        return "msvd", read_msvd_table(records)
+        return "msvd", read_msvd_table(records, path)
     return "csv", tables.read_table(records, path)
 
 

@@ -3,7 +3,7 @@
 import re
 
 # Apostrophes of the text's own count too, so that taking one off always gives the text back.
-_LIKE_A_FORMULA = re.compile(r"'*(?:\t|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_LIKE_A_FORMULA = re.compile(r"[\s']*[\t=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 def add_formula_guard(text: str) -> str:

@@ -15,7 +15,9 @@ def read_karpathy(document: dict[str, Any], path: Path) -> Iterator[Row]:
 def _image_rows(image: dict[str, Any]) -> Iterator[Row]:
     name = as_id(image["filename"])
     media = f"{as_id(image['filepath'])}/{name}" if image.get("filepath") else name
-    row = Row(as_id(image.get("cocoid", name)), media, None, image.get("split"))
+    row = Row(
+        as_id(name if image.get("cocoid") is None else image["cocoid"]), media, None, image.get("split")
+    )
     yield row
     for sentence in image["sentences"]:
         text = sentence["raw"] if "raw" in sentence else " ".join(sentence["tokens"])

@@ -22,8 +22,12 @@ def read_msvd_text(text: str, path: Path) -> Iterator[Row]:
         yield Row(match[1], match[1], match[2] or "", place=f"line {number}")
 
 
-def read_msvd_table(records: list[Record]) -> Iterator[Row]:
+def read_msvd_table(records: list[Record], path: Path) -> Iterator[Row]:
     for record in records:
         if str(record.cells.get("language", "english")).lower() == "english":
             name = "_".join(as_id(record.cells[column]) for column in ("videoid", "start", "end"))
+            if not re.fullmatch(r".+_\d+_\d+", name):
+                raise DataError(
+                    f"{path}, {record.place}: expected a VideoID, and whole seconds as Start and End"
+                )
             yield Row(name, name, as_caption(record.cells["description"]), place=record.place)

@@ -1,0 +1,33 @@
+"""Run a job in a process of its own, which can be killed at an exact point."""
+
+import multiprocessing
+import os
+import signal
+import sys
+
+_WRITING_CODE = ("batch/journal.py", "batch/output_file.py", "batch/sidecars.py", "limner/files.py")
+
+# Forked from a server that has imported PyTorch, so that each process starts in milliseconds.
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(["limner.batch.job", "limner.runtimes.features", "limner.runtimes.pytorch"])
+
+
+def run_until(job, last_step=None):
+    """SIGKILL the job before that line of its writing code. Returns the lines run and the exit code."""
+    steps = _PROCESSES.RawValue("i", 0)
+    process = _PROCESSES.Process(target=_run, args=(job, last_step, steps, dict(os.environ)))
+    process.start()
+    process.join()
+    return steps.value, process.exitcode
+
+
+def _run(job, last_step, steps, environment):
+    def on_line(frame, event, argument):
+        steps.value += event == "line"
+        if steps.value == last_step:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return on_line
+
+    os.environ.update(environment)
+    sys.settrace(lambda frame, *_: on_line if frame.f_code.co_filename.endswith(_WRITING_CODE) else None)
+    job.run()
