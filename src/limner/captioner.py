@@ -13,6 +13,8 @@ from limner.config import Kind
 from limner.errors import MediaError, UsageError
 from limner.media import Source, fit_frames, guess_kind, read_media, source_path
 from limner.runtimes.runtime import Extractors, Runtime
+from limner.runtimes.steering import steer
+from limner.search import search
 from limner.store.feature_cache import Features, read_features
 from limner.store.model_folder import BUILT_IN, open_model
 from limner.text import as_sentence
@@ -181,7 +183,8 @@ def _caption(runtime: Runtime, inputs: Sequence[_Input], beam: int | None, raw: 
         runtime.extract([each.content for each in inputs if isinstance(each.content, np.ndarray)])
     )
     features = [next(extracted) if isinstance(each.content, np.ndarray) else each.content for each in inputs]
-    for each, hypothesis in zip(inputs, runtime.search(features, decoding), strict=True):
+    found = search(runtime.start_search(features), decoding, steer(model.tokenizer, decoding))
+    for each, (hypothesis, *_) in zip(inputs, found, strict=True):
         text = model.tokenizer.decode(hypothesis.tokens)
         text = as_sentence(text) if decoding.sentences and not raw else text
         yield Caption(text, hypothesis.confidence, each.kind, model.name, each.path)

@@ -37,6 +37,7 @@ class BackboneConfig(Settings):
     revision: str
     preprocessing: Preprocessing
     grid: PositiveInt = 4  # patches are averaged down to grid x grid cells
+    tuned: str | None = None  # after end-to-end training, a digest of the weights in the model's folder
 
 
 class FeatureWidths(Settings):
@@ -134,6 +135,8 @@ class Decoding(Settings):
     max_tokens: PositiveInt = 40
     # A finished caption ranks by its log probability over length ** length_penalty.
     length_penalty: Annotated[float, Field(ge=0)] = 0.0
+    no_repeat: bool = False
+    style: str | None = None  # one of the tokenizer's; without it, the model picks the style itself
     sentences: bool = False
 
 

@@ -2,6 +2,12 @@
 
 import re
 
+# Articles, conjunctions, prepositions and the like: a caption that ends on one was most likely cut off.
+FUNCTION_WORDS = frozenset(
+    {"a", "an", "the", "his", "its", "their", "some", "is", "are", "and", "or", "but", "while", "that", "as"}
+    | {"at", "by", "for", "from", "in", "into", "near", "next", "of", "on", "onto", "to", "with"}
+)
+
 
 def normalize(caption: str) -> str:
     """Lower case, single spaces, no gap before punctuation and no closing mark."""

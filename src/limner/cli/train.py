@@ -1,5 +1,6 @@
 """limner train"""
 
+import os
 import sys
 from pathlib import Path
 
@@ -30,5 +31,6 @@ def train(
     from limner.training.recipes import parse_overrides
 
     result = training.train(recipe, data, out, init=init, overrides=parse_overrides(assignments))
-    print(f"{printable(str(result.model))}\tvalidation CIDEr {result.cider:.1f} at step {result.step}")
+    if os.environ.get("RANK", "0") == "0":  # under a launcher, every process gets here
+        print(f"{printable(str(result.model))}\tvalidation CIDEr {result.cider:.1f} at step {result.step}")
     sys.exit(int(bool(result.failed)))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from limner.errors import DataError
 from limner.text import name_some
+from limner.walk import is_media_name
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,13 @@ class Dataset:
     @property
     def splits(self) -> dict[str, int]:
         return dict(Counter(item.split for item in self.items))
+
+    @property
+    def captions_only(self) -> bool:
+        """True for a table that names no files, as against one whose files are not where it says."""
+        return self.format in ("csv", "json", "jsonl") and not any(
+            item.path or is_media_name(item.media or "") for item in self.items
+        )
 
     def with_media(self, split: str) -> list[Item]:
         """The items of a split, or of "all", whose media was found. The others are named in a warning."""

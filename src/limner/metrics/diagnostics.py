@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 
-# Articles, conjunctions, prepositions and the like: a caption that ends on one was most likely cut off.
-FUNCTION_WORDS = frozenset(
-    {"a", "an", "the", "his", "its", "their", "some", "is", "are", "and", "or", "but", "while", "that", "as"}
-    | {"at", "by", "for", "from", "in", "into", "near", "next", "of", "on", "onto", "to", "with"}
-)
+from limner.text import FUNCTION_WORDS
 
 
 def diagnose(tokenised: Sequence[str]) -> dict[str, float]:

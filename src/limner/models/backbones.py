@@ -62,6 +62,20 @@ class ResnetBackbone(Backbone):
         return patches.mean(dim=1), patches
 
 
+class TimmBackbone(Backbone):
+    """With `projects`, the head gives CLIP's embedding; otherwise it is a classifier, and is skipped."""
+
+    def __init__(self, tower: Any, config: BackboneConfig, projects: bool) -> None:
+        super().__init__(tower, config)
+        self.projects = projects
+
+    def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.tower.forward_features(pixels)
+        pooled = self.tower.forward_head(features, pre_logits=not self.projects)
+        is_map = features.ndim == 4
+        return pooled, features.flatten(2).mT if is_map else features[:, self.tower.num_prefix_tokens :]
+
+
 class TinyRandomBackbone(Backbone):
     """One fixed random layer over 8x8 patches: enough to tell pictures apart, offline and at once."""
 

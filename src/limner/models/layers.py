@@ -135,7 +135,8 @@ class Vocabulary(nn.Module):
 
     def __init__(self, size: int, config: TransformerConfig) -> None:
         super().__init__()
-        self.table = nn.Parameter(torch.randn(size, config.width) / math.sqrt(config.width))
+        # At full size, a tied table makes a fresh network sure that each word follows itself.
+        self.table = nn.Parameter(torch.randn(size, config.width) / math.sqrt(config.width) / 3)
         self.bias = nn.Parameter(torch.zeros(size))
         self.norm = nn.LayerNorm(config.width)
         self.dropout = nn.Dropout(config.dropout)

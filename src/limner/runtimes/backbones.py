@@ -7,9 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
 from limner.config import BackboneConfig, Preprocessing
 from limner.errors import ModelError, first_line
 from limner.models import backbones
+from limner.runtimes import timm_backbones
 from limner.store.feature_cache import content_digest
 from limner.store.hub import fetch_folder
 
@@ -28,6 +32,8 @@ def describe_backbone(name: str, revision: str | None = None, grid: int = 4) -> 
     """Pin a repository to a commit, or a local folder to the digest of its weights."""
     if name == TINY_RANDOM:
         return BackboneConfig(name=name, revision="1", preprocessing=Preprocessing(size=32), grid=grid)
+    if name.startswith(timm_backbones.PREFIX):
+        return timm_backbones.describe(name, revision, grid)
     folder = fetch_folder(name, ["config.json", "preprocessor_config.json"], revision)
     preprocessing = _preprocessing(_family(folder, name), _read_json(folder / "preprocessor_config.json"))
     if Path(name).is_dir():
@@ -37,16 +43,35 @@ def describe_backbone(name: str, revision: str | None = None, grid: int = 4) -> 
     return BackboneConfig(name=name, revision=revision, preprocessing=preprocessing, grid=grid)
 
 
+def backbone_family(config: BackboneConfig) -> str:
+    if config.name == TINY_RANDOM:
+        return TINY_RANDOM
+    if config.name.startswith(timm_backbones.PREFIX):
+        return "clip" if "clip" in config.name else "vit" if "vit" in config.name else "resnet"
+    return _family(fetch_folder(config.name, ["config.json"], config.revision), config.name)
+
+
 def has_class_token(config: BackboneConfig) -> bool:
     """False if the pooled embedding is only the patch mean, as in a ResNet."""
-    if config.name == TINY_RANDOM:
-        return True
-    return _family(fetch_folder(config.name, ["config.json"], config.revision), config.name) != "resnet"
+    return backbone_family(config) != "resnet"
 
 
-def load_backbone(config: BackboneConfig) -> backbones.Backbone:
+def load_backbone(config: BackboneConfig, tuned_weights: Path | None = None) -> backbones.Backbone:
+    """`tuned_weights` is the file in which a model that was trained end to end keeps its backbone."""
+    backbone = _load_published(config).eval()
+    if tuned_weights:
+        try:
+            backbone.load_state_dict(load_file(tuned_weights))
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise ModelError(f"{tuned_weights}: damaged ({first_line(error)}); copy it again") from None
+    return backbone
+
+
+def _load_published(config: BackboneConfig) -> backbones.Backbone:
     if config.name == TINY_RANDOM:
-        return backbones.TinyRandomBackbone(config).eval()
+        return backbones.TinyRandomBackbone(config)
+    if config.name.startswith(timm_backbones.PREFIX):
+        return timm_backbones.load(config)
     local = Path(config.name)
     if local.is_absolute() and not (local.is_dir() and _weights_digest(config.name) == config.revision):
         raise ModelError(f"{local}: the backbone that this model was trained on is gone or changed")
@@ -55,7 +80,7 @@ def load_backbone(config: BackboneConfig) -> backbones.Backbone:
     wrapper, class_name, arguments = _FAMILIES[family]
     if family == "clip":  # a two-tower config keeps this outside the vision tower's part
         arguments = {"projection_dim": _read_json(folder / "config.json").get("projection_dim", 512)}
-    return wrapper(load_tower(class_name, folder, arguments), config).eval()
+    return wrapper(load_tower(class_name, folder, arguments), config)
 
 
 def load_tower(class_name: str, folder: Path, arguments: dict[str, Any]) -> Any:

@@ -30,7 +30,10 @@ class _Pending:
 class FeatureExtractor:
     """Loads its backbone on first use, so that a warm cache never pays for it."""
 
-    def __init__(self, config: BackboneConfig, device: torch.device) -> None:
+    def __init__(
+        self, config: BackboneConfig, device: torch.device, tuned_weights: Path | None = None
+    ) -> None:
+        self._tuned_weights = tuned_weights
         self.config = config
         self.device = device
         self.batch_size = 8 if device.type == "cpu" else 64
@@ -38,7 +41,7 @@ class FeatureExtractor:
     @cached_property
     def backbone(self) -> Backbone:
         with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's random state
-            return load_backbone(self.config).to(self.device)
+            return load_backbone(self.config, self._tuned_weights).to(self.device)
 
     def extract(self, clips: Sequence[np.ndarray]) -> list[Features]:
         """The features of each clip of fitted frames; an image is a clip of one.

@@ -1,17 +1,13 @@
 """Run a captioning network in PyTorch."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from limner.config import Decoding, MfeamConfig, UatConfig
+from limner.config import END
 from limner.errors import ModelError
 from limner.models import CaptionNetwork, build_network
-from limner.models.base import Cache
-from limner.search import Hypothesis, beam_search
-from limner.store.feature_cache import Features
+from limner.models.base import Cache, Memory
 from limner.store.model_folder import StoredModel
 
 
@@ -29,35 +25,15 @@ def load_network(model: StoredModel, device: torch.device) -> CaptionNetwork:
     return network.to(device).eval()
 
 
-def stack_features(
-    items: Sequence[Features], config: MfeamConfig | UatConfig, device: torch.device
-) -> dict[str, Tensor]:
-    """Each input of the network as [items, frames, ...]. An image becomes a still clip."""
-    batch = {}
-    for name in config.inputs:
-        shape = (config.frames, *items[0][name].shape[1:])
-        stacked = np.stack([np.broadcast_to(item[name], shape) for item in items])
-        batch[name] = torch.from_numpy(np.ascontiguousarray(stacked)).to(device).float()
-    return batch
-
-
-def search_captions(
-    network: CaptionNetwork, features: dict[str, Tensor], decoding: Decoding
-) -> list[Hypothesis]:
-    with torch.no_grad():
-        stepper = TorchStepper(network, features)
-        return beam_search(stepper, stepper.items, decoding)
-
-
 class TorchStepper:
-    """The `search.Stepper` of a PyTorch network."""
+    """The `search.Stepper` of a PyTorch network, over what it has encoded."""
 
-    def __init__(self, network: CaptionNetwork, features: dict[str, Tensor]) -> None:
-        self.network = network
-        self.memory = network.encode(features)
+    def __init__(self, network: CaptionNetwork, memory: Memory) -> None:
+        self.network, self.memory = network, memory
         self.items, self.device = len(self.memory[0][0]), self.memory[0][0].device
         self.cache: Cache | None = None
 
+    @torch.no_grad()
     def advance(self, tokens: np.ndarray, parents: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         if self.cache:
             beams = len(self.cache[0][0]) // self.items
@@ -67,7 +43,14 @@ class TorchStepper:
             self.cache = [(keys[rows], values[rows]) for keys, values in self.cache]
         words = torch.from_numpy(tokens).reshape(-1, 1).to(self.device)
         logits, self.cache = self.network.decode(words, self.memory, self.cache)
-        best = (
-            logits.reshape(*tokens.shape, -1).float().log_softmax(dim=-1).topk(min(count, logits.shape[-1]))
-        )
-        return best.values.cpu().numpy(), best.indices.cpu().numpy()
+        scores = logits.reshape(*tokens.shape, -1).float().log_softmax(dim=-1)
+        ending = scores[..., END : END + 1].clone()
+        scores[..., END] = -torch.inf
+        best = scores.topk(min(count, scores.shape[-1] - 1))
+        ids = torch.cat([torch.full_like(ending, END, dtype=torch.int64), best.indices], dim=-1)
+        return torch.cat([ending, best.values], dim=-1).cpu().numpy(), ids.cpu().numpy()
+
+
+def start_search(network: CaptionNetwork, features: dict[str, Tensor]) -> TorchStepper:
+    with torch.no_grad():
+        return TorchStepper(network, network.encode(features))

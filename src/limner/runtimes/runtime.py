@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from limner.config import BackboneConfig, Decoding
+from limner.config import BackboneConfig
 from limner.errors import MediaError
-from limner.search import Hypothesis
-from limner.store.feature_cache import Features
+from limner.search import Stepper
+from limner.store.feature_cache import Features, stack_clips
 from limner.store.model_folder import StoredModel
 
 if TYPE_CHECKING:
@@ -34,11 +34,15 @@ class Runtime:
     def cache_files(self, paths: Sequence[Path]) -> Iterator[Path | MediaError]:
         return self._extractor.cache_files(paths, self.model.config.model.frames)
 
-    def search(self, items: Sequence[Features], decoding: Decoding) -> list[Hypothesis]:
-        from limner.runtimes.pytorch import search_captions, stack_features
+    def start_search(self, items: Sequence[Features]) -> Stepper:
+        import torch
 
-        features = stack_features(items, self.model.config.model, self._extractor.device)
-        return search_captions(self._network, features, decoding)
+        from limner.runtimes.pytorch import start_search
+
+        model, device = self.model.config.model, self._extractor.device
+        stacked = stack_clips(items, model.inputs, model.frames)
+        features = {name: torch.from_numpy(values).to(device).float() for name, values in stacked.items()}
+        return start_search(self._network, features)
 
     @cached_property
     def _network(self) -> "CaptionNetwork":
@@ -53,5 +57,7 @@ class Runtime:
 
         backbone = self.model.config.backbone
         if backbone not in self._extractors:
-            self._extractors[backbone] = FeatureExtractor(backbone, pick_device(self._device))
+            self._extractors[backbone] = FeatureExtractor(
+                backbone, pick_device(self._device), self.model.tuned_backbone
+            )
         return self._extractors[backbone]

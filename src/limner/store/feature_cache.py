@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -17,6 +17,7 @@ from limner.files import write_atomically
 _FEATURES_VERSION = 1
 
 Features = dict[str, np.ndarray]  # "pooled", "mean" and "grid", each with the frames first
+EntryKind = Kind | Literal["text"]
 
 
 def content_digest(file: BinaryIO) -> str:
@@ -27,29 +28,49 @@ class FeatureCache:
     """Entries are keyed by file content, backbone, preprocessing and, for a video, the frame count."""
 
     def __init__(self, backbone: BackboneConfig, frames: int) -> None:
-        settings = f"{_FEATURES_VERSION} {backbone.model_dump_json()}"
+        settings = (
+            f"{_FEATURES_VERSION} {backbone.model_dump_json(exclude=None if backbone.tuned else {'tuned'})}"
+        )
         self.folder = cache_folder() / "features" / hashlib.sha256(settings.encode()).hexdigest()[:16]
         self.frames = frames
 
-    def find(self, digest: str) -> Path | None:
+    def find(self, digest: str, kinds: Sequence[EntryKind] = ("image", "video")) -> Path | None:
         """The whole entry for this content, if there is one."""
-        entries = (self._entry(digest, "image"), self._entry(digest, "video"))
+        entries = (self._entry(digest, kind) for kind in kinds)
         return next((entry for entry in entries if _is_whole(entry)), None)
 
-    def add(self, digest: str, kind: Kind, features: Features) -> Path:
+    def add(self, digest: str, kind: EntryKind, features: Features) -> Path:
         entry = self._entry(digest, kind)
         write_atomically(entry, save(features))
         return entry
 
-    def _entry(self, digest: str, kind: Kind) -> Path:
+    def _entry(self, digest: str, kind: EntryKind) -> Path:
         # An image has one entry however many frames a model asks for, so models share it.
-        sampling = "image" if kind == "image" else f"{self.frames}-frames"
+        sampling = f"{self.frames}-frames" if kind == "video" else kind
         return self.folder / digest[:2] / f"{digest}.{sampling}.safetensors"
 
 
 def read_features(entry: Path, names: Sequence[str]) -> Features:
     with safe_open(entry, framework="numpy") as file:
         return {name: file.get_tensor(name) for name in names}
+
+
+def describe_entry(entry: Path) -> tuple[str, EntryKind]:
+    """The digest of what an entry was computed from, and its kind."""
+    digest, sampling, _ = entry.name.split(".")
+    return digest, "image" if sampling == "image" else "text" if sampling == "text" else "video"
+
+
+def stack_clips(items: Sequence[Features], names: Sequence[str], frames: int) -> Features:
+    """Each named feature as [items, frames, ...]. An image becomes a still clip."""
+    stacked = {
+        name: np.empty((len(items), frames, *items[0][name].shape[1:]), items[0][name].dtype)
+        for name in names
+    }
+    for name, values in stacked.items():
+        for row, item in zip(values, items, strict=True):
+            row[:] = item[name]
+    return stacked
 
 
 def _is_whole(entry: Path) -> bool:

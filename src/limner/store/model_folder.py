@@ -22,6 +22,7 @@ from limner.store.tokenizer import CaptionTokenizer
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
 BUILT_IN = {"image": "mfeam", "video": "uat"}
 CONFIG, WEIGHTS, TOKENIZER, CARD = "config.json", "model.safetensors", "tokenizer.json", "README.md"
+TUNED_BACKBONE, TEXT_BRIDGE = "backbone.safetensors", "text-bridge.safetensors"  # only some models have them
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,12 @@ class StoredModel:
     config: ModelConfig
     tokenizer: CaptionTokenizer
 
-    def read_weights(self) -> dict[str, np.ndarray]:
-        path = self.folder / WEIGHTS
+    @property
+    def tuned_backbone(self) -> Path | None:
+        return self.folder / TUNED_BACKBONE if self.config.backbone.tuned else None
+
+    def read_weights(self, filename: str = WEIGHTS) -> dict[str, np.ndarray]:
+        path = self.folder / filename
         try:
             return load_file(path)
         except (OSError, SafetensorError, TypeError) as error:
@@ -45,7 +50,7 @@ def open_model(model: str | os.PathLike[str]) -> StoredModel:
     """Open a built-in name, a model folder, the run folder above one, or a Hugging Face repository."""
     folder = _locate(model)
     config = _read_config(folder / CONFIG)
-    fetch_folder(str(folder), [WEIGHTS, TOKENIZER])
+    fetch_folder(str(folder), _needed_files(config))
     try:
         tokenizer = CaptionTokenizer.from_json((folder / TOKENIZER).read_text(encoding="utf-8"))
     except Exception as error:  # tokenizers raises a bare Exception
@@ -60,14 +65,15 @@ def open_model(model: str | os.PathLike[str]) -> StoredModel:
 def write_model(
     folder: Path,
     config: ModelConfig,
-    weights: Mapping[str, np.ndarray],
+    weights: Mapping[str, Mapping[str, np.ndarray]],  # by file name
     tokenizer: CaptionTokenizer,
     card: str,
 ) -> None:
     """Replace `folder` as a whole, so that no kill leaves one model's weights under another's config."""
     new, old = folder.with_name(f".{folder.name}.new"), _set_aside(folder)
     shutil.rmtree(new, ignore_errors=True)
-    write_atomically(new / WEIGHTS, save(dict(weights)))
+    for filename, tensors in weights.items():
+        write_atomically(new / filename, save(dict(tensors)))
     write_atomically(new / TOKENIZER, tokenizer.to_json().encode())
     write_atomically(new / CARD, card.encode(errors="replace"))
     write_atomically(new / CONFIG, (json.dumps(config.model_dump(mode="json"), indent=2) + "\n").encode())
@@ -99,10 +105,13 @@ def _locate(model: str | os.PathLike[str]) -> Path:
     # "runs/pets" could be either; it is taken for a path if "runs" is here.
     if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not path.parent.exists():
         folder = fetch_folder(model, [CONFIG])
-        _read_config(folder / CONFIG)  # before the large download
-        return fetch_folder(model, [WEIGHTS, TOKENIZER], folder.name)
+        return fetch_folder(model, _needed_files(_read_config(folder / CONFIG)), folder.name)
     names = ", ".join(BUILT_IN.values())
     raise UsageError(f"{model}: no such model; give {names}, a model folder or a Hugging Face repository id")
+
+
+def _needed_files(config: ModelConfig) -> list[str]:
+    return [WEIGHTS, TOKENIZER, *([TUNED_BACKBONE] if config.backbone.tuned else [])]
 
 
 def _read_config(path: Path) -> ModelConfig:

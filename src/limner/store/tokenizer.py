@@ -1,11 +1,17 @@
 """Byte-level BPE, learned from the captions. Any text in any script survives a round trip."""
 
+import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Self
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from limner.config import PAD, START
+
 _SPECIAL_TOKENS = ["<pad>", "<start>", "<end>"]  # in the order of config.PAD, START and END
+_STYLE = "<style:{}>"  # a start token of its own for captions in that style
 SMALLEST_VOCABULARY = 256 + len(_SPECIAL_TOKENS)
 
 
@@ -15,7 +21,7 @@ class CaptionTokenizer:
         self._tokenizer = tokenizer
 
     @classmethod
-    def learn(cls, captions: Iterable[str], size: int) -> Self:
+    def learn(cls, captions: Iterable[str], size: int, styles: Sequence[str] = ()) -> Self:
         tokenizer = Tokenizer(models.BPE())
         # The leading space makes a word the same token at the start of a caption as inside it.
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
@@ -23,7 +29,7 @@ class CaptionTokenizer:
         trainer = trainers.BpeTrainer(
             vocab_size=size,
             min_frequency=2,
-            special_tokens=_SPECIAL_TOKENS,
+            special_tokens=_SPECIAL_TOKENS + [_STYLE.format(style) for style in styles],
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
             show_progress=False,
         )
@@ -45,3 +51,31 @@ class CaptionTokenizer:
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens)).strip()
+
+    @cached_property
+    def styles(self) -> dict[str, int]:
+        """Each style's start token."""
+        before, after = _STYLE.split("{}")
+        return {
+            token.content.removeprefix(before).removesuffix(after): number
+            for number, token in sorted(self._tokenizer.get_added_tokens_decoder().items())
+            if token.content.startswith(before)
+        }
+
+    @property
+    def reserved(self) -> tuple[int, ...]:
+        """The tokens that no caption holds."""
+        return (PAD, START, *self.styles.values())
+
+    def extended(self, captions: Iterable[str], most: int, styles: Sequence[str] = ()) -> Self:
+        """A copy with a token for each of the captions' commonest new words. No old token's id changes."""
+        stored, split = json.loads(self.to_json()), self._tokenizer.pre_tokenizer.pre_tokenize_str
+        vocabulary = stored["model"]["vocab"]
+        counts = Counter(word for caption in captions for word, _ in split(caption) if word not in vocabulary)
+        words = [word for word, count in counts.most_common(most) if count > 1]
+        new_styles = [_STYLE.format(style) for style in styles if style not in self.styles]
+        vocabulary |= {token: number for number, token in enumerate(words + new_styles, len(self))}
+        stored["model"]["ignore_merges"] = True  # a word in the vocabulary is taken whole
+        tokenizer = Tokenizer.from_str(json.dumps(stored))
+        tokenizer.add_special_tokens(new_styles)
+        return type(self)(tokenizer)

@@ -10,6 +10,8 @@ def model_card(config: ModelConfig, description: str, parameters: int) -> str:
         for source in record["data"]
     )
     items = "held-out items" if record["validation_is_held_out"] else "items that include training items"
+    backbone = "trained end to end" if config.backbone.tuned else "frozen"
+    time = f"{record['seconds'] / 60:.1f} minutes on {record['processes']} x {record['device']}"
     return f"""\
 ---
 library_name: limner
@@ -25,8 +27,9 @@ Use it with `limner caption FILE --model FOLDER` or `limner.load("FOLDER")`.
 | | |
 |---|---|
 | Parameters | {parameters:,}, without the backbone |
-| Backbone | `{config.backbone.name}` at `{config.backbone.revision}`, frozen |
-| Stored network | the {config.network}, at step {record["step"]:,} of {record["steps"]:,} |
+| Backbone | `{config.backbone.name}` at `{config.backbone.revision}`, {backbone} |
+| Stored network | the {config.network}, at step {record["step"]:,}, in the {record["stage"]} stage |
+| Training time to that step | {time} |
 | Validation CIDEr | {record["validation_cider"]:.1f}, on {items} |
 
 | Data | Format | Training items | Validation items |

@@ -1,147 +1,190 @@
-"""The one training loop."""
+"""The one training loop: step, validate, keep the best, save, and go on to the next stage."""
 
 import logging
 import math
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from limner.config import ModelConfig
 from limner.errors import TrainingError
 from limner.progress import track
-from limner.store.model_folder import StoredModel, write_model
-from limner.store.tokenizer import CaptionTokenizer
-from limner.training.batches import Batches, load_features
-from limner.training.card import model_card
-from limner.training.corpus import Corpus
-from limner.training.initial import start_from
-from limner.training.networks import Networks
-from limner.training.optimizer import build_optimizer, learning_rate
+from limner.training.keeper import Keeper
+from limner.training.learner import Learner
 from limner.training.run_folder import RunFolder, Standing
-from limner.training.settings import Recipe
+from limner.training.run_log import RunLog
 from limner.training.signals import deferred_signals
+from limner.training.stage import Stage
 from limner.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
-_CALIBRATION_ITEMS = 2000
-_STEPS_BETWEEN_LOG_LINES = 50
-_FEWEST_STEPS_TO_VALIDATE = 25  # or a tiny set would be validated at every step
 
-
+@dataclass
 class Trainer:
-    def __init__(
-        self,
-        recipe: Recipe,
-        config: ModelConfig,
-        corpus: Corpus,
-        tokenizer: CaptionTokenizer,
-        folder: RunFolder,
-        device: torch.device,
-        initial: StoredModel | None,
-    ) -> None:
-        self.recipe, self.settings, self.config = recipe, recipe.train, config
-        self.tokenizer, self.folder = tokenizer, folder
-        self.batches = Batches(corpus.train, tokenizer, recipe, device)
-        self.validator = Validator(corpus.validation, tokenizer, recipe, device)
-        self.total_steps = self.settings.max_steps or self.settings.epochs * self.batches.per_epoch
+    """Every process runs the loop and reaches the same decisions; only the main one writes."""
 
-        torch.manual_seed(self.settings.seed)
-        self.networks = Networks(config, recipe.teacher).to(device)
-        self.optimizer = build_optimizer(self.networks, self.settings)
-        restored = folder.restore(self.networks, self.optimizer)
-        self.standing = restored or Standing()
-        if restored:
-            log.info("Resuming at step %d of %d", restored.step, self.total_steps)
-            return
-        if initial:
-            start_from(initial, self.networks)
-        else:
-            stride = math.ceil(len(corpus.train) / _CALIBRATION_ITEMS)
-            self.networks.calibrate(load_features(corpus.train[::stride], recipe, device))
-        self._save()  # from here on the folder is this run's, and a model in it has a state
+    learner: Learner
+    stages: Sequence[Stage]
+    validator: Validator
+    keeper: Keeper
+    folder: RunFolder
+    run_log: RunLog
+    standing: Standing = field(default_factory=Standing)
+
+    def __post_init__(self) -> None:
+        self.networks, self.processes = self.learner.networks, self.learner.processes
+        self.recipe = self.networks.recipe
+
+    def begin(self) -> None:
+        """From here on the folder is this run's, and a model in it has a state."""
+        self.processes.wait()  # until all have seen that there is none yet
+        with self.folder.writing():
+            self._save()
 
     def run(self) -> Standing:
-        standing, losses = self.standing, []
-        validate_every = self.settings.validate_every or max(
-            self.batches.per_epoch, _FEWEST_STEPS_TO_VALIDATE
-        )
-        started = time.monotonic() - standing.seconds
-        steps = range(standing.step + 1, self.total_steps + 1)
-        with deferred_signals() as signals:
-            for step in track(steps, "Training", self.total_steps, standing.step):
-                losses.append(self._take_step(step))
-                standing.step, standing.seconds = step, time.monotonic() - started
-                validates = step % validate_every == 0 or step == self.total_steps
-                stops = bool(signals)
-                saves = validates or stops or step % self.settings.save_every == 0
-                if saves or step % _STEPS_BETWEEN_LOG_LINES == 0:
-                    record = self._summarize(losses)
-                    self.folder.log(record | self._validate() if validates else record)
-                    losses.clear()
-                if saves:
-                    self._save()
-                if stops:
-                    log.warning("Stopped at step %d and saved; the same command resumes", step)
+        with deferred_signals() as signals, self.folder.writing():
+            while self.standing.stage < len(self.stages):
+                if not self._run_stage(self.stages[self.standing.stage], signals):
+                    log.warning("Stopped at step %d and saved; the same command resumes", self.standing.step)
                     break
-        return standing
+            self.processes.wait()  # a launcher kills the others as soon as one process ends
+        return self.standing
 
-    def _take_step(self, step: int) -> torch.Tensor:
-        # Seeding each step makes dropout the same after a resume, with no random state to store.
-        torch.manual_seed((self.settings.seed * 1_000_003 + step) % 2**32)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.settings, step, self.total_steps)
-        loss = self.networks(self.batches.at(step - 1), self.settings.label_smoothing)
-        self.optimizer.zero_grad()
-        loss.backward()
-        if self.settings.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.networks.student.parameters(), self.settings.clip_norm)
-        self.optimizer.step()
-        self.networks.average(step)
-        return loss.detach()
+    def _run_stage(self, stage: Stage, signals: list[int]) -> bool:
+        """False if a signal stopped it."""
+        standing, settings, means = self.standing, self.recipe.train, []
+        if standing.step == standing.stage == 0 and self.recipe.init and self._validate_initial(stage):
+            return True
+        started, done = time.monotonic() - standing.seconds, standing.step - standing.stage_start
+        for step, batches in enumerate(
+            track(stage.batches(done), stage.name.capitalize(), stage.steps, done), done + 1
+        ):
+            standing.step += 1
+            means.append(self.learner.learn(stage, batches, standing.step, step))
+            standing.seconds = time.monotonic() - started
+            validates = step % stage.validate_every == 0 or step == stage.steps
+            stops, ends = self.processes.any(bool(signals)), False
+            saves = validates or stops or standing.step % settings.save_every == 0
+            if saves or standing.step % settings.log_every == 0:
+                record = self._summarize(stage, step, means)
+                means.clear()
+                if validates:
+                    cider = self._validate(stage, record, may_keep=True)
+                    ends = step == stage.steps or self._gives_up(stage, cider)
+                self._log(record)
+            if ends:
+                self._end_stage()
+            if saves:
+                self._save()
+            if stops or ends:
+                return not stops
+        raise AssertionError("the last step ends a stage")
 
-    def _summarize(self, losses: list[torch.Tensor]) -> dict[str, Any]:
+    def _validate_initial(self, stage: Stage) -> bool:
+        """The score to beat. It is a candidate only if the stage has no steps, which this returns."""
+        record = {"step": 0, "stage": stage.name}
+        self.standing.start_cider = self._validate(stage, record, may_keep=not stage.steps)
+        self._log(record)
+        if not stage.steps:
+            self._end_stage()
+            self._save()
+        return not stage.steps
+
+    def _summarize(self, stage: Stage, step: int, means: list[dict[str, Tensor]]) -> dict[str, Any]:
         """The log line of the steps since the last. It runs before every save, so none holds a NaN."""
-        step, loss = self.standing.step, float(torch.stack(losses).mean())
+        totals = self.processes.total(torch.stack([torch.stack(list(each.values())) for each in means]))
+        figures = dict(zip(means[0], totals.mean(dim=0).tolist(), strict=True))
         weights = torch.stack([parameter.isfinite().all() for parameter in self.networks.parameters()])
-        if not (math.isfinite(loss) and weights.all()):
+        if not (math.isfinite(figures["loss"]) and weights.all()):
             raise TrainingError(
-                f"{self.folder.path}: the loss is no longer finite at step {step}; what was saved before "
-                "is kept. Lower train.learning_rate and train into another --out"
+                f"{self.folder.path}: the loss is no longer finite at step {self.standing.step}; the last "
+                f"save is kept. Lower the {stage.name} stage's learning_rate and train into another --out"
             )
         return {
-            "step": step,
-            "epoch": round(step / self.batches.per_epoch, 3),
-            "loss": round(loss, 5),
-            "learning_rate": self.optimizer.param_groups[0]["lr"],
+            "step": self.standing.step,
+            "stage": stage.name,
+            "epoch": round(step / stage.order.steps_per_epoch, 3),
+            **{name: round(value, 5) for name, value in figures.items()},
+            "learning_rate": self.learner.optimizer.param_groups[0]["lr"],
             "seconds": round(self.standing.seconds, 1),
         }
 
-    def _validate(self) -> dict[str, float]:
-        self.networks.eval()
-        scores = {role: self.validator.cider(network) for role, network in self.networks.by_role().items()}
-        self.networks.train()
-        role, standing = max(scores, key=scores.__getitem__), self.standing
-        is_best = scores[role] >= standing.best_cider  # on a tie, the longer training wins
-        if is_best:
-            standing.best_cider, standing.best_step, standing.best_network = scores[role], standing.step, role
-            self._store(role)
-        summary = ", ".join(f"{name} {cider:.1f}" for name, cider in scores.items())
-        log.info("Step %d of %d: CIDEr %s%s", standing.step, self.total_steps, summary, " (kept)" * is_best)
-        return {f"{name}_cider": round(cider, 3) for name, cider in scores.items()}
+    def _validate(self, stage: Stage, record: dict[str, Any], may_keep: bool) -> float:
+        """Add the scores to `record`, keep the better network if it is the best yet, and give its score."""
+        verdicts, standing = self.validator.judge(self.networks), self.standing
+        role = max(verdicts, key=lambda each: verdicts[each].cider)
+        best = verdicts[role]
+        record |= {f"{name}_cider": round(verdict.cider, 3) for name, verdict in verdicts.items()}
+        record |= {f"source_{source + 1}_cider": round(cider, 3) for source, cider in best.by_source.items()}
+        record["function_word_endings"] = round(best.function_word_endings, 4)
+        keeps = may_keep and best.cider >= standing.best_cider  # on a tie, the longer training wins
+        if keeps:
+            standing.best_cider, standing.best_step = best.cider, standing.step
+            self._keep(stage, role)
+        summary = ", ".join(f"{name} {verdict.cider:.1f}" for name, verdict in verdicts.items())
+        log.info("Step %d, %s: CIDEr %s%s", standing.step, stage.name, summary, " (kept)" * keeps)
+        return best.cider
 
-    def _store(self, role: str) -> None:
-        network, dtype = self.networks.by_role()[role], getattr(torch, self.settings.store_dtype)
-        weights = {name: tensor.to("cpu", dtype).numpy() for name, tensor in network.state_dict().items()}
+    def _gives_up(self, stage: Stage, cider: float) -> bool:
+        standing = self.standing
+        # A score of 0 is a model that has not begun to learn, not one that has stopped.
+        standing.stale = (
+            0 if cider > standing.stage_best_cider or not standing.best_cider else standing.stale + 1
+        )
+        standing.stage_best_cider = max(standing.stage_best_cider, cider)
+        if standing.stage and cider < standing.start_cider * (1 - self.recipe.self_critical.collapse):
+            log.warning(
+                "Validation CIDEr collapsed from %.1f to %.1f, so the run ends with the model of step %d; "
+                "try a lower self_critical.learning_rate",
+                standing.start_cider,
+                cider,
+                standing.best_step,
+            )
+            return True
+        if standing.stale == stage.settings.patience:
+            log.info("No gain in %d validations, so the %s stage ends", standing.stale, stage.name)
+        return standing.stale == stage.settings.patience
+
+    def _keep(self, stage: Stage, role: str) -> None:
+        if not self.processes.is_main:
+            return
+        standing = self.standing
         outcome = {
-            "step": self.standing.step,
-            "steps": self.total_steps,
-            "validation_cider": self.standing.best_cider,
+            "step": standing.step,
+            "stage": stage.name,
+            "seconds": round(standing.seconds),
+            "validation_cider": standing.best_cider,
         }
-        config = self.config.model_copy(update={"network": role, "training": self.config.training | outcome})
-        card = model_card(config, self.recipe.description, sum(each.numel() for each in network.parameters()))
-        write_model(self.folder.model, config, weights, self.tokenizer, card)
+        self.keeper.store(self.folder.model, self.networks, role, outcome)
+        if stage is not self.stages[-1]:
+            self.keeper.store(self.folder.first_stage_model, self.networks, role, outcome)
+            self.folder.save_best(self.networks)
+
+    def _end_stage(self) -> None:
+        standing = self.standing
+        if standing.best_cider < standing.start_cider:
+            log.warning(
+                "CIDEr is %.1f, below the initial model's %.1f", standing.best_cider, standing.start_cider
+            )
+        standing.stage, standing.stage_start, standing.start_cider = (
+            standing.stage + 1,
+            standing.step,
+            standing.best_cider,
+        )
+        standing.stale, standing.stage_best_cider = 0, -1.0
+        self.learner.optimizer.state.clear()
+        if standing.stage < len(self.stages):
+            self.processes.wait()
+            self.folder.restore_best(self.networks)
+
+    def _log(self, record: dict[str, Any]) -> None:
+        if self.processes.is_main:
+            self.run_log.add(record)
 
     def _save(self) -> None:
-        self.folder.save(self.networks, self.optimizer, self.standing, tokenizer=self.tokenizer.to_json())
+        if self.processes.is_main:
+            self.folder.save(self.learner, self.standing, self.keeper.tokenizer.to_json())

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import nn
 
-from limner.training.settings import TrainSettings
+from limner.training.settings import StageSettings, TrainSettings
 
 
 def build_optimizer(networks: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
@@ -18,7 +18,7 @@ def build_optimizer(networks: nn.Module, settings: TrainSettings) -> torch.optim
     return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=(0.9, 0.98), fused=True)
 
 
-def learning_rate(settings: TrainSettings, step: int, total_steps: int) -> float:
+def learning_rate(settings: StageSettings, step: int, total_steps: int) -> float:
     """The rate of a step, counted from 1: a linear warm-up, then the schedule."""
     warmup = settings.warmup_steps
     if step <= warmup:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from limner.config import MfeamConfig, UatConfig
 from limner.errors import UsageError, first_line
+from limner.store.model_folder import StoredModel, open_model
 from limner.training.settings import Recipe
 
 BUILT_IN_RECIPES = Path(__file__).parent.parent / "recipes"
@@ -23,7 +24,9 @@ def recipe_names() -> list[str]:
 
 def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
     """`overrides` maps dotted keys, such as "train.epochs", to values."""
-    keys = _read_keys(os.fspath(recipe), Path(), ()) | dict(flatten(overrides or {}))
+    keys = _override(_read_keys(os.fspath(recipe), Path(), ()), dict(flatten(overrides or {})))
+    if keys.get("init"):
+        keys = _with_initial_keys(keys, open_model(str(keys["init"])))
     architecture = keys.get("model.architecture")
     if architecture not in ("mfeam", "uat"):
         raise UsageError(f"{recipe}: model.architecture must be 'mfeam' or 'uat', or come from `extends`")
@@ -39,7 +42,8 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | N
         problem = error.errors()[0]
         key = ".".join(str(part) for part in problem["loc"] if part != architecture)
         value = f" = {keys[key]!r}" if key in keys else ""
-        raise UsageError(f"{recipe}: {key}{value}: {problem['msg'].removeprefix('Value error, ')}") from None
+        parts = [str(recipe), key + value, problem["msg"].removeprefix("Value error, ")]
+        raise UsageError(": ".join(filter(None, parts))) from None
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, str]:
@@ -61,6 +65,17 @@ def flatten(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + key, value
 
 
+def _with_initial_keys(keys: dict[str, Any], initial: StoredModel) -> dict[str, Any]:
+    """The initial model's sizes and backbone, wherever the recipe is silent."""
+    model, asked = initial.config.model, keys.get("model.architecture")
+    if asked not in (None, model.architecture):
+        raise UsageError(
+            f"{initial.name}: it has model.architecture = {model.architecture}, and the recipe {asked}"
+        )
+    backbone = initial.config.backbone.model_dump(include={"name", "revision", "grid"})
+    return dict(flatten({"model": model.model_dump(), "backbone": backbone})) | keys
+
+
 def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
     path = BUILT_IN_RECIPES / f"{recipe}.toml" if recipe in recipe_names() else folder / recipe
     if not path.is_file():
@@ -74,7 +89,13 @@ def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...]) -> dict
         raise UsageError(f"{path}: not valid TOML in UTF-8 ({first_line(error)})") from None
     if "extends" not in keys:
         return keys
-    return _read_keys(str(keys.pop("extends")), path.parent, (*extended_by, path.resolve())) | keys
+    return _override(_read_keys(str(keys.pop("extends")), path.parent, (*extended_by, path.resolve())), keys)
+
+
+def _override(keys: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    if changes.get("backbone.name") not in (None, keys.get("backbone.name")):
+        keys.pop("backbone.revision", None)  # it names a commit of the other backbone
+    return keys | changes
 
 
 def _known_keys(network: type[BaseModel]) -> Iterator[str]:

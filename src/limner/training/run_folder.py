@@ -1,21 +1,22 @@
-"""The `--out` folder: the best model, the log, and the state that a run resumes from."""
+"""The `--out` folder: the best model, and the state that a run resumes from."""
 
 import json
+import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load, save
-from torch import nn
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
 
 from limner.errors import TrainingError, UsageError, first_line
-from limner.files import write_atomically
 from limner.store.model_folder import recover_model
+from limner.training.learner import Learner
 
 _STATE_VERSION = 1
 
@@ -26,17 +27,23 @@ class Standing:
 
     step: int = 0
     seconds: float = 0.0
+    stage: int = 0  # how many stages have ended
+    stage_start: int = 0  # the last step of the stage before
+    start_cider: float = 0.0  # of the weights that this stage began with, if they were validated
+    stale: int = 0  # validations since the last gain in this stage
+    stage_best_cider: float = -1.0
     best_cider: float = -1.0
     best_step: int = 0
-    best_network: str = "student"
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model = path / "model"
+        self.first_stage_model = path / "model-cross-entropy"
         self._state = path / "state.safetensors"
-        self._log = path / "log.jsonl"
+        self._best = path / "best.safetensors"
+        self._scratch = path / ".saving"
         self.identity: dict[str, Any] = {}  # what a resumed run must share with this one
 
     @contextmanager
@@ -49,14 +56,24 @@ class RunFolder:
         except Timeout:
             raise TrainingError(f"{self.path}: another run is training here; choose another --out") from None
         try:
-            recover_model(self.model)
-            if self.model.exists() and not self._state.exists():
-                raise UsageError(f"{self.model}: it exists, with no state to resume; choose another --out")
-            for leftover in self.path.glob("." + "[0-9a-f]" * 32 + ".tmp"):  # of a killed write
-                leftover.unlink()
+            for model in (self.model, self.first_stage_model):
+                recover_model(model)
+                if model.exists() and not self._state.exists():
+                    raise UsageError(f"{model}: it exists, with no state to resume; choose another --out")
             yield
         finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
             lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, SafetensorError) as error:
+            raise TrainingError(
+                f"{self.path}: cannot save ({first_line(error).lower()}). What was saved before is whole; "
+                "make room, and the same command resumes"
+            ) from error
 
     def require(self, identity: Mapping[str, Any]) -> None:
         """Add to this run's identity, refusing if the stored run differs."""
@@ -73,45 +90,66 @@ class RunFolder:
         """One part of the saved state's header, or None for a new run."""
         if not self._state.exists():
             return None
-        try:
-            with safe_open(self._state, framework="pt") as file:
-                header = json.loads(file.metadata()["limner"])
-        except (SafetensorError, ValueError, KeyError, TypeError) as error:
-            raise TrainingError(
-                f"{self._state}: damaged ({first_line(error)}); choose another --out"
-            ) from None
+        with self._reading(self._state), safe_open(self._state, framework="pt") as file:
+            header = json.loads(file.metadata()["limner"])
         if header["version"] > _STATE_VERSION:
             raise TrainingError(f"{self._state}: written by a newer Limner; upgrade to resume it")
         return header[name]
 
-    def save(
-        self, networks: nn.Module, optimizer: torch.optim.Optimizer, standing: Standing, **more: Any
-    ) -> None:
-        tensors = {f"networks.{name}": tensor for name, tensor in networks.state_dict().items()}
-        for name, parameter in networks.named_parameters():
-            moments = optimizer.state.get(parameter, {})
+    def save(self, learner: Learner, standing: Standing, tokenizer: str) -> None:
+        tensors = {f"networks.{name}": tensor for name, tensor in learner.networks.state_dict().items()}
+        for name, parameter in learner.networks.named_parameters():
+            moments = learner.optimizer.state.get(parameter, {})
             tensors |= {f"optimizer.{name}.{kind}": tensor for kind, tensor in moments.items()}
-        header = {"version": _STATE_VERSION, "identity": self.identity, "standing": asdict(standing), **more}
-        write_atomically(self._state, save(tensors, {"limner": json.dumps(header)}))
+        header = {
+            "version": _STATE_VERSION,
+            "identity": self.identity,
+            "standing": asdict(standing),
+            "tokenizer": tokenizer,
+            "scaler": learner.scaler and learner.scaler.state_dict(),
+        }
+        self._write(self._state, tensors, {"limner": json.dumps(header)})
 
-    def restore(self, networks: nn.Module, optimizer: torch.optim.Optimizer) -> Standing | None:
+    def restore(self, learner: Learner) -> Standing | None:
         if (standing := self.stored("standing")) is None:
             return None
-        parameters, weights = dict(networks.named_parameters()), {}
-        for key, tensor in load(self._state.read_bytes()).items():
+        parameters, weights = dict(learner.networks.named_parameters()), {}
+        for key, tensor in load_file(self._state).items():
             part, _, name = key.partition(".")
             if part == "networks":
                 weights[name] = tensor
             else:
                 name, _, kind = name.rpartition(".")
-                optimizer.state[parameters[name]][kind] = tensor.to(parameters[name].device, copy=True)
-        networks.load_state_dict(weights)
+                learner.optimizer.state[parameters[name]][kind] = tensor.to(
+                    parameters[name].device, copy=True
+                )
+        learner.networks.load_state_dict(weights)
+        if learner.scaler and (scaler := self.stored("scaler")):
+            learner.scaler.load_state_dict(scaler)
         return Standing(**standing)
 
-    def log(self, record: Mapping[str, Any]) -> None:
-        with self._log.open("ab+") as file:
-            if file.tell():
-                file.seek(-1, 2)
-                if file.read(1) != b"\n":  # a kill tore the last line
-                    file.write(b"\n")
-            file.write(json.dumps(record).encode() + b"\n")
+    def save_best(self, networks: nn.Module) -> None:
+        """The next stage starts from these: a model folder has only one network, perhaps rounded."""
+        self._write(self._best, networks.state_dict())
+
+    def restore_best(self, networks: nn.Module) -> None:
+        with self._reading(self._best):
+            networks.load_state_dict(load_file(self._best))
+
+    def _write(self, path: Path, tensors: Mapping[str, Tensor], header: dict[str, str] | None = None) -> None:
+        """Straight to a file, so that a large state is not held twice; a rename then puts it in place."""
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.mkdir()
+        save_file(
+            {name: each.contiguous() for name, each in tensors.items()}, self._scratch / path.name, header
+        )
+        with (self._scratch / path.name).open("rb+") as file:
+            os.fsync(file.fileno())
+        (self._scratch / path.name).replace(path)
+
+    @contextmanager
+    def _reading(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except (SafetensorError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            raise TrainingError(f"{path}: damaged ({first_line(error)}); choose another --out") from None

@@ -1,0 +1,155 @@
+"""Stand in for missing pictures: a linear map from text embeddings to the backbone's features, plus noise.
+
+docs/training.md has the method.
+"""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from limner.config import Kind
+from limner.errors import DataError
+from limner.store.feature_cache import read_features
+from limner.store.model_folder import BUILT_IN, TEXT_BRIDGE, StoredModel, open_model
+from limner.training.samples import Sample, SampleMaker
+
+log = logging.getLogger(__name__)
+
+_PAIRS_TO_BEAT_A_STORED_MAP = 2000
+_MOST_PAIRS = 10_000
+_FEWEST_PAIRS = 3
+_FEWEST_OF_A_KIND = 50
+_NOISE_DIRECTIONS = 512
+_PENALTIES = np.logspace(-2, 3, 11)
+
+
+class TextBridge(nn.Module):
+    """Holds NAME_weight, NAME_bias, NAME_item_noise and NAME_frame_noise for each feature."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], names: Sequence[str], frames: int) -> None:
+        super().__init__()
+        self.names, self.frames = names, frames
+        for key, values in arrays.items():
+            self.register_buffer(key, torch.tensor(values, dtype=torch.float32))
+
+    def forward(
+        self, text: Tensor, noise: float
+    ) -> dict[str, Tensor]:  # [items, width] -> [items, frames, _]
+        text, directions = (
+            functional.normalize(text)[:, None],
+            self._part(self.names[0], "item_noise").shape[0],
+        )
+        # One draw serves every feature, because their errors go together in real pictures too.
+        for_item = noise * torch.randn(len(text), 1, directions, device=text.device)
+        for_frame = noise * torch.randn(len(text), self.frames, directions, device=text.device)
+        return {
+            name: text @ self._part(name, "weight")
+            + self._part(name, "bias")
+            + for_item @ self._part(name, "item_noise")
+            + for_frame @ self._part(name, "frame_noise")
+            for name in self.names
+        }
+
+    def _part(self, name: str, part: str) -> Tensor:
+        return self.get_buffer(f"{name}_{part}")
+
+
+def build_bridge(train: Sequence[Sample], maker: SampleMaker, initial: StoredModel | None) -> TextBridge:
+    """Fit the map on the captioned media or, if there is little, take a stored model's."""
+    model = maker.recipe.model
+    pairs = [sample for sample in train if sample.kind != "text"]
+    if len(pairs) < _PAIRS_TO_BEAT_A_STORED_MAP:
+        for stored in filter(None, [initial, open_model(BUILT_IN[model.kind])]):
+            fits = stored.config.backbone == maker.backbone and {*model.inputs} <= {
+                *stored.config.model.inputs
+            }
+            if fits and (stored.folder / TEXT_BRIDGE).is_file():
+                log.info("Mapping captions to features as %s does", stored.name)
+                return TextBridge(stored.read_weights(TEXT_BRIDGE), model.inputs, model.frames)
+    if len(pairs) < _FEWEST_PAIRS:
+        raise DataError(
+            f"captions alone cannot be mapped to the features of {maker.backbone.name}; "
+            "add a source with media, or use the shipped models' backbone"
+        )
+    pairs = pairs[:: math.ceil(len(pairs) / _MOST_PAIRS)]
+    entries = maker.embed([sample.captions for sample in pairs])
+    texts = np.stack([read_features(entry, ["text"])["text"] for entry in entries])
+    features = [read_features(sample.file, model.inputs) for sample in pairs]
+    return TextBridge(fit_bridge(texts, features, model.kind), model.inputs, model.frames)
+
+
+def fit_bridge(
+    texts: np.ndarray, features: Sequence[Mapping[str, np.ndarray]], own: Kind
+) -> dict[str, np.ndarray]:
+    """Takes each item's text embedding, and its features as [frames, width]."""
+    widths = {name: values.shape[-1] for name, values in features[0].items()}
+    clips = [np.concatenate([_unit(each[name]) for name in widths], axis=-1) for each in features]
+    x, y = _unit(texts).astype(np.float64), np.stack([clip.mean(axis=0) for clip in clips]).astype(np.float64)
+
+    # Images and clips teach one map, but the model's own kind sets where it lands and how it errs.
+    is_own = np.array([(len(clip) > 1) == (own == "video") for clip in clips])
+    is_own |= is_own.sum() < _FEWEST_OF_A_KIND
+    centre = x[is_own].mean(axis=0), y[is_own].mean(axis=0)
+    for group in filter(np.any, (is_own, ~is_own)):
+        x[group], y[group] = x[group] - x[group].mean(axis=0), y[group] - y[group].mean(axis=0)
+    prior = np.concatenate([_scaled_identity(x, part) for part in _by_name(y, widths).values()], axis=1)
+    correction, errors = _ridge(x, y - x @ prior)
+
+    weight = prior + correction
+    drifts = np.concatenate(
+        [clip - clip.mean(axis=0) for clip, keep in zip(clips, is_own, strict=True) if keep]
+    )
+    parts = {
+        "weight": weight,
+        "bias": centre[1] - centre[0] @ weight,
+        "item_noise": _noise_like(errors[is_own]),
+        "frame_noise": _noise_like(drifts),
+    }
+    lengths = {
+        name: np.mean([np.linalg.norm(each[name][0].astype(float)) for each in features]) for name in widths
+    }
+    return {
+        f"{name}_{part}": (values * lengths[name]).astype(np.float16)
+        for part, joined in parts.items()
+        for name, values in _by_name(joined, widths).items()
+    }
+
+
+def _ridge(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights with the least leave-one-out error, and those errors, which are a new item's."""
+    left, singular, right = np.linalg.svd(x, full_matrices=False)
+    projected = left.T @ y
+
+    def errors(penalty: float) -> np.ndarray:
+        kept = singular**2 / (singular**2 + penalty)
+        leverage = left**2 @ kept + 1 / len(x)  # the last term is the centring's
+        return (y - (left * kept) @ projected) / (1 - leverage[:, None])
+
+    penalty = min(_PENALTIES, key=lambda each: np.square(errors(each)).sum())
+    return (right.T * (singular / (singular**2 + penalty))) @ projected, errors(penalty)
+
+
+def _scaled_identity(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The towers were trained to agree, so this is the best guess before any pair is seen."""
+    scale = (x * y).sum() / max(np.square(x).sum(), 1e-12) if x.shape == y.shape else 0.0
+    return scale * np.eye(x.shape[1], y.shape[1])
+
+
+def _noise_like(errors: np.ndarray) -> np.ndarray:
+    """Rows that, mixed by standard normal weights, have the covariance of `errors`."""
+    variances, directions = np.linalg.eigh(errors.T @ errors / len(errors))
+    return (directions * np.sqrt(variances.clip(min=0))).T[-_NOISE_DIRECTIONS:]
+
+
+def _by_name(joined: np.ndarray, widths: Mapping[str, int]) -> dict[str, np.ndarray]:
+    return dict(zip(widths, np.split(joined, np.cumsum(list(widths.values()))[:-1], axis=-1), strict=True))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors.astype(np.float32)
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)

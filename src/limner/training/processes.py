@@ -1,0 +1,90 @@
+"""The device, the precision and the other processes of a run, by way of Accelerate."""
+
+import atexit
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.state import AcceleratorState, is_initialized
+
+from limner.errors import UsageError, first_line
+from limner.runtimes.devices import pick_device
+from limner.training.settings import Recipe
+
+T = TypeVar("T")
+_PRECISIONS = {"auto": None, "fp32": "no", "bf16": "bf16", "fp16": "fp16"}  # None: the launcher's choice
+_LONGEST_WAIT = timedelta(hours=6)  # one process may find its features cached while another extracts
+
+
+class Processes:
+    def __init__(self, accelerator: Accelerator, device: torch.device) -> None:
+        self.accelerator = accelerator
+        self.count: int = accelerator.num_processes
+        self.rank: int = accelerator.process_index
+        self.is_main = self.rank == 0
+        self.device: torch.device = accelerator.device if self.count > 1 else device
+
+    def wait(self) -> None:
+        self.accelerator.wait_for_everyone()
+
+    def total(self, values: torch.Tensor) -> torch.Tensor:
+        return self.accelerator.reduce(values.to(self.device), "sum")
+
+    def any(self, flag: bool) -> bool:
+        return bool(self.total(torch.tensor(int(flag)))) if self.count > 1 else flag
+
+    def map(self, work: Callable[[Sequence[T]], Iterable[Any]], inputs: Sequence[T]) -> list[Any]:
+        """Each process works on its share, and all get every result, in order. Results travel as JSON."""
+        ours = list(work(inputs[self.rank :: self.count]))
+        if self.count == 1:
+            return ours
+        message = torch.frombuffer(bytearray(json.dumps(ours).encode()), dtype=torch.uint8).to(self.device)
+        messages = self.accelerator.gather(self.accelerator.pad_across_processes(message, pad_index=ord(" ")))
+        shares = [json.loads(each.tobytes()) for each in messages.cpu().numpy().reshape(self.count, -1)]
+        return [shares[index % self.count][index // self.count] for index in range(len(inputs))]
+
+
+@contextmanager
+def start_processes(recipe: Recipe) -> Iterator[Processes]:
+    """Only the main process talks. The caller's random state is left as it was."""
+    logger, was_set_up = logging.getLogger("limner"), is_initialized()
+    level = logger.level
+    try:
+        device = pick_device(recipe.train.device)
+        processes = Processes(_accelerator(recipe, device), device)
+        if not processes.is_main:
+            logger.setLevel(logging.ERROR)
+        if processes.count > 1:
+            atexit.register(processes.accelerator.state.destroy_process_group)
+        with torch.random.fork_rng(devices=[processes.device] if device.type == "cuda" else []):
+            yield processes
+    finally:
+        logger.setLevel(level)
+        if not was_set_up:  # or the next run in this interpreter could not have another device or precision
+            AcceleratorState._reset_state(reset_partial_state=True)
+
+
+def _accelerator(recipe: Recipe, device: torch.device) -> Accelerator:
+    if recipe.train.precision == "fp16" and device.type == "cpu":
+        raise UsageError("train.precision = fp16 needs a GPU; use bf16 or fp32")
+    # Parts of a backbone that the model does not read, and a teacher that rests, get no gradient.
+    has_idle_weights = not recipe.backbone.frozen or recipe.teacher.mode == "independent"
+    try:
+        return Accelerator(
+            cpu=device.type == "cpu",
+            device_placement=False,
+            mixed_precision=_PRECISIONS[recipe.train.precision],
+            kwargs_handlers=[
+                DistributedDataParallelKwargs(
+                    find_unused_parameters=has_idle_weights, broadcast_buffers=False
+                ),
+                InitProcessGroupKwargs(backend=None, timeout=_LONGEST_WAIT),
+            ],
+        )
+    except ValueError as error:
+        raise UsageError(f"train.device and train.precision do not fit here: {first_line(error)}") from None
