@@ -21,7 +21,7 @@ _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"\x1a\
 
 
 def is_media_name(name: str) -> bool:
-    return Path(name).suffix.lower() in _SUFFIXES
+    return name[name.rfind(".") :].lower() in _SUFFIXES
 
 
 def find_media(folder: Path) -> Iterator[Path | MediaError]:

@@ -114,8 +114,12 @@ def test_a_foreign_file_is_kept(job, output, tmp_path):
         job(output=output).run()
     with pytest.raises(MediaError, match="fotos: no such file"):
         job("fotos", output=output, overwrite=True).run()
-    assert Path(output).read_text() == "mine"
     assert {path.name for path in tmp_path.iterdir()} == {output, "photos"}
+    with pytest.raises(UsageError, match="abacus"):
+        job(output=output, overwrite=True, device="abacus").run()
+    with pytest.raises(UsageError, match="it exists"):
+        job(output=output).run()
+    assert Path(output).read_text() == "mine"
     job(output=output, overwrite=True).run()
     assert (len(Path(output).read_text().splitlines()), Path(output).stat().st_mode & 0o777) == (3, 0o600)
 

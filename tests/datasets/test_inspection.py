@@ -22,6 +22,7 @@ def test_counts_gaps_and_leaks(tmp_path):
         "captions": 5,
         "splits": {"train": 2, "test": 2},
         "has_splits": True,
+        "captions_only": False,
         "without_media": {"items": 1, "captions": 1, "splits": {"val": 1}},
         "caption_words": {"min": 1, "median": 2, "p95": 4, "max": 4},
         "caption_characters": {"min": 3, "median": 6, "p95": 18, "max": 18},
@@ -58,5 +59,8 @@ def test_clips_of_one_video_leak(tmp_path):
 def test_captions_without_any_media(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"id": 1, "captions": ["a", "b"]}\n{"id": 2, "captions": ["c"]}\n')
     text = shown(tmp_path / "a.jsonl")
-    assert "Items           2 with captions only\nCaptions        3\n" in text
+    assert "Items           2 with a caption; it names no media\nCaptions        3\n" in text
     assert "none given, so by a hash of the id" in text
+    assert "Missing media   none" in text
+    (tmp_path / "a.csv").write_text("image,caption\na.jpg,x\n")
+    assert "1 with a caption; none of their media was found" in shown(tmp_path / "a.csv")

@@ -61,6 +61,12 @@ def test_a_result_matches_by_id_then_path_then_name(references, name, expected):
     assert item.id == expected
 
 
+def test_empty_references_are_named(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("id,caption\n1,a dog\n1,\n")
+    match_results({"1": "x"}, read_dataset(tmp_path / "a.csv"))
+    assert "1 with an empty caption, which is ignored: 1" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("names", "message"),
     [

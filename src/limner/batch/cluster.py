@@ -4,9 +4,10 @@ import json
 import logging
 import os
 import socket
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from logging.handlers import BufferingHandler
@@ -60,7 +61,8 @@ def run_on_cluster(
     address: str, workers: int | None, assignment: Assignment, paths: Sequence[str]
 ) -> Iterator[Result]:
     """Each file's result, in order. A batch whose worker dies is done again by another."""
-    with _connected(address):
+    # Ray prints a worker's death on standard output, where the job's results may be going.
+    with redirect_stdout(sys.stderr), _connected(address):
         # Everything travels as JSON text, which holds any file name and any record.
         batches = [{"paths": json.dumps(batch)} for batch in assignment.task.batches(paths)]
         count, resources = plan_workers(_node_resources(), assignment.device, workers)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ class OutputFile:
         self._folder = self._path.with_name(f".{self._path.name}.limner")
         journal = self._folder / "journal.jsonl" if writer else self._path
         self._journal = Journal(journal, self._folder / "segments.jsonl")
-        self._finished: set[str] = set()
+        self._finished: dict[str, list[Record]] = {}
         self._digest_at_start: str | None = None
 
     @contextmanager
@@ -55,26 +56,24 @@ class OutputFile:
                 ) from None
         with lock:
             with stopping_on_write_failure(self._name):
-                self._start(overwrite)
+                self._digest_at_start = self._digest()
+                self._finished = self._finished_earlier(overwrite)
             yield self
 
     def needs(self, path: str) -> bool:
         return file_key(path) not in self._finished
 
     def write(self, results: Iterable[Result]) -> None:
-        for result in results:
-            records = list(result.records)
+        answers = (list(result.records) for result in results)
+        first = list(islice(answers, 1))  # nothing is replaced until the model has shown that it runs
+        with stopping_on_write_failure(self._name):
+            self._journal.replace(self._finished)
+            self._save([self._digest_at_start])
+        for records in chain(first, answers):
             with stopping_on_write_failure(self._name):
                 self._journal.append(records)
         with stopping_on_write_failure(self._name):
             self._finish()
-
-    def _start(self, overwrite: bool) -> None:
-        self._digest_at_start = self._digest()
-        finished = self._finished_earlier(overwrite)
-        self._journal.replace(finished)
-        self._save([self._digest_at_start])
-        self._finished = set(finished)
 
     def _finished_earlier(self, overwrite: bool) -> dict[str, list[Record]]:
         state = self._load()

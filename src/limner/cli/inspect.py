@@ -34,15 +34,19 @@ def inspect(data: Path, as_json: bool) -> None:
 def _lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     has_media = report["items"] > 0
     counts = report if has_media else report["without_media"]
+    absent = "it names no media" if report["captions_only"] else "none of their media was found"
     splits = ", ".join(f"{name} {count:,}" for name, count in counts["splits"].items())
     yield "Format", report["format"]
-    yield "Items", f"{counts['items']:,} with " + ("media and a caption" if has_media else "captions only")
+    yield (
+        "Items",
+        f"{counts['items']:,} with " + ("media and a caption" if has_media else f"a caption; {absent}"),
+    )
     yield "Captions", f"{counts['captions']:,}"
     yield "Splits", splits + ("" if report["has_splits"] else " (none given, so by a hash of the id)")
     for unit in ("words", "characters"):
         spread = "{min:,} to {max:,}, median {median:g}, 95% within {p95:,}"
         yield unit.capitalize(), spread.format(**report[f"caption_{unit}"])
-    yield "Missing media", _named(report["missing"]) if has_media else f"all, such as {report['missing'][0]}"
+    yield "Missing media", _named(report["missing"])
     yield "No caption", _named(report["uncaptioned"])
     yield "Empty captions", _named(report["empty_captions"])
     yield "Leaks", f"{len(report['leaks']):,}" if report["leaks"] else "none"

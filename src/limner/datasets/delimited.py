@@ -56,6 +56,7 @@ def _rows(text: str, delimiter: str, skipped: int, path: Path) -> Iterator[tuple
     """Each row's place and its cells."""
     # The module's limit is process-wide. It is only ever raised, and only to ours.
     csv.field_size_limit(max(csv.field_size_limit(), min(longest_caption(), 2**31 - 1)))
+    is_tidy = '"' not in text or _is_well_quoted(text, delimiter)  # then no row needs a look of its own
     lines = io.StringIO(text).readlines()
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     while (start := reader.line_num) < len(lines):
@@ -66,7 +67,7 @@ def _rows(text: str, delimiter: str, skipped: int, path: Path) -> Iterator[tuple
             if reader.line_num == start + 1:
                 raise caption_too_long(f"{path}, {place}") from None
             raise DataError(f"{path}, {place}: {_OPEN_QUOTE}") from None
-        source = "".join(lines[start : reader.line_num])
+        source = "" if is_tidy else "".join(lines[start : reader.line_num])
         if '"' in source and not _is_well_quoted(source, delimiter):
             if reader.line_num > start + 1 or source.count('"') % 2:
                 raise DataError(f"{path}, {place}: {_OPEN_QUOTE}")
@@ -74,10 +75,11 @@ def _rows(text: str, delimiter: str, skipped: int, path: Path) -> Iterator[tuple
         yield place, [cell.strip() for cell in cells]
 
 
-def _is_well_quoted(row: str, delimiter: str) -> bool:
-    unpadded = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', row)
+def _is_well_quoted(rows: str, delimiter: str) -> bool:
+    unpadded = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', rows, flags=re.MULTILINE)
     try:
-        list(csv.reader(io.StringIO(unpadded), delimiter=delimiter, skipinitialspace=True, strict=True))
+        for _ in csv.reader(io.StringIO(unpadded), delimiter=delimiter, skipinitialspace=True, strict=True):
+            pass
     except csv.Error:
         return False
     return True

@@ -16,14 +16,16 @@ def inspect_dataset(source: str | os.PathLike[str]) -> dict[str, Any]:
     dataset = read_dataset(source, allow_leaks=True)
     without_media = [item for item in dataset.items if item.path is None]
     captions = [caption for item in dataset.items for caption in item.captions]
+    captions_only = dataset.captions_only  # such a table names no files, so none is missing
     return {
         "format": dataset.format,
         **_counts([item for item in dataset.items if item.path is not None]),
         "has_splits": dataset.has_splits,
+        "captions_only": captions_only,
         "without_media": _counts(without_media),
         "caption_words": _spread([len(caption.split()) for caption in captions]),
         "caption_characters": _spread([len(caption) for caption in captions]),
-        "missing": [item.media or item.id for item in without_media],
+        "missing": [item.media or item.id for item in without_media if not captions_only],
         "uncaptioned": list(dataset.uncaptioned),
         "empty_captions": list(dataset.empty_captions),
         "leaks": [

@@ -4,7 +4,8 @@ import os
 import re
 from collections import defaultdict
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import NamedTuple
 
 from limner.errors import DataError
 from limner.walk import is_hidden, is_media_name, name_key
@@ -12,26 +13,34 @@ from limner.walk import is_hidden, is_media_name, name_key
 _DEPTH = 3  # how many folders down to look
 
 
+class _File(NamedTuple):
+    folder: Path
+    name: str
+
+
 class MediaFinder:
+    """It works on strings, since making a Path of every name would be most of the time spent."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def find(self, name: str) -> Path | None:
         """By its path if that exists, else by the only file below the folder with that name or stem."""
-        if os.path.isfile(self.folder / name):  # noqa: PTH113 (Path.is_file raises on a name too long)
+        if os.path.isfile(os.path.join(self.folder, name)):  # noqa: PTH113, PTH118
             return self.folder / name
-        parts = PurePosixPath(name_key(name)).parts
-        matches = self._index.get(parts[-1], []) if parts else []
+        *folders, last = name_key(name).rstrip("/").split("/")
+        matches = self._index.get(last, [])
         # A name with folders must agree on the nearest one, if any file does: cats/1.jpg is not dogs/1.jpg.
-        if len(parts) > 1:
-            agreeing = [path for path in matches if name_key(path.parent.name) == parts[-2]]
-            matches = agreeing if agreeing or parts[-2] in self._folder_names else matches
-        if len(matches) > 1:
-            raise DataError(f"{name} could be {matches[0]} or {matches[1]}; give its path in the annotations")
-        return matches[0] if matches else None
+        if folders:
+            agreeing = [file for file in matches if name_key(file.folder.name) == folders[-1]]
+            matches = agreeing if agreeing or folders[-1] in self._folder_names else matches
+        paths = [file.folder / file.name for file in matches[:2]]
+        if len(paths) > 1:
+            raise DataError(f"{name} could be {paths[0]} or {paths[1]}; give its path in the annotations")
+        return paths[0] if paths else None
 
     @cached_property
-    def _files(self) -> list[Path]:
+    def _files(self) -> list[_File]:
         # COCO and its imitators keep annotations/ beside the pictures' folders, not above them.
         is_annex = self.folder.resolve().name.lower() in ("annotations", "flickr8k_text")
         root = self.folder.resolve().parent if is_annex else self.folder
@@ -43,22 +52,22 @@ class MediaFinder:
                 continue
             seen.add(here.resolve())
             folders[:] = sorted(name for name in folders if not is_hidden(name))
-            files += [here / name for name in sorted(names) if is_media_name(name) and not is_hidden(name)]
+            files += [
+                _File(here, name) for name in sorted(names) if is_media_name(name) and not is_hidden(name)
+            ]
         return files
 
     @cached_property
     def _folder_names(self) -> set[str]:
-        return {name_key(path.parent.name) for path in self._files}
+        return {name_key(folder.name) for folder in {file.folder for file in self._files}}
 
     @cached_property
-    def _index(self) -> dict[str, list[Path]]:
+    def _index(self) -> dict[str, list[_File]]:
         index = defaultdict(list)
-        for path in self._files:
-            keys = {name_key(path.name), name_key(path.stem)}
-            if coco_id := coco_number(path.stem):
-                keys.add(coco_id)
-            for key in keys:
-                index[key].append(path)
+        for file in self._files:
+            stem = file.name.rpartition(".")[0]
+            for key in filter(None, {name_key(file.name), name_key(stem), coco_number(stem)}):
+                index[key].append(file)
         return dict(index)
 
 

@@ -1,6 +1,9 @@
 """Gather the rows of a file or a folder into a `Dataset`."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +27,19 @@ class _Entry:
     captions: list[str] = field(default_factory=list)
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Millions of new objects would have Python search them for cycles again and again. They have none."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def read_dataset(
     source: str | os.PathLike[str], *, find_media: bool = True, allow_leaks: bool = False
 ) -> Dataset:

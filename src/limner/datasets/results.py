@@ -34,6 +34,7 @@ def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple
 
     The pairs come in the references' order.
     """
+    references.warn_of_gaps()
     by_id = {item.id: item for item in references.items}
     by_name: dict[str, list[Item]] = defaultdict(list)
     if not results.keys() <= by_id.keys():

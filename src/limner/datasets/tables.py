@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from limner.datasets.dataset import Row
 from limner.datasets.files import as_caption, as_id, numbered_lines, parse_json
@@ -31,24 +30,30 @@ EXPECTED_COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     place: str  # "line 12" or "entry 3"
     cells: dict[str, Any]
 
 
-def is_header(columns: Iterable[str]) -> bool:
-    names = tuple(columns)
-    return bool(caption_columns(names)) and not {*_MEDIA_COLUMNS, *_ID_COLUMNS}.isdisjoint(names)
+class _Layout(NamedTuple):
+    """Which of a record's columns hold what, the likeliest first."""
+
+    media: list[str]
+    ids: list[str]
+    file_ids: list[str]  # beside a file name, a bare `id` may well number the captions rather than the files
+    captions: list[str]  # one column and its numbered siblings: caption, caption_2, caption_3
 
 
 @lru_cache(maxsize=256)
-def caption_columns(columns: tuple[str, ...]) -> list[str]:
-    """The likeliest column for captions, with its numbered siblings: caption, caption_2, caption_3."""
-    for name in _CAPTION_COLUMNS:
-        if found := [column for column in columns if column.rstrip("0123456789") == name]:
-            return found
-    return []
+def _layout(columns: tuple[str, ...]) -> _Layout:
+    media, ids = ([name for name in names if name in columns] for names in (_MEDIA_COLUMNS, _ID_COLUMNS))
+    families = ([each for each in columns if each.rstrip("0123456789") == name] for name in _CAPTION_COLUMNS)
+    return _Layout(media, ids, [name for name in ids if name != "id"], next(filter(None, families), []))
+
+
+def is_header(columns: Iterable[str]) -> bool:
+    layout = _layout(tuple(columns))
+    return bool(layout.captions and (layout.media or layout.ids))
 
 
 def jsonl_records(text: str, path: Path) -> list[Record]:
@@ -78,32 +83,28 @@ def read_table(records: Iterable[Record], path: Path) -> Iterator[Row]:
             raise DataError(f"{path}, {record.place}: {error}") from None
 
 
-def _rows(cells: dict[str, Any], place: str) -> Iterator[Row]:
-    media, number = _first_filled(cells, _MEDIA_COLUMNS), _first_filled(cells, _ID_COLUMNS)
-    if media is None and number is None:
+def _rows(cells: dict[str, Any], place: str) -> list[Row]:
+    layout = _layout(tuple(cells))
+    name = _first_id(cells, layout.media) or _first_id(cells, layout.ids)
+    if not name:
         raise TypeError(f"no file name or id; a record needs {EXPECTED_COLUMNS}")
-    name = as_id(number if media is None else media)
-    # Beside a file name, a bare `id` column may well number the captions rather than the files.
-    item_id = _first_filled(cells, _ID_COLUMNS[:2])
-    row = Row(name if item_id is None else as_id(item_id), name, None, cells.get("split"), place)
-    values = [cells[column] for column in caption_columns(tuple(cells))]
+    item_id, split = _first_id(cells, layout.file_ids) or name, cells.get("split")
+    values = [cells[column] for column in layout.captions]
     # Limner's own record of a file that failed, or whose caption was left unwritten.
     if (cells.get("error") or cells.get("skipped")) and not any(values):
-        yield row
-        return
+        return [Row(item_id, name, None, split, place)]
     if not values:
         raise TypeError(f"no caption; a record needs {EXPECTED_COLUMNS}")
     if len(values) > 1:  # not every item fills every numbered column
         values = [value for value in values if value not in (None, "")]
     captions = [caption for value in values for caption in (value if isinstance(value, list) else [value])]
-    for caption in captions or [""]:
-        yield Row(row.id, name, as_caption(caption), row.split, place)
+    return [Row(item_id, name, as_caption(caption), split, place) for caption in captions or [""]]
 
 
-def _first_filled(cells: dict[str, Any], columns: Iterable[str]) -> Any:
+def _first_id(cells: dict[str, Any], columns: list[str]) -> str | None:
     for column in columns:
-        if column in cells and cells[column] not in (None, ""):
-            return cells[column]
+        if cells[column] not in (None, ""):
+            return as_id(cells[column])
     return None
 
 
