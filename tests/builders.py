@@ -1,5 +1,6 @@
 """Small files and networks for the tests to work on."""
 
+import json
 import subprocess
 import sys
 from fractions import Fraction
@@ -9,6 +10,7 @@ import av
 import numpy as np
 import torch
 from PIL import Image
+from safetensors.numpy import load_file
 
 from limner.config import FeatureWidths, MfeamConfig, UatConfig
 from limner.models import Mfeam, Uat
@@ -29,6 +31,20 @@ COLOUR_CAPTIONS = {
 def run_limner(*arguments, **options):
     command = [sys.executable, "-m", "limner", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, check=False, **options)
+
+
+def log_of(run):
+    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
+
+
+def trained_weights(run):
+    """Every network of a run as it stood at the last save."""
+    state = load_file(run / "state.safetensors")
+    return {name.removeprefix("networks."): state[name] for name in state if name.startswith("networks.")}
+
+
+def set_flags(keys):
+    return [f"--set={key}={value}" for key, value in keys.items()]
 
 
 def write_video(

@@ -48,3 +48,23 @@ def image_model(images, tmp_path_factory):
 @pytest.fixture(scope="session")
 def video_model(clips, tmp_path_factory):
     return limner.train("uat-smoke", clips[0], tmp_path_factory.mktemp("uat")).model
+
+
+@pytest.fixture
+def scripted_ciders(monkeypatch):
+    """Call it with the validation scores to come, the student's and the teacher's in turn."""
+    from limner.training.validation import Validator, Verdict
+
+    def script(*scores):
+        coming, tables = iter(scores), []
+
+        def judge(_, networks):
+            tables.extend(
+                each.vocabulary.table.detach().cpu().clone() for each in networks.by_role().values()
+            )
+            return {role: Verdict(float(next(coming)), {}, 0.0) for role in networks.by_role()}
+
+        monkeypatch.setattr(Validator, "judge", judge)
+        return tables
+
+    return script

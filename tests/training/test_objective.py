@@ -1,28 +1,49 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 
-from builders import WIDTHS, random_features, random_tokens, tiny_mfeam
-from limner.config import PAD, Decoding, ModelConfig
+from builders import WIDTHS, random_features, tiny_mfeam
+from limner.config import END, START, Decoding, ModelConfig
 from limner.runtimes.backbones import describe_backbone
-from limner.training.batches import Batch
-from limner.training.networks import Networks, distillation_loss
+from limner.store.tokenizer import CaptionTokenizer
+from limner.training.cross_entropy import CrossEntropy
+from limner.training.networks import Networks
 from limner.training.optimizer import learning_rate
-from limner.training.settings import TeacherSettings, TrainSettings
+from limner.training.order import Order
+from limner.training.processes import start_processes
+from limner.training.samples import Sample
+from limner.training.self_critical import SelfCritical
+from limner.training.settings import Recipe, TrainSettings
+from limner.training.stage import Batch, Setting, distillation_loss
+
+CAPTIONS = ["a dog runs with a ball", "two cats", "some birds fly"]
+TOKENIZER = CaptionTokenizer.learn(CAPTIONS * 2, 400)
+SAMPLES = [Sample(None, "", "image", (caption,), 0) for caption in CAPTIONS]
 
 
-def networks_with(dropout=0.0, **teacher):
+def networks_with(dropout=0.0, self_critical=None, **teacher):
     model, backbone = tiny_mfeam(dropout=dropout).config, describe_backbone("tiny-random")
     config = ModelConfig(
-        model=model, backbone=backbone, feature_widths=WIDTHS, vocabulary=11, decoding=Decoding()
+        model=model, backbone=backbone, feature_widths=WIDTHS, vocabulary=len(TOKENIZER), decoding=Decoding()
     )
-    return Networks(config, TeacherSettings(**teacher))
+    tables = {"teacher": teacher, "self_critical": self_critical or {}, "train": {"device": "cpu"}}
+    return Networks(config, Recipe(backbone={"name": "tiny-random"}, model=model, **tables), None, None)
 
 
-def loss_of(networks, padding=0):
-    tokens = torch.nn.functional.pad(random_tokens(2), (0, padding), value=PAD)
-    return networks(Batch(random_features(networks.student, 2), tokens[:, :-1], tokens[:, 1:]), 0.0)
+def stage_for(networks, kind):
+    with start_processes(networks.recipe) as processes:
+        return kind(Setting(networks.recipe, TOKENIZER, None, processes), SAMPLES)
+
+
+def batch_of(networks, examples):
+    features = random_features(networks.student, len(SAMPLES))
+    return Batch(np.array(examples), {name: values[examples] for name, values in features.items()}, 0, 1.0)
+
+
+def loss_of(networks, examples=(0, 1)):
+    return stage_for(networks, CrossEntropy).measure(batch_of(networks, list(examples)), networks)["loss"]
 
 
 def test_the_teacher_starts_as_a_copy_and_has_no_dropout_and_no_gradient():
@@ -41,7 +62,9 @@ def test_weight_averaging_follows_equation_13(ramp, step, decay):
         networks.teacher.vocabulary.bias.fill_(2)
         networks.student.vocabulary.bias.fill_(12)
     networks.average(step)
-    assert networks.teacher.vocabulary.bias.tolist() == pytest.approx([decay * 2 + (1 - decay) * 12] * 11)
+    assert networks.teacher.vocabulary.bias.tolist() == pytest.approx(
+        [decay * 2 + (1 - decay) * 12] * len(TOKENIZER)
+    )
 
 
 def test_an_independent_teacher_learns_by_itself_and_is_not_averaged():
@@ -68,7 +91,44 @@ def test_distillation_adds_to_the_loss_by_its_weight_and_padding_adds_nothing():
     )
     assert once > plain
     assert twice - plain == pytest.approx(2 * (once - plain), rel=1e-3)
-    assert loss_of(networks_with(mode="average", weight=100), padding=3).item() == pytest.approx(once)
+    long, short = (loss_of(networks_with(mode="average", weight=100), [each]).item() for each in (0, 1))
+    assert once == pytest.approx((7 * long + 3 * short) / 10)  # tokens, with the end
+
+
+def test_the_reward_counts_the_end_so_that_a_caption_cut_short_earns_less():
+    stage = stage_for(networks_with(), SelfCritical)
+    [whole] = TOKENIZER.encode(CAPTIONS[:1])
+    [[ended, unended, cut]] = stage.rewards([[*whole, END], whole, [*whole[:-1], END]], np.array([0]))
+    assert ended == pytest.approx(10)
+    assert ended > unended > cut > 0
+
+
+@pytest.mark.parametrize(("baseline", "advantages"), [("mean", [2, -2]), ("greedy", [4, 0])])
+def test_the_self_critical_loss_is_equation_15(monkeypatch, baseline, advantages):
+    networks = networks_with(self_critical={"beam": 2, "baseline": baseline})
+    stage, batch, beams = stage_for(networks, SelfCritical), batch_of(networks, [0]), [(7, 8, END), (9, END)]
+    monkeypatch.setattr(stage, "_captions", lambda _network, _memory, count: beams[-count:])
+    monkeypatch.setattr(
+        stage, "rewards", lambda captions, _: np.array([[{7: 5.0, 9: 1.0}[each[0]] for each in captions]])
+    )
+    expected = 0
+    for beam, advantage in zip(beams, advantages, strict=True):
+        scores = networks.student(batch.inputs, torch.tensor([[START, *beam[:-1]]]))[0].log_softmax(dim=-1)
+        expected -= advantage * sum(scores[place, token].item() for place, token in enumerate(beam)) / 2
+    measured = stage.measure(batch, networks)
+    assert (measured["loss"].item(), measured["reward"].item()) == pytest.approx((expected, 300), rel=1e-4)
+
+
+def test_an_epoch_shows_each_source_by_its_weight():
+    sources = np.repeat([0, 1, 2], 100)
+    order = Order(sources, np.arange(300) % 7, (1, 2, 0.25), size=16, seed=0)
+    first, second = (
+        np.bincount(np.concatenate([order.at(epoch * 21 + step) for step in range(21)]), minlength=300)
+        for epoch in (0, 1)
+    )
+    assert order.steps_per_epoch == 21
+    assert (set(first[:100]), set(first[100:200]), first[200:].sum(), first[200:].max()) == ({1}, {2}, 25, 1)
+    assert (first[200:] != second[200:]).any()
 
 
 @pytest.mark.parametrize("step", [1, 5000, 10_000, 40_000])

@@ -1,25 +1,16 @@
-import json
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
 import torch
-from filelock import FileLock
 from PIL import Image
 
 import limner
-from limner import DataError, TrainingError, UsageError
+from builders import log_of
+from limner import DataError, UsageError
 from limner.store.model_folder import open_model
-from limner.training.validation import Validator
+from limner.training.recipes import recipe_names
 
 QUICK = {"train.max_steps": 4}
-
-
-def log_of(run):
-    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
 
 
 def test_mfeam_learns_the_captions_of_files_in_any_script(image_model, images):
@@ -38,20 +29,29 @@ def test_several_sources_of_both_kinds_train_together(tmp_path, images, clips, r
     assert [source["train"] for source in open_model(result).config.training["data"]] == [6, 4]
 
 
-@pytest.mark.parametrize("recipe", ["mfeam-compact", "mfeam-restart", "uat-compact"])
-def test_the_shipped_recipes_take_a_step(tmp_path, images, recipe):
-    overrides = {"backbone.name": "tiny-random", "train.max_steps": 1, "decoding.beam": 1}
-    assert limner.train(recipe, images[0], tmp_path, overrides=overrides).step == 1
+@pytest.mark.parametrize("recipe", recipe_names())
+def test_every_built_in_recipe_takes_a_step_in_each_of_its_stages(
+    tmp_path, images, image_model, video_model, recipe
+):
+    keys = {"train.max_steps": 1, "decoding.beam": 1, "decoding.max_tokens": 4}
+    if recipe.endswith("finetune"):
+        keys["init"] = str(image_model if recipe.startswith("mfeam") else video_model)
+    else:
+        keys["backbone.name"] = "tiny-random"
+    if two_stages := recipe.endswith(("coco", "shipped")):
+        keys |= {"self_critical.max_steps": 1} if recipe.endswith("shipped") else {}
+    assert limner.load(limner.train(recipe, images[0], tmp_path, overrides=keys)).caption(
+        next(iter(images[1]))
+    )
+    assert [line["stage"] for line in log_of(tmp_path) if "loss" in line] == [
+        "cross-entropy",
+        "self-critical",
+    ][: 1 + two_stages]
+    shutil.rmtree(tmp_path)  # at the papers' sizes, most of a gigabyte
 
 
-def test_the_best_step_and_network_are_kept(tmp_path, images, monkeypatch):
-    scores, weights = iter([10, 20, 30, 70, 60, 50]), []
-
-    def scripted(_, network):
-        weights.append(network.vocabulary.table.detach().cpu().clone())
-        return next(scores)
-
-    monkeypatch.setattr(Validator, "cider", scripted)
+def test_the_best_step_and_network_are_kept(tmp_path, images, scripted_ciders):
+    weights = scripted_ciders(10, 20, 30, 70, 60, 50)
     result = limner.train(
         "mfeam-smoke", images[0], tmp_path, overrides={"train.max_steps": 6, "train.validate_every": 2}
     )
@@ -98,85 +98,46 @@ def test_data_with_no_training_split_is_refused(tmp_path, images):
         limner.train("mfeam-smoke", tmp_path / "data", tmp_path / "run")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, images, stop):
-    keys = {"train.max_steps": 120, "train.save_every": 7, "train.batch_size": 4, "model.dropout": 0.1}
-    keys |= {"train.device": "cpu"}
-    command = [
-        sys.executable,
-        "-m",
-        "limner",
-        "train",
-        "mfeam-smoke",
-        "--data",
-        images[0],
-        "--out",
-        tmp_path / "run",
-    ]
-    command += [f"--set={key}={value}" for key, value in keys.items()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        log = tmp_path / "run/log.jsonl"
-        while process.poll() is None and not (log.exists() and log.read_text().count("\n") >= 2):
-            time.sleep(0.005)
-        process.send_signal(stop)
-        messages = process.communicate()[1]
-    assert process.returncode != 0
-    assert "Traceback" not in messages
-    assert ("saved; the same command resumes" in messages) == (stop != signal.SIGKILL)
-    before = log.read_text()
-
-    resumed = limner.train("mfeam-smoke", images[0], tmp_path / "run", overrides=keys)
-    straight = limner.train("mfeam-smoke", images[0], tmp_path / "straight", overrides=keys)
-    assert (resumed.model / "model.safetensors").read_bytes() == (
-        straight.model / "model.safetensors"
-    ).read_bytes()
-    assert log.read_text().startswith(before)
-    assert [line["step"] for line in log_of(tmp_path / "run")].count(7) == 1
-
-
-def test_another_recipe_or_other_data_is_refused_and_the_same_is_a_no_op(tmp_path, images, clips):
-    first = limner.train("mfeam-smoke", images[0], tmp_path, overrides=QUICK)
-    log = log_of(tmp_path)
-    with pytest.raises(UsageError, match=r"model\.width = 32, not 16"):
-        limner.train("mfeam-smoke", images[0], tmp_path, overrides=QUICK | {"model.width": 16})
-    with pytest.raises(UsageError, match=r"training data = 6 items .*, not 4 items"):
-        limner.train("mfeam-smoke", clips[0], tmp_path, overrides=QUICK)
-    assert limner.train("mfeam-smoke", images[0], tmp_path, overrides=QUICK) == first
-    assert log_of(tmp_path) == log
-
-
-def test_a_model_that_is_not_this_runs_is_never_replaced(tmp_path, images, video_model):
-    shutil.copytree(video_model, tmp_path / "model")
-    with pytest.raises(UsageError, match="choose another --out"):
-        limner.train("mfeam-smoke", images[0], tmp_path)
-    assert open_model(tmp_path).config.model.architecture == "uat"
-
-
-def test_a_run_can_start_from_a_model_of_the_same_sizes(tmp_path, images, clips, image_model):
-    gentle = {"train.max_steps": 1, "train.learning_rate": 1e-6, "model.dropout": 0.1}
-    result = limner.train("mfeam-smoke", clips[0], tmp_path, init=image_model, overrides=gentle)
-    before, after = open_model(image_model).read_weights(), open_model(result).read_weights()
-    assert all(abs(before[name] - after[name]).max() < 1e-5 for name in before)
-    with pytest.raises(UsageError, match="initial weights"):
-        limner.train("mfeam-smoke", clips[0], tmp_path, overrides=gentle)
-    with pytest.raises(UsageError, match=r"model\.architecture = mfeam, and the recipe uat"):
-        limner.train("uat-smoke", clips[0], tmp_path / "other", init=image_model)
-
-
-def test_two_runs_cannot_share_a_folder(tmp_path, images):
-    with FileLock(tmp_path / ".lock"), pytest.raises(TrainingError, match="another run"):
-        limner.train("mfeam-smoke", images[0], tmp_path)
-
-
-def test_a_diverging_run_stops_and_stores_nothing_broken(tmp_path, images):
-    with pytest.raises(TrainingError, match="no longer finite"):
-        limner.train("mfeam-smoke", images[0], tmp_path, overrides=QUICK | {"train.learning_rate": 1e30})
-    assert not (tmp_path / "model").exists()
-
-
 def test_training_and_loading_leave_the_callers_random_state_alone(tmp_path, images):
     before = torch.get_rng_state()
     limner.load(limner.train("mfeam-smoke", images[0], tmp_path, overrides=QUICK)).caption(
         next(iter(images[1]))
     )
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_stage_ends_when_validation_stops_gaining(tmp_path, clips, scripted_ciders):
+    scripted_ciders(0, 0, 0, 30, 20, 40, 40, 35, 99)
+    result = limner.train(
+        "uat-smoke", clips[0], tmp_path, overrides={"train.validate_every": 1, "train.patience": 2}
+    )
+    assert (result.cider, result.step, log_of(tmp_path)[-1]["step"]) == (40, 7, 8)
+
+
+def test_the_figures_reach_tensorboard_and_a_picture(tmp_path, images):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    keys = QUICK | {"train.tensorboard": True, "train.log_every": 2, "self_critical.max_steps": 2}
+    limner.train("mfeam-smoke", images[0], tmp_path, overrides=keys)
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("loss")
+    assert [(each.step, each.value) for each in events] == [
+        (line["step"], pytest.approx(line["loss"])) for line in log_of(tmp_path)
+    ]
+    with Image.open(tmp_path / "curves.png") as picture:
+        assert picture.width > 3 * picture.height  # loss, reward and CIDEr side by side
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"data.weights": "1,2"}, "data.weights has 2 values for 1 sources"),
+        ({"decoding.style": "terse"}, "not among data.styles"),
+        ({"train.precision": "fp16", "train.device": "cpu"}, "fp16 needs a GPU"),
+        ({"train.max_steps": 0}, "needs --init and a self-critical stage"),
+        ({"self_critical.beam": 1}, "its own baseline"),
+    ],
+)
+def test_an_impossible_run_fails_before_any_work(tmp_path, images, empty_cache, keys, message):
+    with pytest.raises(UsageError, match=message):
+        limner.train("mfeam-smoke", images[0], tmp_path / "run", overrides=keys)
+    assert list(tmp_path.iterdir()) == []

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from limner.metrics.ngrams import ORDERS, Counted, References, look_up, pack
+from limner.metrics.ngrams import ORDERS, Counted, References
 
 # The COCO scorer's guards against 0/0. They show in the score of an item with no match.
 _TINY, _SMALL = 1e-15, 1e-9
@@ -12,13 +12,11 @@ def bleu_statistics(candidates: Counted, references: References) -> np.ndarray:
     """[items, 10]: matches and totals of each order, the length, and the reference length. They add up."""
     items, lengths = references.items, candidates.lengths
     matches = []
-    for ours, theirs in zip(candidates.orders, references.counted.orders, strict=True):
-        keys, group = np.unique(pack(references.item_of[theirs.sentence], theirs.gram), return_inverse=True)
-        most = np.zeros(len(keys), dtype=np.int64)
-        np.maximum.at(most, group, theirs.count)
-        matches.append(
-            np.bincount(ours.sentence, np.minimum(ours.count, look_up(keys, most, ours.keys)), items)
-        )
+    for order, ours in enumerate(candidates.orders):
+        entry, their_entry = references.shared(candidates, order, np.arange(items))
+        most = np.zeros_like(ours.count)
+        np.maximum.at(most, entry, references.counted.orders[order].count[their_entry])
+        matches.append(np.bincount(ours.sentence, np.minimum(ours.count, most), items))
     totals = [np.maximum(lengths - order, 0) for order in range(ORDERS)]
 
     their_lengths = references.counted.lengths

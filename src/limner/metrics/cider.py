@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from limner.metrics.ngrams import ORDERS, Counted, References, look_up, pack, unpack
+from limner.metrics.ngrams import ORDERS, Counted, References, pack, unpack
 
 _SIGMA = 6.0  # of the Gaussian penalty on a difference in length
 
@@ -47,10 +47,10 @@ class CiderD:
         vector = ours.count * weights[ours.gram.clip(max=len(weights) - 1)]
         norm = np.sqrt(np.bincount(ours.sentence, vector**2, total))
 
-        entry, reference = self.references.pairs(item_of[ours.sentence])
-        matched = look_up(theirs.orders[order].keys, self._vectors[order], pack(reference, ours.gram[entry]))
-        shared = matched > 0
-        entry, reference, matched = entry[shared], reference[shared], matched[shared]
+        entry, their_entry = self.references.shared(candidates, order, item_of)
+        weighs = vector[entry] > 0  # an n-gram that every item has weighs nothing
+        entry, their_entry = entry[weighs], their_entry[weighs]
+        reference, matched = theirs.orders[order].sentence[their_entry], self._vectors[order][their_entry]
         candidate = ours.sentence[entry]
         cosine = (
             np.minimum(vector[entry], matched) * matched / (norm[candidate] * self._norms[order][reference])

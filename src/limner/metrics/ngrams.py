@@ -1,6 +1,5 @@
 """N-gram counts of many sentences at once, as sorted integer arrays. BLEU and CIDEr share them."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 
 ORDERS = 4
 _SHIFT = 32  # two ids are packed into one int64 key
+_SENTENCES_AT_A_TIME = 256
 
 
 def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
@@ -20,12 +20,19 @@ def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return keys >> _SHIFT, keys & (1 << _SHIFT) - 1
 
 
-def look_up(sorted_keys: np.ndarray, values: np.ndarray, keys: np.ndarray, default: float = 0) -> np.ndarray:
-    """The value of each key, or `default` where it is absent."""
-    if not len(sorted_keys):
-        return np.full(len(keys), default, dtype=values.dtype)
-    places = np.searchsorted(sorted_keys, keys).clip(max=len(sorted_keys) - 1)
-    return np.where(sorted_keys[places] == keys, values[places], default)
+def _number(high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct pairs as sorted keys, and each pair's place among them."""
+    high_bits, low_bits, place_bits = (
+        int(most).bit_length() for most in (high.max(initial=0), low.max(initial=0), len(low))
+    )
+    if high_bits + low_bits + place_bits > 63:
+        return np.unique(pack(high, low), return_inverse=True)
+    # The same, several times as fast: a plain sort of keys that carry their own places.
+    keys = np.sort((high << low_bits | low) << place_bits | np.arange(len(low)))
+    places, is_first = keys & (1 << place_bits) - 1, np.diff(keys >> place_bits, prepend=-1) != 0
+    numbers = np.empty_like(keys)
+    numbers[places] = np.cumsum(is_first) - 1
+    return pack(high[places[is_first]], low[places[is_first]]), numbers
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,17 @@ class References:
         """N-grams that no reference has get ids past all of the references'."""
         return self._count(candidates, learn=False)
 
-    def pairs(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def shared(self, candidates: Counted, order: int, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each n-gram that a candidate shares with a reference of its item: an entry in each `Counts`."""
+        ours, theirs = candidates.orders[order], self.counted.orders[order]
+        known = np.flatnonzero(ours.gram < len(self._grams[order]))
+        index, reference = self._pairs(items[ours.sentence[known]])
+        wanted = pack(reference, ours.gram[known[index]])
+        places = np.searchsorted(theirs.keys, wanted).clip(max=len(theirs.keys) - 1)
+        found = theirs.keys[places] == wanted
+        return known[index[found]], places[found]
+
+    def _pairs(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every (index into `items`, reference of that item), as two arrays in that order."""
         counts = self.per_item[items]
         index = np.repeat(np.arange(len(items)), counts)
@@ -75,7 +92,7 @@ class References:
             fits = words_left[starts] > order
             starts = starts[fits]
             # An n-gram is the (n-1)-gram that starts at the same word, and one word more.
-            distinct, grams = np.unique(pack(grams[fits], words[starts + order]), return_inverse=True)
+            distinct, grams = _number(grams[fits], words[starts + order])
             if learn:
                 self._grams[order] = distinct
             else:
@@ -87,13 +104,14 @@ class References:
     def _word_numbers(self, sentences: Sequence[str], learn: bool) -> tuple[np.ndarray, np.ndarray]:
         """The id of every word, end to end, and each sentence's length."""
         ids = defaultdict(count(len(self._word_ids)).__next__, self._word_ids)
-        words, lengths = array("q"), array("q")
-        for split in map(str.split, sentences):
-            words.extend(map(ids.__getitem__, split))
-            lengths.append(len(split))
+        words, lengths = [np.empty(0, np.int64)], list[int]()
+        for start in range(0, len(sentences), _SENTENCES_AT_A_TIME):
+            split = list(map(str.split, sentences[start : start + _SENTENCES_AT_A_TIME]))
+            words.append(np.fromiter(map(ids.__getitem__, chain.from_iterable(split)), np.int64))
+            lengths += map(len, split)
         if learn:
             self._word_ids = ids
-        return np.array(words, np.int64), np.array(lengths, np.int64)
+        return np.concatenate(words), np.array(lengths, np.int64)
 
     def _known_ids(self, order: int, grams: np.ndarray) -> np.ndarray:
         known = self._grams[order]

@@ -10,7 +10,6 @@ from typing import Any
 
 from limner import __version__
 from limner.errors import DataError, UsageError
-from limner.metrics import meteor, spice
 from limner.metrics.bleu import bleu_from, bleu_statistics
 from limner.metrics.cider import CiderD
 from limner.metrics.measure import Measure
@@ -61,6 +60,8 @@ def score(
 def choose_metrics(metrics: MetricNames) -> list[str]:
     """Check the names, and that each metric can run, before any work is done."""
     if metrics is None:
+        from limner.metrics import meteor  # like SPICE, only when asked for: the import takes time
+
         if meteor.meteor_is_installed():
             return ["bleu", "meteor", "rouge_l", "cider"]
         log.warning("METEOR is left out; to get it, %s", install_hint("meteor"))
@@ -73,8 +74,12 @@ def choose_metrics(metrics: MetricNames) -> list[str]:
             f"unknown metric {name_some(unknown) or 'list []'}; choose from {', '.join(METRICS)}"
         )
     if "meteor" in names:
+        from limner.metrics import meteor
+
         meteor.meteor_folder()
     if "spice" in names:
+        from limner.metrics import spice
+
         spice.spice_command()
     return [name for name in METRICS if name in names]
 
@@ -93,6 +98,8 @@ def measure_text(
         for order in range(1, ORDERS + 1):
             measures[f"bleu_{order}"] = Measure(statistics, partial(bleu_from, order=order))
     if "meteor" in chosen:
+        from limner.metrics import meteor
+
         measures["meteor"] = Measure(meteor.meteor_statistics(candidates, truths), meteor.meteor_from)
     if "rouge_l" in chosen:
         measures["rouge_l"] = Measure.mean_of(list(map(rouge_l, candidates, truths)))
@@ -104,6 +111,8 @@ def measure_text(
             log.warning("CIDEr %s: the corpus is too small to tell rare words from common ones", outcome)
         measures["cider"] = Measure.mean_of(CiderD(counted_truths)(counted))
     if "spice" in chosen:
+        from limner.metrics import spice
+
         measures["spice"] = Measure.mean_of(spice.spice(candidates, truths))
     return measures
 

@@ -22,8 +22,17 @@ def align(matches: list[list[Match]]) -> list[tuple[int, Match]]:
     # Rank; the candidate's used words as bits; the next free place in the reference; where the open
     # chunk ends in the candidate, or -1; the matches so far as a linked list.
     paths: list[tuple[int, int, int, int, Any]] = [(0, 0, 0, -1, None)]
+    last_open = -1  # the last place at which a path may have a chunk open
     for place, here in enumerate(matches):
-        options = [(match, *_effects(match, place)) for match in here]
+        if not here and place > last_open:
+            continue
+        options, is_forced = [], place in forced
+        for match in here:
+            stage, start, length, their_length = match
+            # The words of an inexact match count for half, rounded down on each side.
+            gain = _WORD * (2 if stage == EXACT else length // 2 + their_length // 2)
+            options.append((match, start, ((1 << length) - 1) << start, gain, abs(place - start)))
+            last_open = max(last_open, place + their_length)
         extended = []
         for path in paths:
             rank, used, free, end, chosen = path
@@ -33,13 +42,13 @@ def align(matches: list[list[Match]]) -> list[tuple[int, Match]]:
             for match, start, bits, gain, distance in options:
                 if not used & bits:
                     cost = (_CHUNK if -1 != end != start else 0) - gain
-                    if place in forced:
+                    if is_forced:
                         cost += distance
                     extended.append(
                         (rank + cost, used | bits, place + match[3], start + match[2], (place, match, chosen))
                     )
                     rank += distance  # the official aligner charges it to the alternatives that follow
-            if place not in forced:
+            if not is_forced:
                 extended.append((rank if end == -1 else rank + _CHUNK, used, free, -1, chosen))
         extended.sort(key=_BY_RANK)
         paths = extended[:_BEAM]
@@ -50,13 +59,6 @@ def align(matches: list[list[Match]]) -> list[tuple[int, Match]]:
         place, match, chosen = chosen
         alignment.append((place, match))
     return alignment[::-1]
-
-
-def _effects(match: Match, place: int) -> tuple[int, int, int, int]:
-    stage, start, length, their_length = match
-    # The words of an inexact match count for half, rounded down on each side.
-    words = 2 if stage == EXACT else length // 2 + their_length // 2
-    return start, ((1 << length) - 1) << start, words * _WORD, abs(place - start)
 
 
 def _uncontested(matches: list[list[Match]]) -> set[int]:

@@ -64,15 +64,20 @@ class Matcher:
 def _word_matches(words: Sequence[str], their_words: set[str], lexicon: Lexicon) -> dict[str, list[Match]]:
     stems, synsets = list(map(lexicon.stem, words)), list(map(lexicon.synsets, words))
     all_synsets = frozenset().union(*synsets)
-    by_word = {}
+    initials = {"'", *(stem[:1] for stem in stems)}
+    by_word: dict[str, list[Match]] = {}
     for word in their_words:
-        stem, related = lexicon.stem(word), lexicon.synsets(word)
-        if stem not in stems and related.isdisjoint(all_synsets):
-            continue
-        others = [place for place, ours in enumerate(words) if ours != word]
-        by_word[word] = (
-            [(EXACT, place, 1, 1) for place, ours in enumerate(words) if ours == word]
-            + [(STEM, place, 1, 1) for place in others if stems[place] == stem]
-            + [(SYNONYM, place, 1, 1) for place in others if not related.isdisjoint(synsets[place])]
-        )
+        # Stemming is slow, and keeps a word's first letter.
+        stem, related = lexicon.stem(word) if word[0] in initials else None, lexicon.synsets(word)
+        if stem in stems or not related.isdisjoint(all_synsets):
+            found = by_word[word] = []
+            for place, ours in enumerate(words):
+                if ours == word:
+                    found.append((EXACT, place, 1, 1))
+                    continue
+                if stems[place] == stem:
+                    found.append((STEM, place, 1, 1))
+                if not related.isdisjoint(synsets[place]):
+                    found.append((SYNONYM, place, 1, 1))
+            found.sort()
     return by_word

@@ -34,7 +34,8 @@ class Paraphrases:
         sentence, start, length, phrase = _find_phrases(sentences, index["phrases"])
         occurs = np.zeros(len(index["phrases"]), dtype=bool)
         occurs[phrase] = True
-        kept = occurs[index["source"]] & occurs[index["target"]]
+        kept = np.flatnonzero(occurs.take(index["source"]))
+        kept = kept[occurs.take(index["target"][kept])]
         sources, targets = index["source"][kept], index["target"][kept]
         # Each maps a phrase to its partners, and those to the entry's place in the table.
         self.targets: dict[int, dict[int, int]] = defaultdict(dict)

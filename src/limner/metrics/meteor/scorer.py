@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from operator import mul
+from typing import Any
 
 import numpy as np
 
@@ -34,22 +36,58 @@ def meteor_statistics(candidates: Sequence[str], references: Sequence[Sequence[s
         words = set().union(*(words for words, _ in theirs))
         phrases = {span[2] for _, spans in theirs for span in spans}
         matcher = Matcher(ours, paraphrases.spans(numbers[candidate]), words, phrases, lexicon, paraphrases)
-        rows += [
-            _statistics(ours, each, _alignment(ours, each, matcher.matches(each, spans)), lexicon)
-            for each, spans in theirs
-        ]
-
-    statistics, counts = np.array(rows), np.array([len(texts) for texts in references])
-    best_first = np.lexsort((-meteor_from(statistics), np.repeat(np.arange(len(counts)), counts)))
-    return statistics[best_first[np.cumsum(counts) - counts]]
+        rows.append(
+            _against_best(ours, [(each, matcher.matches(each, spans)) for each, spans in theirs], lexicon)
+        )
+    return np.array(rows)
 
 
 def meteor_from(statistics: np.ndarray) -> np.ndarray:
     """METEOR from summed statistics [..., 6]."""
-    matched, total, their_matched, their_total, chunks, words = np.moveaxis(statistics, -1, 0)
     with np.errstate(invalid="ignore", divide="ignore"):  # no match at all scores 0
-        mean = 1 / ((1 - _ALPHA) / (matched / total) + _ALPHA / (their_matched / their_total))
-        return np.nan_to_num(mean * (1 - _GAMMA * (chunks / words) ** _BETA))
+        return np.nan_to_num(_formula(*np.moveaxis(statistics, -1, 0)))
+
+
+def _formula(matched: Any, total: Any, their_matched: Any, their_total: Any, chunks: Any, words: Any) -> Any:
+    mean = 1 / ((1 - _ALPHA) / (matched / total) + _ALPHA / (their_matched / their_total))
+    return mean * (1 - _GAMMA * (chunks / words) ** _BETA)
+
+
+def _against_best(
+    ours: Words, references: list[tuple[Words, list[list[Match]]]], lexicon: Lexicon
+) -> tuple[float, ...]:
+    """Aligning takes most of the time, so a reference that cannot beat the best so far is passed over."""
+    our_weights, weights = _weigh(ours, lexicon), [_weigh(words, lexicon) for words, _ in references]
+    ceilings = [
+        _ceiling(our_weights, each, matches) for each, (_, matches) in zip(weights, references, strict=True)
+    ]
+    best: tuple[float, int, tuple[float, ...]] = (-1.0, 0, ())
+    for index in sorted(range(len(references)), key=ceilings.__getitem__, reverse=True):
+        if ceilings[index] + 1e-9 < best[0]:
+            break
+        row = _statistics(our_weights, weights[index], _alignment(ours, *references[index]))
+        best = max(best, (_formula(*row) if row[-1] else 0.0, -index, row))  # a tie goes to the first
+    return best[2]
+
+
+def _ceiling(our_weights: list[float], their_weights: list[float], matches: list[list[Match]]) -> float:
+    """The score if every word that can match did, in chunks as long as the longest run of such words."""
+    ours, theirs = [0.0] * len(our_weights), [0.0] * len(their_weights)
+    for place, here in enumerate(matches):
+        for stage, start, length, their_length in here:
+            weight = _STAGE_WEIGHTS[stage]
+            for word in range(start, start + length):
+                if ours[word] < weight:
+                    ours[word] = weight
+            for word in range(place, place + their_length):
+                if theirs[word] < weight:
+                    theirs[word] = weight
+    runs = sum(max(map(len, bytes(map(bool, each)).split(b"\0"))) for each in (ours, theirs))
+    if not runs:
+        return 0.0
+    matched, their_matched = sum(map(mul, ours, our_weights)), sum(map(mul, theirs, their_weights))
+    chunks = int(runs < len(ours) + len(theirs))
+    return _formula(matched, sum(our_weights), their_matched, sum(their_weights), chunks, runs / 2)
 
 
 def _alignment(ours: Words, theirs: Words, matches: list[list[Match]]) -> list[tuple[int, Match]]:
@@ -58,13 +96,13 @@ def _alignment(ours: Words, theirs: Words, matches: list[list[Match]]) -> list[t
     return align(matches)
 
 
+def _weigh(words: Words, lexicon: Lexicon) -> list[float]:
+    return [1 - _DELTA if word in lexicon.function_words else _DELTA for word in words]
+
+
 def _statistics(
-    ours: Words, theirs: Words, alignment: list[tuple[int, Match]], lexicon: Lexicon
+    our_weights: list[float], their_weights: list[float], alignment: list[tuple[int, Match]]
 ) -> tuple[float, ...]:
-    our_weights, their_weights = (
-        [1 - _DELTA if word in lexicon.function_words else _DELTA for word in words]
-        for words in (ours, theirs)
-    )
     matched = their_matched = 0.0
     chunks = words = 0
     end = their_end = -1
@@ -74,6 +112,6 @@ def _statistics(
         matched += _STAGE_WEIGHTS[stage] * sum(our_weights[start:end])
         their_matched += _STAGE_WEIGHTS[stage] * sum(their_weights[place:their_end])
         words += length + their_length
-    if chunks == 1 and words == len(ours) + len(theirs):  # a whole match is not fragmented
+    if chunks == 1 and words == len(our_weights) + len(their_weights):  # a whole match is not fragmented
         chunks = 0
     return matched, sum(our_weights), their_matched, sum(their_weights), chunks, words / 2

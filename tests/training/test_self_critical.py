@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+import limner
+from builders import log_of, trained_weights
+from limner.store.model_folder import open_model
+
+
+@pytest.mark.parametrize("recipe", ["mfeam-smoke", "uat-smoke"])
+def test_the_stage_raises_the_reward_of_a_half_trained_model(tmp_path, clips, recipe):
+    keys = {
+        "train.max_steps": 15,
+        "train.log_every": 10,
+        "decoding.max_tokens": 5,
+        "self_critical.collapse": 1,
+    }
+    keys |= {"self_critical.max_steps": 55, "self_critical.learning_rate": 1e-3}
+    limner.train(recipe, clips[0], tmp_path, overrides=keys)
+    rewards = [line["reward"] for line in log_of(tmp_path) if "reward" in line]
+    assert max(rewards[1:]) > 1.2 * rewards[0]
+
+
+def test_it_starts_from_the_best_step_and_a_collapse_keeps_that_model(
+    tmp_path, clips, scripted_ciders, caplog
+):
+    tables = scripted_ciders(50, 10, 45, 39, 99)
+    keys = {"train.max_steps": 4, "train.validate_every": 2, "decoding.max_tokens": 4}
+    keys |= {
+        "self_critical.max_steps": 9,
+        "self_critical.validate_every": 1,
+        "self_critical.learning_rate": 1e-7,
+    }
+    result = limner.train("uat-smoke", clips[0], tmp_path, overrides=keys)
+    assert (result.cider, result.step, log_of(tmp_path)[-1]["step"]) == (50, 2, 6)
+    assert "collapsed from 50.0 to 39.0" in caplog.text
+    assert (tables[2] - tables[0]).abs().max() < 1e-6 < (tables[1] - tables[0]).abs().max()
+    np.testing.assert_array_equal(open_model(result).read_weights()["vocabulary.table"], tables[0])
+    assert limner.train("uat-smoke", clips[0], tmp_path, overrides=keys) == result  # it stays ended
+
+
+def test_the_first_stages_model_stays_beside_a_better_one(tmp_path, clips, scripted_ciders):
+    scripted_ciders(50, 60)
+    limner.train("uat-smoke", clips[0], tmp_path, overrides={"train.max_steps": 2, "self_critical.epochs": 1})
+    records = [open_model(tmp_path / name).config.training for name in ("model-cross-entropy", "model")]
+    assert [(each["stage"], each["step"]) for each in records] == [("cross-entropy", 2), ("self-critical", 3)]
+
+
+def test_it_can_run_alone_on_a_stored_model(tmp_path, clips, video_model):
+    keys = {"train.max_steps": 0, "self_critical.max_steps": 1, "self_critical.learning_rate": 1e-6}
+    limner.train("uat-smoke", clips[0], tmp_path, init=video_model, overrides=keys)
+    assert [(line["step"], line["stage"]) for line in log_of(tmp_path)] == [
+        (0, "cross-entropy"),
+        (1, "self-critical"),
+    ]
+    moved = (
+        trained_weights(tmp_path)["student.vocabulary.table"]
+        - open_model(video_model).read_weights()["vocabulary.table"]
+    )
+    assert 0 < np.abs(moved).max() < 2e-6
