@@ -32,7 +32,9 @@ except ImportError:
 
 log = logging.getLogger(__name__)
 
-_RETRIES = 3  # of a batch whose worker died. Ray's default is for ever, which one fatal file would use up.
+# Of a batch whose worker is gone. Several may be spent before Ray learns of one death, and its default,
+# no limit, would never get past a file that crashes the decoder.
+_RETRIES = 20
 _CONNECT_SECONDS = 10
 
 
@@ -155,8 +157,13 @@ def _connected(address: str) -> Iterator[None]:
             _check_reachable(address)
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         yield
+    except ray.exceptions.RayActorError:
+        raise JobError(
+            f"cluster {address}: workers keep dying, perhaps for lack of memory; "
+            "run the same command with fewer --workers to go on"
+        ) from None
     except (ray.exceptions.RayError, ConnectionError, RuntimeError) as error:
-        cause = first_line(getattr(error, "cause", None) or error)
+        cause = first_line(getattr(error, "cause", None) or error).rstrip(".")
         raise JobError(
             f"cluster {address}: {cause}; check it with ray status, and run the same command to go on"
         ) from None
