@@ -12,22 +12,26 @@ if TYPE_CHECKING:
     from limner.batch.job import CaptionJob
     from limner.batch.tally import JobSummary
     from limner.captioner import Captioner, load
-    from limner.captions import Caption, CaptionOptions
+    from limner.captions import Candidate, Caption, CaptionOptions
     from limner.datasets.inspection import inspect_dataset
     from limner.evaluation.model import evaluate
     from limner.evaluation.results import Evaluation, score_file
+    from limner.explanations import Explanation
     from limner.media import SegmentLengths
     from limner.metrics import Scores, score
+    from limner.runtimes.export import export
     from limner.training import TrainingResult, train
 
 __version__ = "0.1.0"
 __all__ = [
+    "Candidate",
     "Caption",
     "CaptionJob",
     "CaptionOptions",
     "Captioner",
     "DataError",
     "Evaluation",
+    "Explanation",
     "JobError",
     "JobSummary",
     "LimnerError",
@@ -39,6 +43,7 @@ __all__ = [
     "TrainingResult",
     "UsageError",
     "evaluate",
+    "export",
     "inspect_dataset",
     "load",
     "score",
@@ -50,7 +55,10 @@ __all__ = [
 _HOMES = {
     "CaptionJob": "batch.job",
     "JobSummary": "batch.tally",
+    "Candidate": "captions",
     "Caption": "captions",
+    "Explanation": "explanations",
+    "export": "runtimes.export",
     "CaptionOptions": "captions",
     "SegmentLengths": "media",
     "Captioner": "captioner",

@@ -8,22 +8,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, overload
 
-import numpy as np
-
 from limner.captions import Caption, CaptionOptions, check_counts
 from limner.config import Kind
 from limner.errors import MediaError, UsageError
-from limner.media import SegmentLengths, Source, fit_frames, guess_kind, read_media, read_parts, source_path
-from limner.runtimes.runtime import Extractors, Runtime
-from limner.runtimes.steering import steer
-from limner.search import search
+from limner.explanations import Explanation
+from limner.media import SegmentLengths, Source, guess_kind, read_media, read_parts, source_path
+from limner.media.prefetch import read_ahead
+from limner.runtimes.engine import Engine
+from limner.runtimes.runtime import Content, Runtime
+from limner.runtimes.stored import Extractors, StoredRuntime
 from limner.segments import TimedCaption, join_equal_neighbours
-from limner.store.feature_cache import Features, content_digest, read_features
-from limner.store.model_folder import BUILT_IN, CONFIG, TOKENIZER, WEIGHTS, open_model
-from limner.text import as_sentence
+from limner.store.model_folder import BUILT_IN, find_model, is_hub_model, read_model
 
 log = logging.getLogger(__name__)
 
+ModelName = str | os.PathLike[str]
 _CACHED_BATCH = 64
 
 
@@ -31,7 +30,7 @@ _CACHED_BATCH = 64
 class _Input:
     path: str | None
     kind: Kind
-    content: np.ndarray | Features  # fitted frames, or their features
+    content: Content
 
 
 class Captioner:
@@ -39,6 +38,10 @@ class Captioner:
 
     def __init__(self, image: Runtime, video: Runtime) -> None:
         self._runtimes: dict[Kind, Runtime] = {"image": image, "video": video}
+        self.batch_size = 8 if image.engine.device == "cpu" else 128
+        # Limner's own models are quick and take no prompt; a vision-language model is the reverse.
+        self.is_quick = isinstance(image, StoredRuntime)
+        self.takes_prompts = not any(isinstance(each, StoredRuntime) for each in (image, video))
 
     def caption(
         self,
@@ -62,7 +65,7 @@ class Captioner:
         *,
         beam: int | None = ...,
         raw: bool = ...,
-        batch_size: int = ...,
+        batch_size: int | None = ...,
     ) -> Iterator[Caption]: ...
 
     @overload
@@ -73,7 +76,7 @@ class Captioner:
         *,
         beam: int | None = ...,
         raw: bool = ...,
-        batch_size: int = ...,
+        batch_size: int | None = ...,
         errors: Literal["raise", "yield"],
     ) -> Iterator[Caption | MediaError]: ...
 
@@ -84,7 +87,7 @@ class Captioner:
         *,
         beam: int | None = None,
         raw: bool = False,
-        batch_size: int = 8,
+        batch_size: int | None = None,
         errors: Literal["raise", "yield"] = "raise",
     ) -> Iterator[Caption | MediaError]:
         """Describe each source: lazily, in batches of about `batch_size` frames, and in order.
@@ -97,7 +100,8 @@ class Captioner:
             raise UsageError(f"errors must be 'raise' or 'yield', not {errors!r}")
         check_counts(batch_size=batch_size)
         chosen = _with_shorthands(options, beam, raw)
-        batches = self._read_batches(sources, batch_size)
+        self.check(chosen)
+        batches = self._read_batches(sources, batch_size or self.batch_size)
         results = (result for batch in batches for result in self._describe(batch, chosen))
         return results if errors == "yield" else map(_raise_if_error, results)
 
@@ -108,7 +112,8 @@ class Captioner:
 
         Neighbours with the same text are joined. An image gives its one caption, without times.
         """
-        parts = self._caption_parts(source, options or CaptionOptions(), lengths or SegmentLengths())
+        self.check(options := options or CaptionOptions())
+        parts = self._caption_parts(source, options, lengths or SegmentLengths())
         segments = join_equal_neighbours(parts)
         yield next(segments, None) or self.caption(source, options)
         yield from segments
@@ -118,50 +123,62 @@ class Captioner:
     ) -> Iterator[Caption | MediaError]:
         """The same captions by way of the feature cache, for files that will be captioned again."""
         chosen = _with_shorthands(options, beam, raw=False)
+        self.check(chosen)
         for start in range(0, len(paths), _CACHED_BATCH):
             yield from self._describe(self._read_cached(paths[start : start + _CACHED_BATCH]), chosen)
 
+    def explain(self, source: Source, options: CaptionOptions | None = None) -> Explanation:
+        """For each word of the caption, the regions of an image, or the frames and steps of a video."""
+        self.check(options := options or CaptionOptions())
+        media = read_media(source, self._runtimes["video"].frames, self._side_needed)
+        runtime = self._runtimes[media.kind]
+        if not isinstance(runtime, StoredRuntime):
+            raise UsageError(f"{runtime.name} cannot be explained; only models that Limner trained can")
+        frames = runtime.fit(media.frames)
+        [caption] = _caption(runtime, [_Input(source_path(source), media.kind, frames)], options)
+        caption = _raise_if_error(caption)
+        return Explanation(
+            caption, runtime.as_seen(media.frames), runtime.trace(frames, caption.text, options)
+        )
+
+    def check(self, options: CaptionOptions) -> None:
+        """Raise UsageError for an option that a model cannot follow."""
+        for runtime in self._runtimes.values():
+            runtime.check(options)
+
     def fingerprint(self) -> str:
         """The models' names and a digest of their files, which tells a retrained model from the old one."""
-        models = {runtime.model.name: runtime.model.folder for runtime in self._runtimes.values()}
-        digest = hashlib.sha256()
-        for folder in models.values():
-            for name in (CONFIG, WEIGHTS, TOKENIZER):
-                with (folder / name).open("rb") as file:
-                    digest.update(content_digest(file).encode())
-        return f"{'+'.join(models)} ({digest.hexdigest()[:12]})"
+        models = {runtime.name: runtime.fingerprint() for runtime in self._runtimes.values()}
+        return f"{'+'.join(models)} ({hashlib.sha256(' '.join(models.values()).encode()).hexdigest()[:12]})"
+
+    @property
+    def _side_needed(self) -> int:
+        return self._runtimes["image"].side_needed
 
     def _caption_parts(
         self, source: Source, options: CaptionOptions, lengths: SegmentLengths
     ) -> Iterator[TimedCaption]:
         runtime = self._runtimes["video"]
-        config = runtime.model.config
-        parts = read_parts(
-            source,
-            lengths,
-            config.model.frames,
-            lambda frame: fit_frames([frame], config.backbone.preprocessing)[0],
-        )
+        parts = read_parts(source, lengths, runtime.frames, lambda frame: runtime.fit([frame])[0])
         for number, part in enumerate(parts):
             if number == 0:
                 self._warn_of_image_model(source, "the middle frame of each part")
             [caption] = _caption(runtime, [_Input(source_path(source), "video", part.frames)], options)
-            yield part.start, part.end, caption
+            yield part.start, part.end, _raise_if_error(caption)
 
     def _warn_of_image_model(self, video: Source, seen: str) -> None:
-        model = self._runtimes["video"].model
-        if model.config.model.kind == "image":
-            log.warning(
-                "%s: %s is an image model and reads only %s", source_path(video) or "video", model.name, seen
-            )
+        if (runtime := self._runtimes["video"]).kind == "image":
+            name = source_path(video) or "video"
+            log.warning("%s: %s is an image model and reads only %s", name, runtime.name, seen)
 
     def _read_batches(self, sources: Iterable[Source], size: int) -> Iterator[list[_Input | MediaError]]:
+        """No batch spans a multiple of `size` sources, so a list divided there gives the same batches."""
         batch: list[_Input | MediaError] = []
         frames = 0
-        for source in sources:
-            batch.append(read := self._read(source))
+        for count, read in enumerate(read_ahead(self._read, sources, size), 1):
+            batch.append(read)
             frames += len(read.content) if isinstance(read, _Input) else 1
-            if frames >= size:
+            if frames >= size or count % size == 0 or not self.is_quick:
                 yield batch
                 batch, frames = [], 0
         if batch:
@@ -169,24 +186,20 @@ class Captioner:
 
     def _read(self, source: Source) -> _Input | MediaError:
         try:
-            media = read_media(source, self._runtimes["video"].model.config.model.frames)
+            media = read_media(source, self._runtimes["video"].frames, self._side_needed)
         except MediaError as error:
             return error
         if media.kind == "video":
             self._warn_of_image_model(source, "the middle frame")
-        preprocessing = self._runtimes[media.kind].model.config.backbone.preprocessing
-        return _Input(source_path(source), media.kind, fit_frames(media.frames, preprocessing))
+        return _Input(source_path(source), media.kind, self._runtimes[media.kind].fit(media.frames))
 
     def _read_cached(self, paths: Sequence[Path]) -> list[_Input | MediaError]:
         read: dict[Path, _Input | MediaError] = {}
         kinds = {path: guess_kind(path) for path in paths}
         for kind, runtime in self._runtimes.items():
-            chosen, names = [path for path in kinds if kinds[path] == kind], runtime.model.config.model.inputs
-            for path, entry in zip(chosen, runtime.cache_files(chosen), strict=True):
-                if isinstance(entry, MediaError):
-                    read[path] = entry
-                else:
-                    read[path] = _Input(str(path), kind, read_features(entry, names))
+            chosen = [path for path in kinds if kinds[path] == kind]
+            for path, content in zip(chosen, runtime.read_cached(chosen), strict=True):
+                read[path] = content if isinstance(content, MediaError) else _Input(str(path), kind, content)
         return [read[path] for path in paths]
 
     def _describe(
@@ -200,33 +213,49 @@ class Captioner:
         return (each if isinstance(each, MediaError) else next(captions[each.kind]) for each in batch)
 
 
-def load(model: str | os.PathLike[str] | None = None, *, device: str = "auto") -> Captioner:
+def load(
+    model: ModelName | None = None,
+    *,
+    device: str = "auto",
+    runtime: str = "auto",
+    precision: str = "auto",
+    quality: str = "default",
+) -> Captioner:
     """Load a built-in name, a model folder or a Hugging Face repository id.
 
-    Without one, images go to `mfeam` and videos to `uat`. `device` is "auto" or a PyTorch device.
+    Without one, images go to `mfeam` and videos to `uat`. docs/speed.md explains the other arguments.
     """
+    return load_several([] if model is None else [model], Engine(device, runtime, precision, quality))[None]
+
+
+def load_several(models: Sequence[ModelName], engine: Engine) -> dict[str | None, Captioner]:
+    """A captioner for each name. The one under None sends a file to the first model of its kind."""
     extractors: Extractors = {}
-    if model is None:
-        return Captioner(
-            **{kind: Runtime(open_model(name), device, extractors) for kind, name in BUILT_IN.items()}
-        )
-    runtime = Runtime(open_model(model), device, extractors)
-    return Captioner(runtime, runtime)
+    runtimes = [_open(model, engine, extractors) for model in dict.fromkeys(models or BUILT_IN.values())]
+    image, video = (next((each for each in runtimes if each.kind == kind), runtimes[0]) for kind in BUILT_IN)
+    return {None: Captioner(image, video), **{each.name: Captioner(each, each) for each in runtimes}}
 
 
-def _caption(runtime: Runtime, inputs: Sequence[_Input], options: CaptionOptions) -> Iterator[Caption]:
+def _open(model: ModelName, engine: Engine, extractors: Extractors) -> Runtime:
+    if is_hub_model(folder := find_model(model)):
+        from limner.runtimes.vlm import VlmRuntime
+
+        return VlmRuntime(os.fspath(model), folder, engine)
+    return StoredRuntime(read_model(model, folder), engine, extractors)
+
+
+def _caption(
+    runtime: Runtime, inputs: Sequence[_Input], options: CaptionOptions
+) -> Iterator[Caption | MediaError]:
     """Runs the model when its first caption is asked for."""
-    model = runtime.model
-    decoding = options.applied_to(model.config.decoding)
-    extracted = iter(
-        runtime.extract([each.content for each in inputs if isinstance(each.content, np.ndarray)])
-    )
-    features = [next(extracted) if isinstance(each.content, np.ndarray) else each.content for each in inputs]
-    found = search(runtime.start_search(features), decoding, steer(model.tokenizer, decoding))
-    for each, (hypothesis, *_) in zip(inputs, found, strict=True):
-        text = model.tokenizer.decode(hypothesis.tokens)
-        text = as_sentence(text) if decoding.sentences else text
-        yield Caption(text, hypothesis.confidence, each.kind, model.name, each.path)
+    for each, found in zip(inputs, runtime.describe([each.content for each in inputs], options), strict=True):
+        if found:
+            best, *others = found
+            yield Caption(
+                best.text, best.confidence, each.kind, runtime.name, each.path, alternatives=tuple(others)
+            )
+        else:
+            yield MediaError("the model found no caption within the options; loosen them", each.path)
 
 
 def _with_shorthands(options: CaptionOptions | None, beam: int | None, raw: bool) -> CaptionOptions:

@@ -29,6 +29,11 @@ class Preprocessing(Settings):
     mean: tuple[float, float, float] = (0.5, 0.5, 0.5)
     std: tuple[float, float, float] = (0.5, 0.5, 0.5)
 
+    @property
+    def side_needed(self) -> int:
+        """From a picture whose short side is this long, resizing gives all but the same as from a larger."""
+        return 2 * (self.short_side or self.size)
+
 
 class BackboneConfig(Settings):
     """Everything that decides the features of a picture."""

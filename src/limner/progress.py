@@ -7,19 +7,10 @@ from datetime import timedelta
 from time import monotonic
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, ProgressColumn, Task
-from rich.text import Text
-
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 30
-
-
-class _RateColumn(ProgressColumn):
-    def render(self, task: Task) -> Text:
-        return Text(_as_rate(task.speed) if task.speed else "")
 
 
 def _as_rate(per_second: float) -> str:
@@ -29,12 +20,7 @@ def _as_rate(per_second: float) -> str:
 def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator[T]:
     """Yield `items`, which are the last `total - done` of the work. Silent unless INFO is logged."""
     if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn(), _RateColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(label, total=total, completed=done)
-            for item in items:
-                yield item
-                bar.advance(task)
+        yield from _with_bar(items, label, total, done)
         return
     reported, counted = monotonic(), done
     for count, item in enumerate(items, done + 1):
@@ -45,3 +31,20 @@ def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator
             left = timedelta(seconds=round((total - count) / rate))
             log.info("%s: %d of %d, %s, %s left", label, count, total, _as_rate(rate), left)
             reported, counted = now, count
+
+
+def _with_bar(items: Iterable[T], label: str, total: int, done: int) -> Iterator[T]:
+    from rich.console import Console  # here, since one photo's caption needs no bar
+    from rich.progress import MofNCompleteColumn, Progress, ProgressColumn, Task
+    from rich.text import Text
+
+    class RateColumn(ProgressColumn):
+        def render(self, task: Task) -> Text:
+            return Text(_as_rate(task.speed) if task.speed else "")
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), RateColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total, completed=done)
+        for item in items:
+            yield item
+            bar.advance(task)

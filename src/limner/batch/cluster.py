@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -21,6 +21,7 @@ from limner.batch.records import Result
 from limner.batch.worker import Task
 from limner.captioner import Captioner, load
 from limner.errors import JobError, LimnerError, ModelError, UsageError, first_line
+from limner.runtimes.engine import Engine
 
 try:
     import ray
@@ -45,15 +46,17 @@ class Assignment:
     task: Task
     model: str | None
     fingerprint: str
-    device: str
+    engine: Engine
     folder: str
     limits: dict[str, str]
 
     @classmethod
-    def of(cls, task: Task, model: str | os.PathLike[str] | None, captioner: Captioner, device: str) -> Self:
+    def of(
+        cls, task: Task, model: str | os.PathLike[str] | None, captioner: Captioner, engine: Engine
+    ) -> Self:
         limits = {name: value for name, value in os.environ.items() if name.startswith("LIMNER_MAX_")}
         name = None if model is None else os.fspath(model)
-        return cls(task, name, captioner.fingerprint(), device, str(Path.cwd()), limits)
+        return cls(task, name, captioner.fingerprint(), engine, str(Path.cwd()), limits)
 
 
 _ASSIGNMENT = TypeAdapter(Assignment)
@@ -67,7 +70,7 @@ def run_on_cluster(
     with redirect_stdout(sys.stderr), _connected(address):
         # Everything travels as JSON text, which holds any file name and any record.
         batches = [{"paths": json.dumps(batch)} for batch in assignment.task.batches(paths)]
-        count, resources = plan_workers(_node_resources(), assignment.device, workers)
+        count, resources = plan_workers(_node_resources(), assignment.engine.device, workers)
         dataset = ray.data.from_items(batches, override_num_blocks=len(batches))
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
@@ -124,7 +127,7 @@ class _Worker:
 
     @cached_property
     def _captioner(self) -> Captioner:
-        captioner = load(self._assignment.model, device=self._assignment.device)
+        captioner = load(self._assignment.model, **asdict(self._assignment.engine))
         if (found := captioner.fingerprint()) != self._assignment.fingerprint:
             raise ModelError(
                 f"the model is {found}, not {self._assignment.fingerprint}; "

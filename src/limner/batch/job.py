@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TextIO
@@ -25,6 +25,7 @@ from limner.captions import CaptionOptions, check_counts
 from limner.errors import MediaError, UsageError
 from limner.media import SegmentLengths
 from limner.progress import track
+from limner.runtimes.engine import Engine
 from limner.walk import is_media_name
 
 AnyPath = str | os.PathLike[str]
@@ -47,14 +48,18 @@ class CaptionJob:
     append: str = ""
     min_confidence: float = 0.0
     device: str = "auto"
-    batch_size: int = 8
+    runtime: str = "auto"
+    precision: str = "auto"
+    quality: str = "default"
+    batch_size: int | None = None  # by default 8, or 128 on a GPU
     cluster: str | None = None  # the address of a Ray cluster
     workers: int | None = None  # on the cluster; by default one for each GPU, or else for each CPU
 
     def run(self, stream: TextIO | None = None) -> JobSummary:
         """A bad file is counted and the rest go on. Results with no file of their own go to `stream`."""
         self._check_options()
-        captioner = load(self.model, device=self.device)
+        captioner = load(self.model, **asdict(self._engine))
+        captioner.check(self.options)
         inputs = find_inputs(self._paths)
         self._check_output(inputs)
         tally, stream = Tally(len(inputs)), stream or sys.stdout
@@ -105,9 +110,12 @@ class CaptionJob:
         return "." + self.sidecar_extension.removeprefix(".")
 
     @property
-    def _task(self) -> Task:
-        segments = self.segments or (SegmentLengths() if self._format in formats.SUBTITLES else None)
-        return Task(self.options, segments, self.batch_size)
+    def _engine(self) -> Engine:
+        return Engine(self.device, self.runtime, self.precision, self.quality)
+
+    @property
+    def _lengths(self) -> SegmentLengths | None:
+        return self.segments or (SegmentLengths() if self._format in formats.SUBTITLES else None)
 
     def _check_options(self) -> None:
         check_counts(batch_size=self.batch_size, workers=self.workers)
@@ -117,6 +125,10 @@ class CaptionJob:
             raise UsageError(f"unknown format {self._format!r}; choose from {', '.join(formats.FORMATS)}")
         if self.segments and self._format in formats.UNTIMED:
             raise UsageError(f"{self._format} has no place for segments; choose text, jsonl, csv, vtt or srt")
+        if self.options.count > 1 and (self._format not in ("text", "jsonl") or self._lengths):
+            raise UsageError(
+                "only text and jsonl, without segments, have a place for alternatives to a caption"
+            )
         if self._output and self._writes_sidecars:
             raise UsageError(f"{self._format} is written beside each of the files; leave out --output")
         if not 0 <= self.min_confidence <= 1:
@@ -174,7 +186,7 @@ class CaptionJob:
     def _settings(self, captioner: Captioner) -> dict[str, Any]:
         """All that decides what is written. Defaults are left out, so a later version's new ones agree."""
         options = TypeAdapter(CaptionOptions).dump_python(self.options, mode="json", exclude_defaults=True)
-        lengths = self._task.segments
+        lengths = self._lengths
         others = {
             "model": captioner.fingerprint(),
             "format": self._format,
@@ -195,12 +207,13 @@ class CaptionJob:
         return place
 
     def _caption(self, captioner: Captioner, paths: list[str]) -> Generator[Result, None, None]:
+        task = Task(self.options, self._lengths, self.batch_size or captioner.batch_size)
         if self.cluster is None:
-            yield from self._task.run(captioner, paths)
+            yield from task.run(captioner, paths)
         else:
             from limner.batch.cluster import Assignment, run_on_cluster
 
-            assignment = Assignment.of(self._task, self.model, captioner, self.device)
+            assignment = Assignment.of(task, self.model, captioner, self._engine)
             yield from run_on_cluster(self.cluster, self.workers, assignment, paths)
 
     def _review(self, records: Iterable[Record], tally: Tally) -> Iterator[Record]:
@@ -215,11 +228,17 @@ class CaptionJob:
                 yield record
             elif record["confidence"] < self.min_confidence:
                 tally.doubt(record)
-                kept = {name: value for name, value in record.items() if name != "caption"}
+                kept = {
+                    name: value for name, value in record.items() if name not in ("caption", "alternatives")
+                }
                 yield kept | {"skipped": f"confidence below {self.min_confidence:g}"}
             else:
                 tally.caption(record["path"])
-                yield record | {"caption": _join(_join(self.prepend, record["caption"]), self.append)}
+                others = [self._dress(each) for each in record.get("alternatives", ())]
+                yield self._dress(record) | ({"alternatives": others} if others else {})
+
+    def _dress(self, record: Record) -> Record:
+        return record | {"caption": _join(_join(self.prepend, record["caption"]), self.append)}
 
 
 def _pending(inputs: dict[str, MediaError | None], destination: Destination) -> dict[str, MediaError | None]:

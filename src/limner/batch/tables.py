@@ -23,7 +23,8 @@ def as_text(records: Iterable[Record], with_paths: bool = True) -> Iterator[str]
         if "caption" in record:
             cells = [record["path"]] if with_paths else []
             cells += [clock(record["start"]), clock(record["end"])] if "start" in record else []
-            yield "\t".join(map(printable, [*cells, record["caption"]])) + "\n"
+            for each in (record, *record.get("alternatives", ())):
+                yield "\t".join(map(printable, [*cells, each["caption"]])) + "\n"
 
 
 def as_jsonl(records: Iterable[Record]) -> Iterator[str]:

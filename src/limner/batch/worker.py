@@ -31,16 +31,11 @@ class Task:
         return [paths[start : start + size] for start in range(0, len(paths), size)]
 
     def run(self, captioner: Captioner, paths: Sequence[str]) -> Iterator[Result]:
-        for batch in self.batches(paths):
-            if self.segments:
-                yield Result(batch[0], self._segments(captioner, batch[0]))
-            else:
-                answers = captioner.caption_many(
-                    batch, self.options, batch_size=self.batch_size, errors="yield"
-                )
-                yield from (
-                    Result(path, [each.to_record()]) for path, each in zip(batch, answers, strict=True)
-                )
+        if self.segments:
+            yield from (Result(path, self._segments(captioner, path)) for path in paths)
+        else:
+            answers = captioner.caption_many(paths, self.options, batch_size=self.batch_size, errors="yield")
+            yield from (Result(path, [each.to_record()]) for path, each in zip(paths, answers, strict=True))
 
     def _segments(self, captioner: Captioner, path: str) -> Iterator[Record]:
         reported = monotonic()

@@ -8,16 +8,19 @@ import click
 from limner import __version__
 from limner.cli.caption import caption
 from limner.cli.evaluate import evaluate
+from limner.cli.explain import explain
+from limner.cli.export import export
 from limner.cli.inspect import inspect
 from limner.cli.models import models
 from limner.cli.score import score
+from limner.cli.serve import serve
 from limner.cli.terminal import report_error, set_up_terminal
 from limner.cli.train import train
 from limner.errors import LimnerError, UsageError, first_line
 
 
 @click.group(
-    commands=[caption, train, evaluate, score, inspect, models],
+    commands=[caption, train, evaluate, score, inspect, explain, export, serve, models],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="limner %(version)s")

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from limner.batch.formats import FORMATS
-from limner.cli.terminal import PATH, beam_option, device_option, model_option
+from limner.cli.terminal import PATH, beam_option, engine_options, model_option
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +31,30 @@ log = logging.getLogger(__name__)
 @click.option("--segments", is_flag=True, help="Caption a video shot by shot, with times.")
 @click.option("--min-segment", type=float, metavar="SECONDS", help="Default: 2.")
 @click.option("--max-segment", type=float, metavar="SECONDS", help="Default: 30.")
-@device_option
-@click.option("--batch-size", default=8, show_default=True, help="Pictures at a time; try 64 on a GPU.")
+@click.option("--count", "-n", default=1, metavar="N", help="The N best captions, or N samples.")
+@click.option("--sample", is_flag=True, help="Draw captions instead of searching for the likeliest.")
+@click.option("--seed", default=0, help="For --sample.")
+@click.option("--temperature", default=1.0, help="For --sample; lower is tamer.")
+@click.option("--prefix", default="", help="Words for the model to continue.")
+@click.option(
+    "--ban", "banned", multiple=True, metavar="WORDS", help="Words or phrases, with commas between."
+)
+@click.option("--min-words", default=0)
+@click.option("--max-words", type=int)
+@click.option(
+    "--no-repeat/--repeat", default=None, help="Whether a phrase may come twice. Default: the model's."
+)
+@click.option("--style", help="One that the model was trained with.")
+@click.option("--prompt", help="For smolvlm and other vision-language models.")
+@engine_options
+@click.option("--batch-size", type=int, help="Pictures at a time. Default: 8, or 128 on a GPU.")
 @click.option("--cluster", metavar="ADDRESS", help="Run on a Ray cluster: auto, or its head's HOST:PORT.")
 @click.option("--workers", type=int, help="On the cluster. Default: one for each GPU, or else each CPU.")
 def caption(segments: bool, min_segment: float | None, max_segment: float | None, **given: Any) -> None:
     """Describe images and videos. Folders are searched recursively."""
     from limner import CaptionJob, CaptionOptions, SegmentLengths
 
+    given["banned"] = ",".join(given["banned"])
     # Every other option has the name of a field of CaptionOptions or of CaptionJob.
     options = CaptionOptions(
         **{each.name: given.pop(each.name) for each in fields(CaptionOptions) if each.name in given}

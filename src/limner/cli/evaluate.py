@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from limner.cli.scores import ScoreOutput, check_output, metrics_option, output_options
-from limner.cli.terminal import PATH, beam_option, device_option, model_option
+from limner.cli.terminal import PATH, beam_option, engine_options, model_option
 
 
 @click.command()
@@ -17,7 +17,9 @@ from limner.cli.terminal import PATH, beam_option, device_option, model_option
 @metrics_option
 @beam_option
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with the best and worst items.")
-@device_option
+@click.option("--style", help="One that the model was trained with.")
+@click.option("--prompt", help="For smolvlm and other vision-language models.")
+@engine_options
 @output_options
 def evaluate(
     data: Path,
@@ -26,7 +28,8 @@ def evaluate(
     metrics: str | None,
     beam: int | None,
     report: Path | None,
-    device: str,
+    style: str | None,
+    prompt: str | None,
     **shown: Any,
 ) -> None:
     """Caption a split with a model and score the captions."""
@@ -34,10 +37,14 @@ def evaluate(
     from limner.files import write_atomically
     from limner.reports.page import report_page
 
+    engine = {name: shown.pop(name) for name in ("device", "runtime", "precision", "quality")}
+    options = limner.CaptionOptions(style=style, prompt=prompt)
     output = ScoreOutput(**shown)
     check_output(output.per_item, (".jsonl",), data)
     check_output(report, (".html", ".htm"))
-    evaluation = limner.evaluate(data, model, split=split, metrics=metrics, beam=beam, device=device)
+    evaluation = limner.evaluate(
+        data, model, split=split, metrics=metrics, beam=beam, options=options, **engine
+    )
     output.show(evaluation.scores)
     if report:
         title = f"{model or 'Limner'} on {data.resolve().name}"

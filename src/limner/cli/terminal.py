@@ -6,9 +6,11 @@ import os
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import click
 
+from limner.runtimes.engine import CHOICES
 from limner.text import printable
 
 # The library checks paths itself, so that Python callers get the same errors.
@@ -23,7 +25,31 @@ beam_option = click.option(
     "--beam", type=click.IntRange(1, 1000), help="Beam width; 1 is greedy. Default: the model's."
 )
 device_option = click.option("--device", default="auto", help="auto (the default), cpu, cuda, cuda:1...")
+_ENGINE_OPTIONS = [
+    click.option(
+        "--quality",
+        type=click.Choice(CHOICES["quality"]),
+        default="default",
+        help="fast merges similar patches; best checks several captions against the picture.",
+    ),
+    device_option,
+    click.option(
+        "--runtime", type=click.Choice(CHOICES["runtime"]), default="auto", help="auto: onnx on a CPU."
+    ),
+    click.option(
+        "--precision",
+        type=click.Choice(CHOICES["precision"]),
+        default="auto",
+        help="Of the backbone. auto: int8 in onnx, fp16 on a GPU.",
+    ),
+]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def engine_options(command: Any) -> Any:
+    for option in reversed(_ENGINE_OPTIONS):
+        command = option(command)
+    return command
 
 
 class _Messages(logging.Handler):

@@ -50,7 +50,7 @@ class Dataset:
     @property
     def captions_only(self) -> bool:
         """True for a table that names no files, as against one whose files are not where it says."""
-        return self.format in ("csv", "json", "jsonl") and not any(
+        return self.format in ("csv", "json", "jsonl", "sentences") and not any(
             item.path or is_media_name(item.media or "") for item in self.items
         )
 

@@ -13,6 +13,7 @@ from limner.datasets.flickr import FLICKR_LINE, read_flickr
 from limner.datasets.karpathy import read_karpathy
 from limner.datasets.msrvtt import read_msrvtt
 from limner.datasets.msvd import MSVD_COLUMNS, MSVD_LINE, read_msvd_table, read_msvd_text
+from limner.datasets.sentences import SENTENCES_HEADING, read_sentences
 from limner.datasets.sidecars import has_sidecars
 from limner.datasets.splits import split_named_by
 from limner.errors import DataError
@@ -67,6 +68,8 @@ def _detect(text: str, path: Path) -> tuple[str, Iterator[Row]]:
     if text.lstrip().startswith(("{", "[")) or path.suffix.lower() in (".json", ".jsonl"):
         return _detect_json(parse_json(text, path), path)
     first = next((line for line in lines if not line.startswith("#")), "")[:1000]
+    if SENTENCES_HEADING.fullmatch(first):
+        return "sentences", read_sentences(text)
     if FLICKR_LINE.fullmatch(first):
         return "flickr", read_flickr(text, path)
     if MSVD_LINE.fullmatch(first):

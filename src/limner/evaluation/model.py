@@ -4,6 +4,7 @@ import logging
 import os
 
 from limner.captioner import load
+from limner.captions import CaptionOptions
 from limner.datasets import Dataset, read_dataset
 from limner.datasets.splits import standard_split
 from limner.errors import DataError, MediaError, UsageError
@@ -21,17 +22,21 @@ def evaluate(
     split: str | None = None,
     metrics: MetricNames = None,
     beam: int | None = None,
+    options: CaptionOptions | None = None,
     device: str = "auto",
+    runtime: str = "auto",
+    precision: str = "auto",
+    quality: str = "default",
 ) -> Evaluation:
     """`split` may be "all". By default it is test, or the only split that the data has."""
     chosen = choose_metrics(metrics)
-    captioner = load(model, device=device)
+    captioner = load(model, device=device, runtime=runtime, precision=precision, quality=quality)
     dataset = read_dataset(data)
     split = _choose_split(dataset, split)
     items = dataset.with_media(split)
     dataset.warn_of_gaps()
 
-    results = captioner.caption_cached([item.path for item in items if item.path], beam=beam)
+    results = captioner.caption_cached([item.path for item in items if item.path], options, beam=beam)
     captioned, failed = [], []
     for item, result in zip(items, track(results, "Captioning", len(items)), strict=True):
         if isinstance(result, MediaError):
@@ -43,7 +48,9 @@ def evaluate(
         raise DataError(f"{data}: none of the split's files can be read")
     names = "+".join(sorted({caption.model for _, caption in captioned}))
     texts = [(item, caption.text) for item, caption in captioned]
-    scores = score_items(texts, chosen, device, split=split, model=names, beam=beam or "default")
+    changed = {"precision": precision != "auto" and precision, "quality": quality != "default" and quality}
+    settings = {name: value for name, value in changed.items() if value}
+    scores = score_items(texts, chosen, device, split=split, model=names, beam=beam or "default", **settings)
     return Evaluation(scores, tuple(item for item, _ in captioned), tuple(failed))
 
 

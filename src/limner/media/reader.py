@@ -14,7 +14,7 @@ from PIL import Image
 
 from limner.config import Kind
 from limner.errors import LimnerError, MediaError, UsageError, first_line
-from limner.media import images, unsupported, videos
+from limner.media import images, unsupported
 from limner.media.shots import Part, SegmentLengths, Shrink, split_at_shots
 from limner.walk import RAW_SUFFIXES
 
@@ -31,13 +31,20 @@ def source_path(source: Source) -> str | None:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else None
 
 
-def read_media(source: Source, frames: int = 1) -> Media:
-    """Read an image, or `frames` frames of a video, even in time. One frame is the middle one."""
+def read_media(source: Source, frames: int = 1, side_needed: int | None = None) -> Media:
+    """Read an image, or `frames` frames of a video, even in time. One frame is the middle one.
+
+    A JPEG is decoded at a half, a quarter or an eighth of its size if each side keeps `side_needed`.
+    """
     with _opened(source) as (content, kind):
         if not isinstance(content, Image.Image):
+            from limner.media import videos  # FFmpeg takes a tenth of a second to load
+
             return Media(kind, videos.sample_video(content, frames))
         if kind == "video":
             return Media(kind, images.sample_animation(content, frames))
+        if side_needed and content is not source:  # a caller's own image is left as it is
+            content.draft(None, (side_needed, side_needed))
         return Media(kind, [images.to_upright_rgb(content)])
 
 
@@ -45,6 +52,8 @@ def read_parts(source: Source, lengths: SegmentLengths, frames: int, shrink: Shr
     """A video divided at its shot changes, with `frames` frames of each part. An image has no parts."""
     with _opened(source) as (content, kind):
         if kind == "video":
+            from limner.media import videos
+
             played = (
                 images.play_animation(content)
                 if isinstance(content, Image.Image)
@@ -53,9 +62,12 @@ def read_parts(source: Source, lengths: SegmentLengths, frames: int, shrink: Shr
             yield from split_at_shots(played, lengths, frames, shrink)
 
 
-def guess_kind(path: Path) -> Kind:
+def guess_kind(source: Path | bytes) -> Kind:
     """What `read_media` would call the file, from its header alone. A bad file passes for a video."""
-    with suppress(Exception), open_regular_file(path) as file:
+    with (
+        suppress(Exception),
+        io.BytesIO(source) if isinstance(source, bytes) else open_regular_file(source) as file,
+    ):
         if (image := images.open_image(file)) is not None and not images.is_animation(image):
             return "image"
     return "video"

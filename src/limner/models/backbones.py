@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from limner.config import BackboneConfig
 
@@ -27,16 +26,31 @@ class Backbone(nn.Module):
     def forward(self, pictures: Tensor) -> dict[str, Tensor]:  # [batch, size, size, 3] in uint8
         pixels = (pictures / 255 - self.pixel_mean) / self.pixel_std
         pooled, patches = self.embed(pixels.permute(0, 3, 1, 2).contiguous())
-        side = math.isqrt(patches.shape[1])
-        grid = functional.adaptive_avg_pool2d(patches.mT.unflatten(2, (side, side)), self.grid)
-        return {"pooled": pooled, "mean": patches.mean(dim=1), "grid": grid.flatten(2).mT}
+        cells = torch.tensor(_cell_weights(math.isqrt(int(patches.shape[1])), self.grid)).to(patches)
+        return {"pooled": pooled, "mean": patches.mean(dim=1), "grid": cells @ patches}
 
     def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The pooled embedding [batch, width] and the patches [batch, rows * columns, width]."""
         raise NotImplementedError
 
+    def patch_source(self) -> nn.Module:
+        """The last layer whose output still has places, and on which every feature depends."""
+        stacks = [each for each in self.tower.modules() if isinstance(each, nn.ModuleList | nn.Sequential)]
+        return max(stacks, key=len)[-2]  # a class token gathers from the patches in the last block
+
+
+def _cell_weights(side: int, grid: int) -> np.ndarray:
+    """[cells, patches]: adaptive average pooling as a matrix, since ONNX has it for even divisions only."""
+    cell, patch = np.arange(grid)[:, None], np.arange(side)
+    covers = (cell * side // grid <= patch) & (patch * grid < (cell + 1) * side)
+    share = covers / covers.sum(axis=1, keepdims=True)
+    return np.kron(share, share).astype(np.float32)
+
 
 class SiglipBackbone(Backbone):
+    def patch_source(self) -> nn.Module:
+        return self.tower.post_layernorm
+
     def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         output = self.tower(pixel_values=pixels)
         return output.pooler_output, output.last_hidden_state
@@ -57,8 +71,11 @@ class VitBackbone(Backbone):
 class ResnetBackbone(Backbone):
     """It has no class token, so its pooled embedding is the patch mean."""
 
+    def patch_source(self) -> nn.Module:
+        return self.tower.encoder.stages[-1]
+
     def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        patches = self.tower(pixel_values=pixels).last_hidden_state.flatten(2).mT
+        patches = self.tower(pixel_values=pixels).last_hidden_state.flatten(2).transpose(1, 2)
         return patches.mean(dim=1), patches
 
 
@@ -69,11 +86,17 @@ class TimmBackbone(Backbone):
         super().__init__(tower, config)
         self.projects = projects
 
+    def patch_source(self) -> nn.Module:
+        stages = getattr(self.tower, "stages", None) or getattr(self.tower, "layer4", None)
+        return stages[-1] if stages else super().patch_source()
+
     def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         features = self.tower.forward_features(pixels)
         pooled = self.tower.forward_head(features, pre_logits=not self.projects)
         is_map = features.ndim == 4
-        return pooled, features.flatten(2).mT if is_map else features[:, self.tower.num_prefix_tokens :]
+        return pooled, features.flatten(2).transpose(1, 2) if is_map else features[
+            :, self.tower.num_prefix_tokens :
+        ]
 
 
 class TinyRandomBackbone(Backbone):
@@ -86,6 +109,9 @@ class TinyRandomBackbone(Backbone):
         tower.weight = nn.Parameter(torch.from_numpy(weight).float())
         super().__init__(tower, config)
 
+    def patch_source(self) -> nn.Module:
+        return self.tower
+
     def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        patches = self.tower(pixels).tanh().flatten(2).mT
+        patches = self.tower(pixels).tanh().flatten(2).transpose(1, 2)
         return patches.amax(dim=1), patches

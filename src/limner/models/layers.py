@@ -17,7 +17,7 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
     """[...] -> [..., width]: sines and cosines, interleaved."""
     rates = torch.exp(torch.arange(0, width, 2, device=positions.device) * (-math.log(10_000) / width))
     angles = positions[..., None] * rates
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).reshape(*positions.shape, width)
 
 
 class FeatureInput(nn.Module):
@@ -52,7 +52,7 @@ class Attention(nn.Module):
 
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.heads = config.heads
+        self.heads, self.head_width = config.heads, config.width // config.heads
         self.query = nn.Linear(config.width, config.width)
         self.key_value = nn.Linear(config.width, 2 * config.width)
         self.output = nn.Linear(config.width, config.width)
@@ -66,16 +66,18 @@ class Attention(nn.Module):
         self, x: Tensor, source: KeyValue, visible: Tensor | None = None, reweight: Reweight | None = None
     ) -> Tensor:  # [..., queries, width]; leading axes broadcast against the source's
         keys, values = source
-        scores = self._split_heads(self.query(x)) @ keys.mT / math.sqrt(keys.shape[-1])
-        if visible is not None:
-            scores = scores.masked_fill(~visible, -math.inf)
-        weights = scores.softmax(dim=-1)
-        if reweight is not None:
-            weights = reweight(weights, visible)
-        return self.dropout(self.output((weights @ values).transpose(-2, -3).flatten(-2)))
+        queries = self._split_heads(self.query(x))
+        if x.is_cuda and x.ndim == 3 and reweight is None:  # on a CPU, fusing gains nothing at these lengths
+            mixed = functional.scaled_dot_product_attention(queries, keys, values, visible)
+        else:
+            scores = queries @ keys.transpose(-1, -2) / math.sqrt(self.head_width)
+            weights = (scores if visible is None else scores.masked_fill(~visible, -math.inf)).softmax(dim=-1)
+            mixed = (weights if reweight is None else reweight(weights, visible)) @ values
+        mixed = mixed.transpose(-2, -3)
+        return self.dropout(self.output(mixed.reshape(*mixed.shape[:-2], self.heads * self.head_width)))
 
     def _split_heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, -1)).transpose(-2, -3)
+        return x.reshape(*x.shape[:-1], self.heads, self.head_width).transpose(-2, -3)
 
 
 class SelfAttention(nn.Module):
@@ -102,7 +104,11 @@ class CausalSelfAttention(SelfAttention):
         if past is not None:
             keys, values = torch.cat([past[0], keys], dim=-2), torch.cat([past[1], values], dim=-2)
         new, total = words.shape[-2], keys.shape[-2]
-        visible = torch.ones(new, total, dtype=torch.bool, device=words.device).tril(total - new)
+        visible = (
+            torch.ones(new, total, dtype=torch.bool, device=words.device).tril(total - new)
+            if new > 1
+            else None
+        )
         return words + self.attention(normed, (keys, values), visible, reweight), (keys, values)
 
 

@@ -33,7 +33,7 @@ def sliding_window(weights: Tensor, _visible: Tensor | None, strength: float) ->
 
     Strength 1 is the paper's kernel. Replicated edges keep the sum of the weights at 1.
     """
-    side = math.isqrt(weights.shape[-1])
+    side = math.isqrt(int(weights.shape[-1]))
     centre = weights.reshape(-1, side, side)
     padded = functional.pad(centre, (1, 1, 1, 1), mode="replicate")
     neighbours = padded[:, :-2, 1:-1] + padded[:, 2:, 1:-1] + padded[:, 1:-1, :-2] + padded[:, 1:-1, 2:]
@@ -51,9 +51,8 @@ class FeatureExpander(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, embedding: Tensor) -> Tensor:  # [items, embedding width] -> [items, n, width]
-        return self.output(self.dropout(functional.gelu(self.hidden(embedding)))).unflatten(
-            -1, (-1, self.width)
-        )
+        features = self.output(self.dropout(functional.gelu(self.hidden(embedding))))
+        return features.reshape(embedding.shape[0], -1, self.width)
 
 
 class DecoderLayer(nn.Module):

@@ -16,6 +16,7 @@ from limner.models import backbones
 from limner.runtimes import timm_backbones
 from limner.store.feature_cache import content_digest
 from limner.store.hub import fetch_folder
+from limner.store.model_folder import TUNED_BACKBONE
 
 TINY_RANDOM = "tiny-random"
 
@@ -56,10 +57,11 @@ def has_class_token(config: BackboneConfig) -> bool:
     return backbone_family(config) != "resnet"
 
 
-def load_backbone(config: BackboneConfig, tuned_weights: Path | None = None) -> backbones.Backbone:
-    """`tuned_weights` is the file in which a model that was trained end to end keeps its backbone."""
+def load_backbone(config: BackboneConfig, folder: Path | None = None) -> backbones.Backbone:
+    """A model that was trained end to end keeps its backbone's weights in its `folder`."""
     backbone = _load_published(config).eval()
-    if tuned_weights:
+    if config.tuned and folder:
+        tuned_weights = folder / TUNED_BACKBONE
         try:
             backbone.load_state_dict(load_file(tuned_weights))
         except (OSError, SafetensorError, RuntimeError) as error:
@@ -87,7 +89,7 @@ def load_tower(class_name: str, folder: Path, arguments: dict[str, Any]) -> Any:
     import transformers
 
     try:
-        with _quiet(transformers.logging):
+        with quiet_transformers():
             tower, report = getattr(transformers, class_name).from_pretrained(
                 folder, use_safetensors=True, dtype="float32", output_loading_info=True, **arguments
             )
@@ -99,8 +101,10 @@ def load_tower(class_name: str, folder: Path, arguments: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
-    """Hide transformers' table of the other tower's weights, which are left out on purpose."""
+def quiet_transformers() -> Iterator[None]:
+    """Hide its remarks, such as the table of another tower's weights that are left out on purpose."""
+    from transformers import logging
+
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

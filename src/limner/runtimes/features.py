@@ -1,21 +1,23 @@
 """Run a frozen backbone over pictures, or over files by way of the feature cache."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
-import torch
 
 from limner.config import BackboneConfig, Kind
+from limner.environment import usable_cores
 from limner.errors import MediaError
 from limner.media import fit_frames, read_media
 from limner.media.reader import open_regular_file
-from limner.models.backbones import Backbone
-from limner.runtimes.backbones import load_backbone
+from limner.runtimes.engine import Engine
 from limner.store.feature_cache import FeatureCache, Features, content_digest
+
+Tower = Callable[[np.ndarray], Features]  # fitted pictures -> each feature, pictures first
 
 
 @dataclass(frozen=True)
@@ -28,20 +30,34 @@ class _Pending:
 
 
 class FeatureExtractor:
-    """Loads its backbone on first use, so that a warm cache never pays for it."""
+    """Loads its backbone on first use, so that a warm cache never pays for it.
 
-    def __init__(
-        self, config: BackboneConfig, device: torch.device, tuned_weights: Path | None = None
-    ) -> None:
-        self._tuned_weights = tuned_weights
-        self.config = config
-        self.device = device
-        self.batch_size = 8 if device.type == "cpu" else 64
+    `folder` is the stored model's, which may hold the backbone's own weights or its converted copy.
+    """
 
-    @cached_property
-    def backbone(self) -> Backbone:
-        with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's random state
-            return load_backbone(self.config, self._tuned_weights).to(self.device)
+    def __init__(self, config: BackboneConfig, engine: Engine, folder: Path | None = None) -> None:
+        self.config, self.engine, self._folder = config, engine, folder
+        self.batch_size = 8 if engine.device == "cpu" else 128
+        self._tower: Tower | None = None
+        self._loading = Lock()
+
+    @classmethod
+    def exact(cls, config: BackboneConfig, device: str, folder: Path | None = None) -> "FeatureExtractor":
+        """In full precision, as for training."""
+        return cls(config, Engine(device, "torch", "fp32").settled(), folder)
+
+    def load(self) -> Tower:
+        with self._loading:
+            if self._tower is None:
+                if self.engine.runtime == "onnx":
+                    from limner.runtimes.onnx import OnnxTower
+
+                    self._tower = OnnxTower(self.config, self.engine, self._folder)
+                else:
+                    from limner.runtimes.pytorch import TorchTower
+
+                    self._tower = TorchTower(self.config, self.engine, self._folder, self.batch_size)
+            return self._tower
 
     def extract(self, clips: Sequence[np.ndarray]) -> list[Features]:
         """The features of each clip of fitted frames; an image is a clip of one.
@@ -50,23 +66,26 @@ class FeatureExtractor:
         """
         if not clips:
             return []
-        backbone = self.backbone
-        with torch.inference_mode():
-            pictures = torch.from_numpy(np.concatenate(clips))
-            parts = [backbone(part.to(self.device)) for part in pictures.split(self.batch_size)]
-            joined = {
-                name: torch.cat([part[name] for part in parts]).half().cpu().numpy() for name in parts[0]
-            }
-        ends = np.cumsum([len(clip) for clip in clips])
+        keys = [[hashlib.sha256(frame.tobytes()).digest() for frame in clip] for clip in clips]
+        distinct = {
+            key: frame for each in zip(keys, clips, strict=True) for key, frame in zip(*each, strict=True)
+        }
+        features, row_of = (
+            self.load()(np.stack(list(distinct.values()))),
+            {key: row for row, key in enumerate(distinct)},
+        )
         return [
-            {name: np.ascontiguousarray(values[end - len(clip) : end]) for name, values in joined.items()}
-            for clip, end in zip(clips, ends, strict=True)
+            {
+                name: values[[row_of[key] for key in clip]].astype(np.float16)
+                for name, values in features.items()
+            }
+            for clip in keys
         ]
 
     def cache_files(self, paths: Sequence[Path], frames: int) -> Iterator[Path | MediaError]:
         """Each file's cache entry, or why it has none, in order. Only what is missing is computed."""
-        cache = FeatureCache(self.config, frames)
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        cache = FeatureCache(self.config, frames, self.engine.variant)
+        with ThreadPoolExecutor(usable_cores()) as pool:
             for start in range(0, len(paths), self.batch_size):
                 chunk = paths[start : start + self.batch_size]
                 yield from self._complete(cache, pool.map(lambda path: self._look_up(cache, path), chunk))
@@ -77,7 +96,7 @@ class FeatureExtractor:
                 digest = content_digest(file)
             if entry := cache.find(digest):
                 return entry
-            media = read_media(path, cache.frames)
+            media = read_media(path, cache.frames, self.config.preprocessing.side_needed)
         except MediaError as error:
             return error
         return _Pending(digest, media.kind, fit_frames(media.frames, self.config.preprocessing))

@@ -1,63 +1,44 @@
-"""A stored model made ready to run. PyTorch is imported on first use, not before."""
+"""What the captioner needs from a model, whatever runs it."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
+from PIL import Image
 
-from limner.config import BackboneConfig
+from limner.captions import Candidate, CaptionOptions
+from limner.config import Kind
 from limner.errors import MediaError
-from limner.search import Stepper
-from limner.store.feature_cache import Features, stack_clips
-from limner.store.model_folder import StoredModel
+from limner.runtimes.engine import Engine
+from limner.store.feature_cache import Features
 
-if TYPE_CHECKING:
-    from limner.models import CaptionNetwork
-    from limner.runtimes.features import FeatureExtractor
-
-Extractors = dict[BackboneConfig, "FeatureExtractor"]
+Content = np.ndarray | Features  # an item's fitted frames, or their features
 
 
-class Runtime:
-    """Runtimes that are given the same `extractors` load a common backbone once."""
+class Runtime(Protocol):
+    """It loads its weights on first use, and may be called from several threads."""
 
-    def __init__(self, model: StoredModel, device: str, extractors: Extractors) -> None:
-        self.model = model
-        self._device = device
-        self._extractors = extractors
+    name: str
+    engine: Engine
+    kind: Kind  # "image" if it reads one frame of a video
+    frames: int
+    side_needed: int  # a picture may be decoded at any size that leaves its short side this long
 
-    def extract(self, clips: Sequence[np.ndarray]) -> list[Features]:
-        return self._extractor.extract(clips)
+    def fit(self, frames: Sequence[Image.Image]) -> np.ndarray:
+        """[frames, height, width, 3], as the model takes them."""
+        ...
 
-    def cache_files(self, paths: Sequence[Path]) -> Iterator[Path | MediaError]:
-        return self._extractor.cache_files(paths, self.model.config.model.frames)
+    def check(self, options: CaptionOptions) -> None:
+        """Raise UsageError for an option that this model cannot follow."""
+        ...
 
-    def start_search(self, items: Sequence[Features]) -> Stepper:
-        import torch
+    def describe(self, items: Sequence[Content], options: CaptionOptions) -> list[list[Candidate]]:
+        """Each item's captions, best first. There are none if the options allow none."""
+        ...
 
-        from limner.runtimes.pytorch import start_search
+    def read_cached(self, paths: Sequence[Path]) -> Iterator[Content | MediaError]: ...
 
-        model, device = self.model.config.model, self._extractor.device
-        stacked = stack_clips(items, model.inputs, model.frames)
-        features = {name: torch.from_numpy(values).to(device).float() for name, values in stacked.items()}
-        return start_search(self._network, features)
-
-    @cached_property
-    def _network(self) -> "CaptionNetwork":
-        from limner.runtimes.pytorch import load_network
-
-        return load_network(self.model, self._extractor.device)
-
-    @property
-    def _extractor(self) -> "FeatureExtractor":
-        from limner.runtimes.devices import pick_device
-        from limner.runtimes.features import FeatureExtractor
-
-        backbone = self.model.config.backbone
-        if backbone not in self._extractors:
-            self._extractors[backbone] = FeatureExtractor(
-                backbone, pick_device(self._device), self.model.tuned_backbone
-            )
-        return self._extractors[backbone]
+    def fingerprint(self) -> str:
+        """Changes when the weights do, or the way in which they are run."""
+        ...

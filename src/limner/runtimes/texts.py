@@ -17,11 +17,12 @@ from limner.runtimes.backbones import TINY_RANDOM, backbone_family, load_tower
 from limner.store.feature_cache import FeatureCache
 from limner.store.hub import fetch_folder
 
+TEXT_FAMILIES = ("siglip", TINY_RANDOM)
 _WINDOW = 64  # tokens; SigLIP was trained on text padded to exactly this
 
 
 def require_text_tower(config: BackboneConfig) -> None:
-    if backbone_family(config) not in ("siglip", TINY_RANDOM):
+    if backbone_family(config) not in TEXT_FAMILIES:
         raise UsageError(f"{config.name}: captions without media need a SigLIP backbone's text tower")
 
 

@@ -25,12 +25,13 @@ def content_digest(file: BinaryIO) -> str:
 
 
 class FeatureCache:
-    """Entries are keyed by file content, backbone, preprocessing and, for a video, the frame count."""
+    """Entries are keyed by file content, backbone, how it is run and, for a video, the frame count."""
 
-    def __init__(self, backbone: BackboneConfig, frames: int) -> None:
+    def __init__(self, backbone: BackboneConfig, frames: int, variant: str = "fp32") -> None:
         settings = (
             f"{_FEATURES_VERSION} {backbone.model_dump_json(exclude=None if backbone.tuned else {'tuned'})}"
         )
+        settings += "" if variant == "fp32" else variant
         self.folder = cache_folder() / "features" / hashlib.sha256(settings.encode()).hexdigest()[:16]
         self.frames = frames
 

@@ -1,11 +1,13 @@
 """Find, read and write model folders. The format is in docs/model-folder.md."""
 
+import hashlib
 import json
 import os
 import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from safetensors.numpy import load_file, save
 from limner.config import FORMAT_VERSION, ModelConfig
 from limner.errors import ModelError, UsageError, first_line
 from limner.files import write_atomically
+from limner.store.feature_cache import content_digest
 from limner.store.hub import fetch_folder
 from limner.store.tokenizer import CaptionTokenizer
 
@@ -23,6 +26,8 @@ PRETRAINED = Path(__file__).parent.parent / "pretrained"
 BUILT_IN = {"image": "mfeam", "video": "uat"}
 CONFIG, WEIGHTS, TOKENIZER, CARD = "config.json", "model.safetensors", "tokenizer.json", "README.md"
 TUNED_BACKBONE, TEXT_BRIDGE = "backbone.safetensors", "text-bridge.safetensors"  # only some models have them
+MODEL_FILES = (CONFIG, WEIGHTS, TOKENIZER, CARD, TUNED_BACKBONE, TEXT_BRIDGE)
+HUB_MODELS = {"smolvlm": "HuggingFaceTB/SmolVLM-256M-Instruct"}
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,14 @@ class StoredModel:
     config: ModelConfig
     tokenizer: CaptionTokenizer
 
-    @property
-    def tuned_backbone(self) -> Path | None:
-        return self.folder / TUNED_BACKBONE if self.config.backbone.tuned else None
+    @cached_property
+    def digest(self) -> str:
+        """Of all that decides its captions."""
+        digest = hashlib.sha256(self.config.model_dump_json(exclude={"training"}).encode())
+        for name in (WEIGHTS, TOKENIZER):
+            with (self.folder / name).open("rb") as file:
+                digest.update(content_digest(file).encode())
+        return digest.hexdigest()
 
     def read_weights(self, filename: str = WEIGHTS) -> dict[str, np.ndarray]:
         path = self.folder / filename
@@ -48,8 +58,15 @@ class StoredModel:
 
 def open_model(model: str | os.PathLike[str]) -> StoredModel:
     """Open a built-in name, a model folder, the run folder above one, or a Hugging Face repository."""
-    folder = _locate(model)
+    return read_model(model, find_model(model))
+
+
+def read_model(model: str | os.PathLike[str], folder: Path) -> StoredModel:
+    if is_hub_model(folder):
+        raise UsageError(f"{model}: it can caption, but this needs a model that Limner trained")
     config = _read_config(folder / CONFIG)
+    if _is_repository(model):
+        fetch_folder(os.fspath(model), _needed_files(config), folder.name)
     fetch_folder(str(folder), _needed_files(config))
     try:
         tokenizer = CaptionTokenizer.from_json((folder / TOKENIZER).read_text(encoding="utf-8"))
@@ -94,20 +111,37 @@ def _set_aside(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.old")
 
 
-def _locate(model: str | os.PathLike[str]) -> Path:
+def find_model(model: str | os.PathLike[str]) -> Path:
+    """The folder with its config.json. Of a repository, nothing else is downloaded yet."""
     if model in BUILT_IN.values():
         return PRETRAINED / model
+    if _is_repository(model):
+        name = os.fspath(model)
+        return fetch_folder(HUB_MODELS.get(name, name), [CONFIG])
     path = Path(model).expanduser()
-    if path.is_dir():
-        return (
-            path / "model" if (path / "model" / CONFIG).is_file() and not (path / CONFIG).exists() else path
+    if not path.is_dir():
+        names = ", ".join([*BUILT_IN.values(), *HUB_MODELS])
+        raise UsageError(
+            f"{model}: no such model; give {names}, a model folder or a Hugging Face repository id"
         )
+    return path / "model" if (path / "model" / CONFIG).is_file() and not (path / CONFIG).exists() else path
+
+
+def is_hub_model(folder: Path) -> bool:
+    """Whether it is a vision-language model for transformers, rather than one of Limner's."""
+    try:
+        return "vision_config" in json.loads((folder / CONFIG).read_bytes())
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def _is_repository(model: str | os.PathLike[str]) -> bool:
+    if not isinstance(model, str):
+        return False
     # "runs/pets" could be either; it is taken for a path if "runs" is here.
-    if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not path.parent.exists():
-        folder = fetch_folder(model, [CONFIG])
-        return fetch_folder(model, _needed_files(_read_config(folder / CONFIG)), folder.name)
-    names = ", ".join(BUILT_IN.values())
-    raise UsageError(f"{model}: no such model; give {names}, a model folder or a Hugging Face repository id")
+    return model in HUB_MODELS or bool(
+        re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not Path(model).parent.exists()
+    )
 
 
 def _needed_files(config: ModelConfig) -> list[str]:

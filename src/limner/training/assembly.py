@@ -41,7 +41,7 @@ def assemble(
     recipe, processes = maker.recipe, maker.processes
     tokenizer = _tokenizer(corpus, recipe, initial, folder)
     setting = Setting(recipe, tokenizer, InputReader(recipe, maker.backbone.preprocessing), processes)
-    backbone = None if recipe.backbone.frozen else load_backbone(maker.backbone, maker.tuned_weights)
+    backbone = None if recipe.backbone.frozen else load_backbone(maker.backbone, maker.initial_folder)
     has_text = any(sample.kind == "text" for sample in corpus.train + corpus.validation)
     bridge = build_bridge(corpus.train, maker, initial) if has_text else None
     config = ModelConfig(

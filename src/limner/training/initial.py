@@ -5,8 +5,7 @@ import torch
 from limner.config import START, BackboneConfig
 from limner.errors import UsageError
 from limner.runtimes.pytorch import load_network
-from limner.store.feature_cache import content_digest
-from limner.store.model_folder import WEIGHTS, StoredModel
+from limner.store.model_folder import StoredModel
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training.networks import Networks
 from limner.training.settings import Recipe
@@ -25,13 +24,6 @@ def check_fit(initial: StoredModel, recipe: Recipe, backbone: BackboneConfig) ->
                     f"{initial.name}: it has {table}.{key} = {theirs[key]}, and the recipe {ours[key]}; "
                     f"use {recipe.model.architecture}-finetune, which takes the model's own"
                 )
-
-
-def weights_digest(initial: StoredModel | None) -> str | None:
-    if initial is None:
-        return None
-    with (initial.folder / WEIGHTS).open("rb") as file:
-        return content_digest(file)[:12]
 
 
 def start_from(initial: StoredModel, networks: Networks, tokenizer: CaptionTokenizer) -> None:

@@ -37,7 +37,7 @@ class InputReader:
 
     def _read(self, sample: Sample) -> Features:
         if not self.recipe.backbone.frozen:
-            frames = read_media(sample.file, self.recipe.model.frames).frames
+            frames = read_media(sample.file, self.recipe.model.frames, self.preprocessing.side_needed).frames
             return {"pictures": fit_frames(frames, self.preprocessing)}
         if (features := self._kept.get(sample.file)) is None:
             features = read_features(

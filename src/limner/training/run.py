@@ -16,7 +16,7 @@ from limner.runtimes.texts import require_text_tower
 from limner.store.model_folder import StoredModel, open_model
 from limner.training.assembly import assemble
 from limner.training.corpus import build_corpus
-from limner.training.initial import check_fit, weights_digest
+from limner.training.initial import check_fit
 from limner.training.processes import start_processes
 from limner.training.recipes import flatten, load_recipe
 from limner.training.run_folder import RunFolder
@@ -70,7 +70,9 @@ def train(
 
     with start_processes(settings) as processes, folder.claimed() if processes.is_main else nullcontext():
         processes.wait()  # until the folder is claimed
-        folder.require(_identity(settings, processes.count) | {"initial weights": weights_digest(initial)})
+        folder.require(
+            _identity(settings, processes.count) | {"initial weights": initial and initial.digest[:12]}
+        )
         backbone = _pin_backbone(settings, folder)
         settings = _fit_to_backbone(settings, backbone)
         if initial:
@@ -78,7 +80,7 @@ def train(
             backbone = initial.config.backbone
         if any(dataset.captions_only for dataset in datasets):
             require_text_tower(backbone)
-        maker = SampleMaker(settings, backbone, initial.tuned_backbone if initial else None, processes)
+        maker = SampleMaker(settings, backbone, initial.folder if initial else None, processes)
         corpus = build_corpus(datasets, maker)
         folder.require(corpus.fingerprint())
         with closing(run_log):

@@ -37,10 +37,10 @@ class SampleMaker:
     """The processes share the work."""
 
     def __init__(
-        self, recipe: Recipe, backbone: BackboneConfig, tuned_weights: Path | None, processes: Processes
+        self, recipe: Recipe, backbone: BackboneConfig, initial_folder: Path | None, processes: Processes
     ) -> None:
         self.recipe, self.backbone, self.processes = recipe, backbone, processes
-        self.tuned_weights = tuned_weights
+        self.initial_folder = initial_folder
 
     def from_media(self, items: Sequence[tuple[int, Item]]) -> list[Sample | MediaError]:
         """Takes each item with the number of its source."""
@@ -68,7 +68,7 @@ class SampleMaker:
         )
 
     def _cached(self, paths: Sequence[Path]) -> list[tuple[Path, str, EntryKind] | MediaError]:
-        extractor = FeatureExtractor(self.backbone, self.processes.device, self.tuned_weights)
+        extractor = FeatureExtractor.exact(self.backbone, str(self.processes.device), self.initial_folder)
         entries = self._fill_cache(
             lambda some: extractor.cache_files(some, self.recipe.model.frames), paths, "Features"
         )

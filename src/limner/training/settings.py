@@ -19,7 +19,7 @@ from limner.store.tokenizer import SMALLEST_VOCABULARY
 def _as_list(value: Any) -> Any:
     """On the command line a list is 1,2 or [1, 2]."""
     if not isinstance(value, str):
-        return value
+        return [value] if isinstance(value, int | float) else value
     return [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
 
 

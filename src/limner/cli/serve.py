@@ -1,0 +1,38 @@
+"""limner serve"""
+
+from typing import Any
+
+import click
+
+from limner.cli.terminal import engine_options
+from limner.errors import UsageError
+
+
+@click.command()
+@click.option("--model", "models", multiple=True, help="Repeatable. Default: mfeam and uat.")
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one."
+)
+@click.option("--api-key", envvar="LIMNER_API_KEY", show_envvar=True, help="Clients must send this key.")
+@click.option("--no-api-key", is_flag=True, help="Let other machines in without a key.")
+@click.option(
+    "--allow-host", "allowed_hosts", metavar="NAME", multiple=True, help="A name that clients may use."
+)
+@click.option("--queue-size", default=64, show_default=True, help="Requests held before others get 429.")
+@click.option("--batch-size", default=8, show_default=True, help="The most images in a batch.")
+@engine_options
+def serve(
+    models: tuple[str, ...], device: str, runtime: str, precision: str, quality: str, **given: Any
+) -> None:
+    """Serve a web page and an HTTP API."""
+    from limner.captioner import load_several
+    from limner.runtimes.engine import Engine
+    from limner.server.settings import ServerSettings
+
+    settings = ServerSettings(**given)
+    try:
+        from limner.server import app
+    except ModuleNotFoundError as error:
+        raise UsageError(f"the server needs {error.name}: pip install 'limner[serve]'") from None
+    app.serve(load_several(models, Engine(device, runtime, precision, quality)), settings)

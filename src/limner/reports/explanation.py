@@ -1,0 +1,110 @@
+"""Draw an explanation: a tile for each word of an image's caption, or a table of a video's."""
+
+import io
+import math
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
+
+from limner.explanations import Explanation, WordEvidence
+from limner.files import write_atomically
+
+_SOFTWARE = "limner explain"
+_TILE, _GAP, _LINE, _COLUMNS = 224, 12, 28, 5
+_FRAME, _STEP, _WORD = 112, 64, 150  # widths of the table's columns
+_INK, _SHADE = (24, 24, 27), np.array([29, 78, 216])
+
+
+def write_explanation(explanation: Explanation, path: Path) -> None:
+    body = (
+        _tiles(explanation)
+        if all(each.regions is not None for each in explanation.words)
+        else _table(explanation)
+    )
+    lines = textwrap.wrap(explanation.caption.text, (body.width - 2 * _GAP) // 11)
+    sheet = Image.new("RGB", (body.width, body.height + len(lines) * _LINE + _GAP), "white")
+    for number, line in enumerate(lines):
+        _write(sheet, (_GAP, _GAP + number * _LINE), line, size=20)
+    sheet.paste(body, (0, sheet.height - body.height))
+    content, notes = io.BytesIO(), PngImagePlugin.PngInfo()
+    notes.add_text("Software", _SOFTWARE)
+    notes.add_itxt("Description", explanation.caption.text)
+    sheet.save(content, "PNG", pnginfo=notes)
+    write_atomically(path, content.getvalue())
+
+
+def is_explanation(path: Path) -> bool:
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=["PNG"]) as picture:
+        return picture.info.get("Software") == _SOFTWARE
+    return False
+
+
+def _tiles(explanation: Explanation) -> Image.Image:
+    picture, words = explanation.pictures[0].copy(), explanation.words
+    picture.thumbnail((_TILE, _TILE))
+    width, height = _TILE + _GAP, picture.height + _LINE + _GAP
+    columns = max(2, min(_COLUMNS, len(words)))
+    sheet = Image.new(
+        "RGB", (_GAP + columns * width, _GAP + math.ceil(len(words) / columns) * height), "white"
+    )
+    for number, word in enumerate(words):
+        left, top = _GAP + number % columns * width, _GAP + number // columns * height
+        _write(sheet, (left, top), word.word[:22])
+        sheet.paste(_spotlight(picture, word), (left, top + _LINE))
+    return sheet
+
+
+def _spotlight(picture: Image.Image, word: WordEvidence) -> Image.Image:
+    """The picture, darkened wherever the word does not rest."""
+    assert word.regions is not None
+    light = np.sqrt(word.regions / max(word.regions.max(), 1e-12))
+    mask = Image.fromarray((40 + 215 * light).astype(np.uint8)).resize(picture.size, Image.Resampling.BICUBIC)
+    return Image.composite(picture, Image.new("RGB", picture.size), mask)
+
+
+def _table(explanation: Explanation) -> Image.Image:
+    thumbnails = [picture.copy() for picture in explanation.pictures]
+    for thumbnail in thumbnails:
+        thumbnail.thumbnail((_FRAME - 4, _FRAME - 4))
+    rows = [
+        (each.word, each.frames, each.steps)
+        for each in explanation.words
+        if each.frames is not None and each.steps is not None
+    ]
+    steps, steps_left = len(rows[0][2]), _WORD + len(thumbnails) * _FRAME + 2 * _GAP
+    head = max(_LINE, *(each.height for each in thumbnails)) + 2 * _GAP
+    sheet = Image.new("RGB", (steps_left + steps * _STEP + _GAP, head + len(rows) * _LINE + _GAP), "white")
+    for number, thumbnail in enumerate(thumbnails):
+        sheet.paste(thumbnail, (_WORD + number * _FRAME, _GAP))
+    for number in range(steps):
+        _write(sheet, (steps_left + number * _STEP + 4, head - _LINE), f"step {number + 1}", size=14)
+    for number, (word, frame_shares, step_shares) in enumerate(rows):
+        top = head + number * _LINE
+        _write(sheet, (_GAP, top + 2), word[:14])
+        _cells(sheet, frame_shares, _WORD, top, _FRAME)
+        _cells(sheet, step_shares, steps_left, top, _STEP)
+    return sheet
+
+
+def _cells(sheet: Image.Image, shares: np.ndarray, left: int, top: int, width: int) -> None:
+    for number, share in enumerate(shares):
+        depth, x = min(1, share * len(shares) / 3), left + number * width  # full at three times an even share
+        colour = tuple(int(each) for each in 255 - depth * (255 - _SHADE))
+        ImageDraw.Draw(sheet).rectangle((x, top, x + width - 5, top + _LINE - 3), fill=colour)
+        _write(
+            sheet, (x + 6, top + 4), f"{share:.0%}", size=14, ink=(255, 255, 255) if depth > 0.65 else _INK
+        )
+
+
+def _write(
+    sheet: Image.Image, place: tuple[int, int], text: str, size: int = 17, ink: tuple[int, int, int] = _INK
+) -> None:
+    font: ImageFont.FreeTypeFont | ImageFont.ImageFont
+    try:
+        font = ImageFont.truetype("DejaVuSans.ttf", size)  # it has more scripts than Pillow's own
+    except OSError:
+        font = ImageFont.load_default(size)
+    ImageDraw.Draw(sheet).text(place, text, fill=ink, font=font)

@@ -1,0 +1,147 @@
+"""Limner's own routes: a file in, its caption or its explanation out."""
+
+import base64
+import io
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Request
+from PIL import Image
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from limner.captions import CaptionOptions
+from limner.errors import MediaError
+from limner.server.desk import Desk
+from limner.server.failures import Refusal
+from limner.server.uploads import Upload, receive_upload
+
+router = APIRouter()
+
+# The body is read by hand, as a stream, so FastAPI has to be told of it.
+_FILE = {
+    "type": "object",
+    "required": ["file"],
+    "properties": {"file": {"type": "string", "format": "binary"}},
+}
+_TAKES_A_FILE = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FILE}}}}
+
+
+class Asked(BaseModel):
+    """Each is a query parameter or a form field. The bounds keep one request from taking the machine."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    model: str | None = Field(None, description="One of /v1/models. By default, by the kind of file.")
+    segments: bool = Field(False, description="Also caption a video shot by shot.")
+    count: int = Field(1, ge=1, le=16, description="How many captions; the rest are `alternatives`.")
+    beam: int | None = Field(None, ge=1, le=16)
+    raw: bool = False
+    sample: bool = False
+    seed: int = Field(0, ge=0, lt=2**32)
+    temperature: float = Field(1.0, gt=0, le=2)
+    prefix: str = Field("", max_length=200)
+    ban: str = Field("", max_length=1000, description="Words or phrases, with commas between.")
+    min_words: int = Field(0, ge=0, le=100)
+    max_words: int | None = Field(None, ge=1)
+    no_repeat: bool | None = None
+    style: str | None = None
+    prompt: str | None = Field(None, max_length=4000)
+
+    def options(self) -> CaptionOptions:
+        return CaptionOptions(**self.model_dump(exclude={"model", "segments", "ban"}), banned=self.ban)
+
+
+class Alternative(BaseModel):
+    caption: str
+    confidence: float
+
+
+class Segment(Alternative):
+    start: float
+    end: float
+
+
+class CaptionRecord(BaseModel):
+    path: str = Field(description="The file's name, as it was sent.")
+    kind: Literal["image", "video"]
+    caption: str
+    confidence: float
+    model: str
+    alternatives: list[Alternative] | None = None
+    segments: list[Segment] | None = None
+
+
+class Failure(BaseModel):
+    path: str | None
+    error: str
+
+
+class WordRecord(BaseModel):
+    word: str
+    regions: list[list[float]] | None = Field(None, description="Over the picture, row by row; sums to 1.")
+    frames: list[float] | None = None
+    steps: list[float] | None = None
+
+
+class ExplanationRecord(BaseModel):
+    caption: str
+    pictures: list[str] = Field(description="What the model saw, as data: URLs.")
+    words: list[WordRecord]
+
+
+_FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}}
+
+
+@router.post(
+    "/v1/captions", openapi_extra=_TAKES_A_FILE, responses=_FAILURES, response_model_exclude_none=True
+)
+async def caption(request: Request, query: Annotated[Asked, Query()]) -> CaptionRecord:
+    """Describe an image or a video."""
+    desk: Desk = request.app.state.desk
+    async with _received(request, query) as (upload, asked):
+        captioner, options = desk.captioner(asked.model), asked.options()
+        record = (await desk.caption(captioner, upload.path, options)).to_record() | {"path": upload.name}
+        if asked.segments and record["kind"] == "video":
+            segments = await desk.slowly(lambda: list(captioner.caption_segments(upload.path, options)))
+            record["segments"] = [segment.to_record() for segment in segments if segment.start is not None]
+    return CaptionRecord(**record)
+
+
+@router.post(
+    "/v1/explanations", openapi_extra=_TAKES_A_FILE, responses=_FAILURES, response_model_exclude_none=True
+)
+async def explain(request: Request, query: Annotated[Asked, Query()]) -> ExplanationRecord:
+    """For each word of the caption, the regions or the frames and encoder steps that it rests on."""
+    desk: Desk = request.app.state.desk
+    async with _received(request, query) as (upload, asked):
+        captioner, options = desk.captioner(asked.model), asked.options()
+        explanation = await desk.slowly(lambda: captioner.explain(upload.path, options))
+    return ExplanationRecord(
+        caption=explanation.caption.text,
+        pictures=[_as_data_url(picture) for picture in explanation.pictures],
+        words=[WordRecord(**word.to_record()) for word in explanation.words],
+    )
+
+
+@asynccontextmanager
+async def _received(request: Request, query: Asked) -> AsyncIterator[tuple[Upload, Asked]]:
+    with request.app.state.desk.admit():
+        async with receive_upload(request) as upload:
+            try:
+                yield upload, Asked(**query.model_dump(exclude_unset=True) | upload.fields)
+            except ValidationError as error:
+                raise Refusal(400, first_problem(error.errors()), name=upload.name) from None
+            except MediaError as error:
+                raise Refusal(422, error.cause, name=upload.name) from None
+
+
+def first_problem(problems: Any) -> str:
+    place = ".".join(str(part) for part in problems[0]["loc"] if part != "query")
+    return f"{place[:80]}: {problems[0]['msg']}" if place else problems[0]["msg"]
+
+
+def _as_data_url(picture: Image.Image) -> str:
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=85)
+    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()

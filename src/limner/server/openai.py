@@ -1,0 +1,162 @@
+"""OpenAI's chat and model routes, so that tools made for it can use Limner."""
+
+import asyncio
+import base64
+import json
+import re
+import time
+import uuid
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field, ValidationError
+from starlette.responses import JSONResponse, Response
+
+from limner.captions import CaptionOptions
+from limner.errors import MediaError
+from limner.server.captions import first_problem
+from limner.server.desk import Desk
+from limner.server.failures import Refusal
+from limner.server.uploads import limited_body
+
+router = APIRouter()
+
+_MOST_FILES = 16
+_STARTED = int(time.time())
+
+
+class Link(BaseModel):
+    url: str
+
+
+class Part(BaseModel):
+    type: str
+    text: str = ""
+    image_url: Link | str | None = None
+    video_url: Link | str | None = None
+
+
+class Message(BaseModel):
+    role: str
+    content: str | list[Part] | None = None
+
+    @property
+    def parts(self) -> list[Part]:
+        return [Part(type="text", text=self.content)] if isinstance(self.content, str) else self.content or []
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool = False
+
+
+class Chat(BaseModel):
+    """Other keys are accepted and have no effect."""
+
+    model: str | None = None
+    messages: list[Message]
+    n: int | None = Field(1, ge=1, le=16)
+    stream: bool | None = False
+    stream_options: StreamOptions | None = None
+
+
+_BODY = {"type": "object", "required": ["messages"], "description": "OpenAI's shape, with data: URLs."}
+
+
+@router.post(
+    "/v1/chat/completions",
+    openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": _BODY}}}},
+)
+async def complete(request: Request) -> Response:
+    """Describe the pictures of the last message that has any, a line for each."""
+    desk: Desk = request.app.state.desk
+    with desk.admit():
+        body = b"".join([chunk async for chunk in limited_body(request, "LIMNER_MAX_CHAT_MIB", 64)])
+        chat, files = await asyncio.to_thread(_parse, body)
+        del body
+        captioner = desk.captioner(chat.model)
+        options = CaptionOptions(count=chat.n or 1, prompt=_prompt(chat) if captioner.takes_prompts else None)
+        try:
+            captions = [await desk.caption(captioner, file, options) for file in files]
+        except MediaError as error:
+            raise Refusal(400, error.cause) from None
+    ranked = [[each.text, *(other.text for other in each.alternatives)] for each in captions]
+    texts = ["\n".join(each[index % len(each)] for each in ranked) for index in range(options.count)]
+    head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": captions[0].model}
+    words = sum(len(text.split()) for text in texts)
+    usage = {"prompt_tokens": 0, "completion_tokens": words, "total_tokens": words}
+    if chat.stream:
+        with_usage = chat.stream_options is not None and chat.stream_options.include_usage
+        events = [
+            json.dumps(head | {"object": "chat.completion.chunk"} | each)
+            for each in _chunks(texts, usage if with_usage else None)
+        ]
+        return Response(
+            "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"]), media_type="text/event-stream"
+        )
+    choices = [
+        {"index": index, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        for index, text in enumerate(texts)
+    ]
+    return JSONResponse(head | {"object": "chat.completion", "choices": choices, "usage": usage})
+
+
+@router.get("/v1/models")
+async def list_models(request: Request) -> dict[str, Any]:
+    return {"object": "list", "data": [_model(name) for name in request.app.state.desk.captioners if name]}
+
+
+@router.get("/v1/models/{name:path}")
+async def show_model(request: Request, name: str) -> dict[str, Any]:
+    request.app.state.desk.captioner(name)
+    return _model(name)
+
+
+def _model(name: str) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": _STARTED, "owned_by": "limner"}
+
+
+def _parse(body: bytes) -> tuple[Chat, list[bytes]]:
+    try:
+        chat = Chat.model_validate_json(body)
+    except ValidationError as error:
+        raise Refusal(400, first_problem(error.errors())) from None
+    for message in reversed(chat.messages):
+        if links := [link for part in message.parts for link in (part.image_url, part.video_url) if link]:
+            if len(links) > _MOST_FILES:
+                raise Refusal(400, f"a message may hold at most {_MOST_FILES} pictures")
+            return chat, [_decode(link if isinstance(link, str) else link.url) for link in links]
+    raise Refusal(400, "no message holds a picture; add an image_url part with a data: URL")
+
+
+def _decode(url: str) -> bytes:
+    head, _, content = url.partition(",")
+    if not (head.lower().startswith("data:") and head.lower().endswith(";base64")):
+        raise Refusal(400, "this server fetches nothing; send the picture itself, as a base64 data: URL")
+    try:
+        return base64.b64decode("".join(unquote(content).split()), validate=True)
+    except ValueError:
+        raise Refusal(400, "the data: URL is not valid base64") from None
+
+
+def _prompt(chat: Chat) -> str | None:
+    last = [message for message in chat.messages if message.role == "user"][-1:]
+    asking = [message for message in chat.messages if message.role in ("system", "developer")] + last
+    prompt = "\n".join(part.text for message in asking for part in message.parts if part.text)
+    if len(prompt) > 4000:
+        raise Refusal(400, "the prompt is longer than 4,000 characters")
+    return prompt or None
+
+
+def _chunks(texts: list[str], usage: dict[str, int] | None) -> Iterator[dict[str, Any]]:
+    """A search knows no word for sure until it ends, so the stream starts then."""
+    for index, text in enumerate(texts):
+        for delta in [
+            {"role": "assistant", "content": ""},
+            *({"content": word} for word in re.findall(r"\s*\S+", text)),
+            {},
+        ]:
+            yield {"choices": [{"index": index, "delta": delta, "finish_reason": None if delta else "stop"}]}
+    if usage:
+        yield {"choices": [], "usage": usage}

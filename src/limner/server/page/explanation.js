@@ -1,0 +1,66 @@
+// For the chosen word: the regions of an image, or the frames and encoder steps of a video.
+import { button, element, percent } from "./dom.js";
+
+const PLACES = [
+  ["top left", "top", "top right"],
+  ["left", "middle", "right"],
+  ["bottom left", "bottom", "bottom right"],
+];
+
+export async function showExplanation(place, { words, pictures }) {
+  const images = pictures.map((src, index) => element("img", { src, alt: `Frame ${index + 1}` }));
+  await Promise.all(images.map((image) => image.decode()));
+  const view = element("div");
+  const summary = element("p", { role: "status" });
+  const buttons = words.map((word, index) => button(() => choose(index), word.word));
+
+  function choose(chosen) {
+    const word = words[chosen];
+    buttons.forEach((each, index) => (each.ariaPressed = String(index === chosen)));
+    view.replaceChildren(word.regions ? spotlight(images[0], word.regions) : frames(images, word.frames));
+    summary.textContent = `“${word.word}” rests ${word.regions ? whereIn(word.regions) : whenIn(word)}.`;
+  }
+
+  place.replaceChildren(element("div", { className: "words", role: "group", ariaLabel: "Words" }, ...buttons), summary, view);
+  choose(Math.max(0, words.findIndex((word) => word.word.length > 2)));
+}
+
+function spotlight(image, regions) {
+  const shares = regions.flat();
+  const most = Math.max(...shares, 1e-12);
+  const shade = new ImageData(regions[0].length, regions.length);
+  shares.forEach((share, index) => (shade.data[4 * index + 3] = 215 * (1 - Math.sqrt(share / most))));
+  const small = element("canvas", { width: shade.width, height: shade.height });
+  small.getContext("2d").putImageData(shade, 0, 0);
+
+  const canvas = element("canvas", { width: image.naturalWidth, height: image.naturalHeight, ariaHidden: "true" });
+  for (const layer of [image, small]) canvas.getContext("2d").drawImage(layer, 0, 0, canvas.width, canvas.height);
+  return canvas;
+}
+
+function frames(images, shares) {
+  const figures = shares.map((value, index) => {
+    const meter = element("meter", { value, max: Math.max(...shares), ariaHidden: "true" });
+    return element("figure", {}, images[index], meter, element("figcaption", {}, percent(value)));
+  });
+  return element("div", { className: "frames" }, ...figures);
+}
+
+function whereIn(regions) {
+  const totals = new Map();
+  const third = (index, count) => Math.floor((3 * (index + 0.5)) / count);
+  regions.forEach((row, y) =>
+    row.forEach((share, x) => {
+      const name = PLACES[third(y, regions.length)][third(x, row.length)];
+      totals.set(name, (totals.get(name) ?? 0) + share);
+    }),
+  );
+  const [name, share] = [...totals].reduce((best, each) => (each[1] > best[1] ? each : best));
+  return share ? `most on the ${name} of the picture (${percent(share)})` : "on no region more than another";
+}
+
+function whenIn({ frames, steps }) {
+  const most = Math.max(...frames);
+  const bySteps = steps.map((share, index) => `step ${index + 1}: ${percent(share)}`).join(", ");
+  return `most on frame ${frames.indexOf(most) + 1} (${percent(most)}). Encoder ${bySteps}`;
+}
