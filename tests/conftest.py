@@ -12,6 +12,7 @@ def private_cache(tmp_path_factory):
     """Tests neither read nor fill the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LIMNER_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("LIMNER_RUNTIME", raising=False)
         yield
 
 

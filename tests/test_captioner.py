@@ -41,7 +41,19 @@ def test_caption_many_is_lazy(captioner, red):
     endless = itertools.count()
     captions = captioner.caption_many((red for _ in endless), batch_size=3)
     assert [caption.text for caption in itertools.islice(captions, 4)] == ["a red square"] * 4
-    assert next(endless) == 6
+    assert next(endless) == 9  # two batches, and one read ahead
+
+
+def test_an_array_that_its_owner_reuses_is_read_before_it_changes(captioner):
+    def frames(buffer=np.zeros((8, 8, 3), np.uint8)):  # noqa: B008
+        for colour in [(255, 0, 0), (0, 0, 255)] * 4:
+            buffer[:] = colour
+            yield buffer
+
+    assert [caption.text for caption in captioner.caption_many(frames())] == [
+        "a red square",
+        "青い空と海",
+    ] * 4
 
 
 def test_a_caption_depends_on_neither_its_batch_nor_the_cache(video_model, images, clips):

@@ -3,10 +3,15 @@
 import json
 import os
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import limner
 from builders import EXAMPLES, run_limner
+from limner.media import fit_frames, read_media
+from limner.runtimes.engine import Engine
+from limner.runtimes.features import FeatureExtractor
 from limner.store.model_folder import open_model
 from limner.training.recipes import load_recipe
 from limner.training.settings import Recipe
@@ -20,9 +25,13 @@ def test_a_shipped_model_is_small_and_came_from_its_committed_recipe(name, recip
     assert model.config.backbone == open_model("mfeam").config.backbone
 
 
-def test_models_lists_both():
+def test_models_lists_all():
     listed = json.loads(run_limner("models", "--json").stdout)
-    assert [(model["name"], model["kind"]) for model in listed] == [("mfeam", "image"), ("uat", "video")]
+    assert {model["name"]: model.get("kind") for model in listed} == {
+        "mfeam": "image",
+        "uat": "video",
+        "smolvlm": None,
+    }
 
 
 def test_the_examples_get_sentences_that_fit():
@@ -35,10 +44,40 @@ def test_the_examples_get_sentences_that_fit():
         assert caption.text.endswith(".")
 
 
-def test_with_no_network_and_no_backbone_the_error_says_what_to_fetch(tmp_path):
+def test_with_no_network_and_no_backbone_the_error_says_what_to_fetch(tmp_path, empty_cache):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     done = run_limner("caption", EXAMPLES / "photo.jpg", env=offline)
-    [line] = done.stderr.splitlines()
+    line = done.stderr.splitlines()[-1]
     assert done.returncode == 1
     assert "hf download google/siglip-base-patch16-224 --revision" in line
     assert str(tmp_path) in line
+
+
+def test_int8_features_are_close_to_fp32_and_the_same_in_any_batch():
+    backbone = open_model("mfeam").config.backbone
+    photo, frame = (
+        fit_frames(read_media(EXAMPLES / name).frames, backbone.preprocessing)
+        for name in ("photo.jpg", "clip.mp4")
+    )
+    quick = FeatureExtractor(backbone, Engine("cpu").settled())
+    [alone], [_, together], [exact] = (
+        quick.extract([photo]),
+        quick.extract([frame, photo]),
+        FeatureExtractor.exact(backbone, "cpu").extract([photo]),
+    )
+    np.testing.assert_equal(alone, together)
+    ours, theirs = (each["pooled"][0].astype(float) for each in (alone, exact))
+    assert 0.97 < ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) < 0.99999
+
+
+@pytest.mark.parametrize("cat_side", [0, 1])
+def test_a_words_map_falls_on_its_objects_half(cat_side):
+    halves = [read_media(EXAMPLES / name).frames[0].resize((224, 448)) for name in ("photo.jpg", "clip.mp4")]
+    picture = np.concatenate(halves[:: 1 - 2 * cat_side], axis=1)
+    captioner = limner.load("mfeam")
+    for word, side in [("cat", cat_side), ("man", 1 - cat_side)]:
+        evidence = captioner.explain(
+            Image.fromarray(picture), limner.CaptionOptions(prefix=f"a {word}")
+        ).words[1]
+        assert evidence.word == word
+        assert np.hsplit(evidence.regions, 2)[side].sum() > 0.5

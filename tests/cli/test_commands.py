@@ -76,7 +76,7 @@ def test_train_prints_where_the_model_is(images, tmp_path):
     )
     assert done.returncode == 0
     assert done.stdout.split("\t")[0] == str(tmp_path / "model")
-    assert "Step 2 of 2: CIDEr" in done.stderr
+    assert "Step 2, cross-entropy: CIDEr" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -263,3 +263,19 @@ def test_damaged_bytes_give_frames_or_a_media_error(image_format):
             assert read_media(damaged.tobytes()).frames[0].mode == "RGB"
         except MediaError as error:
             assert "\n" not in error.cause
+
+
+@pytest.mark.parametrize("mode", ["RGB", "CMYK", "L"])
+def test_a_large_jpeg_is_decoded_smaller_but_upright_and_no_smaller_than_needed(tmp_path, mode):
+    exif, picture = Image.Exif(), Image.linear_gradient("L").resize((2000, 1000)).convert(mode)
+    exif[0x0112] = 6
+    picture.save(tmp_path / "a.jpg", exif=exif)
+    [small], [whole] = (
+        read_media(tmp_path / "a.jpg", side_needed=200).frames,
+        read_media(tmp_path / "a.jpg").frames,
+    )
+    assert (small.size, whole.size) == ((250, 500), (1000, 2000))
+    assert np.abs(np.asarray(small, float) - np.asarray(whole.reduce(4))).mean() < 1
+    with Image.open(tmp_path / "a.jpg") as own:
+        read_media(own, side_needed=200)
+        assert own.size == (2000, 1000)

@@ -1,5 +1,7 @@
 """Each family on a tiny random model of its class, against transformers' own preprocessing."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -11,10 +13,13 @@ from builders import EXAMPLES
 from limner import ModelError
 from limner.config import Preprocessing
 from limner.media import fit_frames
+from limner.models.merging import MergingEncoder
 from limner.runtimes.backbones import describe_backbone, load_backbone
+from limner.runtimes.engine import Engine
+from limner.runtimes.features import FeatureExtractor
 from limner.store.model_folder import open_model
 
-TOWER = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+TOWER = {"hidden_size": 16, "num_hidden_layers": 6, "num_attention_heads": 2, "intermediate_size": 16}
 VISION = TOWER | {"image_size": 64, "patch_size": 8}
 SQUARE = {"height": 64, "width": 64}
 
@@ -63,6 +68,63 @@ def test_features_equal_those_of_transformers(tmp_path, family, turn):
     torch.testing.assert_close(features["pooled"], expected, atol=2e-3, rtol=0)
     assert features["grid"].shape == (1, 16, 16)
     torch.testing.assert_close(features["grid"].mean(dim=1), features["mean"])
+
+
+@pytest.mark.parametrize(
+    ("family", "quality"),
+    [*((each, "default") for each in ("siglip", "clip", "vit", "resnet")), ("siglip", "fast")],
+)
+def test_each_family_converts_to_onnx(tmp_path, family, quality):
+    save_backbone(family, tmp_path)
+    config = describe_backbone(str(tmp_path), grid=3)
+    picture = fit_frames([Image.open(EXAMPLES / "photo.jpg")], config.preprocessing)
+    converted, original = (
+        FeatureExtractor(config, Engine("cpu", runtime, "fp32", quality)).extract([picture])[0]
+        for runtime in ("onnx", "torch")
+    )
+    for name, values in original.items():
+        np.testing.assert_allclose(converted[name], values, atol=5e-3, rtol=5e-3)
+
+
+@pytest.mark.parametrize("family", ["siglip", "clip", "vit", "resnet"])
+def test_each_family_trains_end_to_end_and_is_explained(tmp_path, images, family):
+    save_backbone(family, tmp_path / "backbone")
+    keys = {"backbone.name": str(tmp_path / "backbone"), "backbone.frozen": False, "train.max_steps": 1}
+    result = limner.train(
+        "mfeam-smoke", images[0], tmp_path / "run", overrides=keys | {"decoding.max_tokens": 2}
+    )
+    explanation = limner.load(result, runtime="torch").explain(
+        EXAMPLES / "photo.jpg", limner.CaptionOptions(prefix="a red")
+    )
+    assert explanation.words[1].regions.shape == (8, 8)
+    assert explanation.words[1].regions.sum() == pytest.approx(1)
+
+
+def test_merging_copies_of_a_patch_changes_nothing_and_leaves_fewer_tokens(tmp_path):
+    save_backbone("siglip", tmp_path)
+    encoder, counts = load_backbone(describe_backbone(str(tmp_path))).tower.encoder, []
+    # Uneven numbers of copies, so that a merged token must weigh as much as its members.
+    tokens = torch.randn(2, 3, 16)[:, [0] * 40 + [1] * 16 + [2] * 8]
+    with torch.no_grad():
+        expected = encoder(inputs_embeds=tokens).last_hidden_state
+        encoder.layers[-1].register_forward_pre_hook(lambda _, inputs: counts.append(inputs[0].shape[1]))
+        merged = MergingEncoder(encoder.layers)(tokens).last_hidden_state
+    assert counts[0] < 32
+    torch.testing.assert_close(merged, expected, atol=1e-3, rtol=1e-3)
+
+
+def test_the_grid_is_adaptive_average_pooling():
+    backbone = load_backbone(describe_backbone("tiny-random", grid=3))
+    pictures = torch.randint(256, (1, 56, 56, 3), dtype=torch.uint8)
+    patches = backbone.tower((pictures / 127.5 - 1).permute(0, 3, 1, 2)).tanh()
+    expected = torch.nn.functional.adaptive_avg_pool2d(patches, 3).flatten(2).mT
+    torch.testing.assert_close(backbone(pictures)["grid"], expected)
+
+
+def test_a_timm_model_without_timm_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", None)
+    with pytest.raises(ModelError, match=r"limner\[timm\]"):
+        describe_backbone("timm/resnet50x16_clip.openai")
 
 
 def test_a_resnet_trains_uat_without_the_gate_and_a_changed_backbone_is_refused(tmp_path, clips):

@@ -1,7 +1,6 @@
 import shutil
 
 import pytest
-import torch
 from PIL import Image
 
 from builders import numbered_frames, write_video
@@ -16,11 +15,9 @@ pytestmark = pytest.mark.usefixtures("empty_cache")
 
 def cache(paths, frames=1, **changes):
     """The entries, and how many pictures went through the backbone."""
-    extractor = FeatureExtractor(
-        describe_backbone("tiny-random").model_copy(update=changes), torch.device("cpu")
-    )
+    extractor = FeatureExtractor.exact(describe_backbone("tiny-random").model_copy(update=changes), "cpu")
     seen = []
-    extractor.backbone.register_forward_pre_hook(lambda _, arguments: seen.append(len(arguments[0])))
+    extractor.load().backbone.register_forward_pre_hook(lambda _, arguments: seen.append(len(arguments[0])))
     return list(extractor.cache_files(paths, frames)), sum(seen)
 
 
@@ -58,6 +55,12 @@ def test_a_clip_keeps_all_three_features_for_each_frame_count(tmp_path):
             frames,
             {"pooled": (frames, 32), "mean": (frames, 32), "grid": (frames, 16, 32)},
         )
+
+
+def test_identical_frames_are_encoded_once(tmp_path):
+    [entry], pictures = cache([write_video(tmp_path / "a.mp4", numbered_frames(2))], frames=8)
+    pooled = read_features(entry, ["pooled"])["pooled"]
+    assert (pictures, [(row == pooled[0]).all() for row in pooled]) == (2, [True] * 4 + [False] * 4)
 
 
 @pytest.mark.parametrize("kept", [0, 20, -1])

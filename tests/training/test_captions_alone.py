@@ -15,7 +15,6 @@ COLOURS = ["red", "lime", "blue", "yellow"]
 
 def write_sentences(path, template):
     lines = [json.dumps({"id": colour, "captions": [template.format(colour)]}) for colour in COLOURS]
-    path.parent.mkdir(exist_ok=True)
     path.write_text("\n".join(lines))
     return path
 
@@ -52,7 +51,8 @@ def test_a_style_learned_from_captions_alone_describes_real_pictures(mixed):
 
 def test_with_no_media_at_all_the_initial_models_map_is_used(tmp_path, mixed):
     architecture, initial = mixed
-    sentences = write_sentences(tmp_path / "data/words.jsonl", "{} ink")
+    sentences = tmp_path / "words.txt"
+    sentences.write_text("\n".join(["Caption", *(f"{colour} ink" for colour in COLOURS)]))
     keys = {"train.learning_rate": 5e-3, "train.max_steps": 100, "train.validate_every": 100}
     result = limner.train(
         f"{architecture}-finetune", sentences, tmp_path / "run", init=initial, overrides=keys

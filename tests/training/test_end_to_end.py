@@ -23,7 +23,7 @@ def tuned(clips, tmp_path_factory):
 def test_the_backbone_learns_and_the_model_captions_with_its_own_copy(tuned, clips):
     published = load_backbone(describe_backbone("tiny-random")).tower.weight.detach().numpy()
     captioner = limner.load(tuned)
-    used = load_backbone(open_model(tuned).config.backbone, open_model(tuned).tuned_backbone).tower.weight
+    used = load_backbone(open_model(tuned).config.backbone, tuned.model).tower.weight
     assert np.abs(used.detach().numpy() - published).mean() > 0.005
     assert limner.evaluate(clips[0], tuned, metrics="cider").scores["cider"] == pytest.approx(tuned.cider)
     direct, cached = captioner.caption_many(clips[1]), captioner.caption_cached(list(clips[1]))

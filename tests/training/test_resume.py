@@ -24,6 +24,7 @@ TWO_STAGES = {
     "train.workers": 1,
     "model.dropout": 0.1,
     "decoding.max_tokens": 8,
+    "train.learning_rate": 0.02,
     "self_critical.max_steps": 50,
     "self_critical.batch_size": 4,
     "self_critical.learning_rate": 1e-3,
@@ -31,9 +32,15 @@ TWO_STAGES = {
 }
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it as ignored
+
+
 def stop_after(step, stop, data, run):
     command = [sys.executable, "-m", "limner", "train", "mfeam-smoke", "--data", data, "--out", run]
-    with subprocess.Popen(command + set_flags(TWO_STAGES), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command + set_flags(TWO_STAGES), stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+    ) as process:
         log = run / "log.jsonl"
         while process.poll() is None and not (log.exists() and f'"step": {step},' in log.read_text()):
             time.sleep(0.002)
@@ -48,6 +55,7 @@ def stop_after(step, stop, data, run):
 def unbroken(images, tmp_path_factory):
     run = tmp_path_factory.mktemp("unbroken")
     limner.train("mfeam-smoke", images[0], run, overrides=TWO_STAGES)
+    assert log_of(run)[-1]["reward"] > 0  # or the second stage would have nothing to learn from
     return run
 
 

@@ -1,5 +1,8 @@
+import json
+
 import numpy as np
 import pytest
+from PIL import Image
 
 import limner
 from builders import log_of, trained_weights
@@ -7,17 +10,21 @@ from limner.store.model_folder import open_model
 
 
 @pytest.mark.parametrize("recipe", ["mfeam-smoke", "uat-smoke"])
-def test_the_stage_raises_the_reward_of_a_half_trained_model(tmp_path, clips, recipe):
-    keys = {
-        "train.max_steps": 15,
-        "train.log_every": 10,
-        "decoding.max_tokens": 5,
-        "self_critical.collapse": 1,
-    }
-    keys |= {"self_critical.max_steps": 55, "self_critical.learning_rate": 1e-3}
-    limner.train(recipe, clips[0], tmp_path, overrides=keys)
-    rewards = [line["reward"] for line in log_of(tmp_path) if "reward" in line]
-    assert max(rewards[1:]) > 1.2 * rewards[0]
+def test_the_stage_trades_the_likeliest_caption_for_one_that_scores(tmp_path, recipe):
+    """Every picture's commonest caption is the same word, to which CIDEr gives no weight."""
+    for colour in ("red", "blue", "lime"):
+        Image.new("RGB", (8, 8), colour).save(tmp_path / f"{colour}.png")
+        captions = [f"{colour} {word} here" for word in ("one", "two", "six")] + ["something"] * 4
+        with (tmp_path / "train.jsonl").open("a") as file:
+            print(json.dumps({"image": f"{colour}.png", "captions": captions}), file=file)
+    keys = {"train.max_steps": 100, "train.learning_rate": 0.01, "train.validate_every": 100}
+    keys |= {"self_critical.max_steps": 25, "self_critical.learning_rate": 2e-3, "decoding.max_tokens": 6}
+    limner.train(recipe, tmp_path / "train.jsonl", tmp_path / "run", overrides=keys)
+    before, after = (
+        limner.load(tmp_path / "run" / name, runtime="torch").caption(tmp_path / "red.png").text
+        for name in ("model-cross-entropy", "model")
+    )
+    assert (before, after.split()[0]) == ("something", "red")
 
 
 def test_it_starts_from_the_best_step_and_a_collapse_keeps_that_model(
