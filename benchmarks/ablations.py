@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import limner
+from limner.datasets import read_dataset
 from limner.store.model_folder import open_model
 
 SMALL = {
@@ -66,16 +67,14 @@ def train(model: str, row: str, seed: int, data: Path, out: Path) -> Path:
 
 
 def test_ciders(run: Path, data: Path) -> np.ndarray:
-    scores = limner.evaluate(data, run, split="test", metrics=["cider"]).scores
+    scores = limner.evaluate(data, run, split="test", metrics=["cider"], runtime="torch").scores
     return np.array([each["cider"] for each in scores.per_item().values()])
 
 
 def milliseconds_a_caption(run: Path, data: Path) -> float:
     """From cached features, so without the backbone: the best of three passes over 64 items."""
-    from limner.datasets import read_dataset
-
     paths = [item.path for item in read_dataset(data).with_media("val")][:64]
-    captioner, times = limner.load(run), []
+    captioner, times = limner.load(run, runtime="torch"), []
     for _ in range(3):
         started = time.perf_counter()
         list(captioner.caption_cached(paths))

@@ -16,7 +16,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from scoring import run
+from processes import run
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from oversized import run_in_2_gb, write_oversized
@@ -76,7 +76,7 @@ def main() -> int:
         print(f"{'pycocotools':32}{peer.seconds:5.1f} s {peer.megabytes:6.0f} MB")
         for file in files:
             result = run("-m", "limner", "inspect", file, "--json")
-            assert result.scores["captions"] == peer.scores["captions"] == images * CAPTIONS_AN_IMAGE
+            assert result.answer["captions"] == peer.answer["captions"] == images * CAPTIONS_AN_IMAGE
             print(f"{file.name:32}{result.seconds:5.1f} s {result.megabytes:6.0f} MB")
             missed |= result.seconds > LOAD_SECONDS or result.megabytes > LOAD_MEGABYTES
         for variable, arguments in write_oversized(Path(name)).items():

@@ -7,44 +7,21 @@ Both files are in COCO's format. It needs Java, and exits with 1 if a target is 
 
 import argparse
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from processes import Run, median, run
 
 SPEED_UP_TARGETS = {"bleu,rouge_l,cider": 8, "bleu,meteor,rouge_l,cider": 5}
 GROWTH_TARGET = 12
 
 
-class Run(NamedTuple):
-    seconds: float
-    megabytes: float
-    scores: dict[str, Any]
-
-
-def run(*arguments: object) -> Run:
-    started = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Run(time.perf_counter() - started, megabytes, json.loads(output))
-
-
 def run_limner(results: Path, references: Path, metrics: str) -> Run:
     return run("-m", "limner", "score", results, "--references", references, "--metrics", metrics, "--json")
-
-
-def median(runs: list[Run]) -> Run:
-    return sorted(runs, key=lambda each: each.seconds)[len(runs) // 2]
 
 
 def write_tenfold(results: Path, references: Path, folder: Path) -> tuple[Path, Path]:
@@ -80,8 +57,8 @@ def compare(files: tuple[Path, Path], tenfold: tuple[Path, Path], metrics: str, 
         theirs.seconds / ours.seconds,
         (large.seconds / ours.seconds, large.megabytes / ours.megabytes),
     )
-    gap = max(abs(ours.scores[name] - value) for name, value in theirs.scores.items())
-    print(f"{metrics} on {ours.scores['items']:,} items (scores differ by at most {gap:.1e})")
+    gap = max(abs(ours.answer[name] - value) for name, value in theirs.answer.items())
+    print(f"{metrics} on {ours.answer['items']:,} items (scores differ by at most {gap:.1e})")
     print(f"  official   {theirs.seconds:6.2f} s")
     print(f"  Limner     {ours.seconds:6.2f} s {ours.megabytes:5.0f} MB  {speed_up:.1f} times as fast")
     print(f"  ten times  {large.seconds:6.2f} s {large.megabytes:5.0f} MB  ", end="")

@@ -15,6 +15,7 @@ from builders import run_limner
 from limner.runtimes.stored import StoredRuntime
 
 FORM = {"Content-Type": "multipart/form-data; boundary=x"}
+HEAD = f"POST /v1/captions HTTP/1.1\r\nHost: localhost\r\nContent-Type: {FORM['Content-Type']}\r\n"
 OPENING = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a.png"\r\n\r\n'
 
 
@@ -112,7 +113,7 @@ def test_a_bad_request_gets_its_cause(client, uploads, request_, status, cause):
 @pytest.mark.parametrize("length", ["Content-Length: 2000000", "Transfer-Encoding: chunked"])
 def test_an_upload_past_the_limit_is_refused_before_it_ends(client, uploads, monkeypatch, length):
     monkeypatch.setenv("LIMNER_MAX_UPLOAD_MIB", "1")
-    head = f"POST /v1/captions HTTP/1.1\r\nHost: localhost\r\nContent-Type: {FORM['Content-Type']}\r\n{length}\r\n\r\n"
+    head = f"{HEAD}{length}\r\n\r\n"
     body = OPENING + bytes(2**20)
     with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=60) as connection:
         connection.sendall(
@@ -123,9 +124,8 @@ def test_an_upload_past_the_limit_is_refused_before_it_ends(client, uploads, mon
 
 
 def test_an_abandoned_upload_is_removed_and_frees_its_place(client, uploads):
-    head = f"POST /v1/captions HTTP/1.1\r\nHost: localhost\r\nContent-Type: {FORM['Content-Type']}\r\n"
     with socket.create_connection(("127.0.0.1", client.base_url.port)) as connection:
-        connection.sendall(head.encode() + b"Content-Length: 9999\r\n\r\n" + OPENING)
+        connection.sendall(HEAD.encode() + b"Content-Length: 9999\r\n\r\n" + OPENING)
         wait_until(uploads)
     wait_until(lambda: figure(client, "limner_queued_requests") == 0)
     assert uploads() == []
@@ -205,7 +205,6 @@ def test_another_address_needs_a_key_and_a_taken_port_is_named(client, image_mod
 def test_sigterm_finishes_the_request_in_flight(image_model, red, tmp_path):
     command = [sys.executable, "-m", "limner", "serve", "--port", "0", "--model", image_model]
     body = OPENING + red.read_bytes() + b"\r\n--x--\r\n"
-    head = f"POST /v1/captions HTTP/1.1\r\nHost: localhost\r\nContent-Type: {FORM['Content-Type']}\r\n"
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
         try:
@@ -213,7 +212,7 @@ def test_sigterm_finishes_the_request_in_flight(image_model, red, tmp_path):
             with socket.create_connection(
                 ("127.0.0.1", int(announced.rpartition(":")[2])), timeout=60
             ) as connection:
-                connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body[:-20])
+                connection.sendall(f"{HEAD}Content-Length: {len(body)}\r\n\r\n".encode() + body[:-20])
                 wait_until(lambda: list(tmp_path.glob("limner-upload-*")))
                 server.send_signal(signal.SIGTERM)
                 time.sleep(0.5)
