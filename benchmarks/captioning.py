@@ -65,9 +65,7 @@ def quality(data: Path) -> None:
 
 def videos(files: Path, repeats: int) -> None:
     short, long = in_turns(lambda: caption(files / "short.mp4"), lambda: caption(files / "long.mp4"), repeats)
-    print(
-        f"1080p video, whole process: {short.seconds:.2f} s for 15 seconds, {long.seconds:.2f} s for 10 minutes"
-    )
+    print(f"1080p, whole process: {short.seconds:.2f} s for 15 seconds, {long.seconds:.2f} s for 10 minutes")
     report("ratio", long.seconds / short.seconds, most=1.5)
 
 

@@ -20,7 +20,8 @@ def network(request):
     with torch.no_grad():  # at its start, a network ignores the picture and repeats its last word
         for name, parameter in network.named_parameters():
             parameter.mul_(4 if name.endswith(("output.weight", "query.weight")) else 1)
-        network.vocabulary.table.mul_(1.8)
+        network.vocabulary.table.mul_(0.6 / 4 / network.vocabulary.table.std())
+        network.vocabulary.norm.weight.fill_(1)
         for each in network.inputs.values():
             each.scale.fill_(0.01)
     return network

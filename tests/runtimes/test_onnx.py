@@ -46,7 +46,7 @@ def test_every_kind_of_network_searches_as_in_pytorch(tmp_path, name):
         vocabulary=len(tokenizer),
         decoding=Decoding(beam=4, max_tokens=7),
     )
-    weights = {key: 2 * values.numpy() for key, values in network.state_dict().items()}
+    weights = {key: (2 * values).numpy() for key, values in network.state_dict().items()}
     write_model(tmp_path / "model", config, {WEIGHTS: weights}, tokenizer, "")
     model = open_model(tmp_path / "model")
     runners = OnnxNetwork(model), TorchNetwork(model, "cpu")

@@ -14,10 +14,10 @@ def test_the_stage_trades_the_likeliest_caption_for_one_that_scores(tmp_path, re
     """Every picture's commonest caption is the same word, to which CIDEr gives no weight."""
     for colour in ("red", "blue", "lime"):
         Image.new("RGB", (8, 8), colour).save(tmp_path / f"{colour}.png")
-        captions = [f"{colour} {word} here" for word in ("one", "two", "six")] + ["something"] * 4
+        captions = [f"{colour} {word} here" for word in ("one", "two", "six")] + ["something"] * 9
         with (tmp_path / "train.jsonl").open("a") as file:
             print(json.dumps({"image": f"{colour}.png", "captions": captions}), file=file)
-    keys = {"train.max_steps": 100, "train.learning_rate": 0.01, "train.validate_every": 100}
+    keys = {"train.max_steps": 100, "teacher.mode": "none", "train.validate_every": 100}
     keys |= {"self_critical.max_steps": 25, "self_critical.learning_rate": 2e-3, "decoding.max_tokens": 6}
     limner.train(recipe, tmp_path / "train.jsonl", tmp_path / "run", overrides=keys)
     before, after = (

@@ -12,6 +12,9 @@ from limner.config import TransformerConfig
 KeyValue = tuple[Tensor, Tensor]  # each [..., heads, length, head width]
 Reweight = Callable[[Tensor, Tensor | None], Tensor]  # (attention weights, mask of visible keys) -> weights
 
+# The logits' first deviation. At 1, a tied table makes a fresh network sure that each word follows itself.
+_QUIET = 1 / 3
+
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     """[...] -> [..., width]: sines and cosines, interleaved."""
@@ -139,12 +142,13 @@ class EncoderLayer(nn.Module):
 class Vocabulary(nn.Module):
     """Tokens to vectors and vectors to logits, through one tied table."""
 
-    def __init__(self, size: int, config: TransformerConfig) -> None:
+    def __init__(self, size: int, config: TransformerConfig, loudness: float = _QUIET) -> None:
+        """`loudness` is the deviation that a word's embedding starts with."""
         super().__init__()
-        # At full size, a tied table makes a fresh network sure that each word follows itself.
-        self.table = nn.Parameter(torch.randn(size, config.width) / math.sqrt(config.width) / 3)
+        self.table = nn.Parameter(torch.randn(size, config.width) * loudness / math.sqrt(config.width))
         self.bias = nn.Parameter(torch.zeros(size))
         self.norm = nn.LayerNorm(config.width)
+        nn.init.constant_(self.norm.weight, _QUIET / loudness)
         self.dropout = nn.Dropout(config.dropout)
 
     def embed(self, tokens: Tensor) -> Tensor:

@@ -79,7 +79,10 @@ class Uat(CaptionNetwork):
         )
         self.gate = FeatureGate(config.width) if config.gate else None
         self.dropout = nn.Dropout(config.dropout)
-        self.vocabulary = Vocabulary(vocabulary, config)
+        # A universal layer adds its encodings at every step, and they would drown quiet words.
+        self.vocabulary = (
+            Vocabulary(vocabulary, config, 1) if config.shared_layers else Vocabulary(vocabulary, config)
+        )
         distinct = 1 if config.shared_layers else config.layers
         self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(distinct))
         self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(distinct))
