@@ -54,6 +54,7 @@ ROWS = {
     "uat": {
         "Base": BASE,
         "Gate": BASE | {"model.gate": True},
+        "Shared layers alone": BASE | {"model.shared_layers": True},
         "Universal attention": {"model.gate": False},
         "Both": {},
     },

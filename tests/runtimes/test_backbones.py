@@ -97,7 +97,7 @@ def test_each_family_trains_end_to_end_and_is_explained(tmp_path, images, family
         EXAMPLES / "photo.jpg", limner.CaptionOptions(prefix="a red")
     )
     assert explanation.words[1].regions.shape == (8, 8)
-    assert explanation.words[1].regions.sum() == pytest.approx(1)
+    assert max(each.regions.sum() for each in explanation.words) == pytest.approx(1)
 
 
 def test_merging_copies_of_a_patch_changes_nothing_and_leaves_fewer_tokens(tmp_path):

@@ -72,6 +72,20 @@ def test_two_first_uses_at_once_convert_once_and_later_ones_need_no_torch(image_
     assert (later.stdout, later.stderr) == ("a red square\n", "")
 
 
+def test_onnx_runtimes_telemetry_is_off_before_it_is_imported():
+    watch = """
+import os, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+def check(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)
+sys.addaudithook(check)
+import limner.runtimes.onnx
+"""
+    assert subprocess.check_output([sys.executable, "-c", watch], text=True) == "1\n"
+
+
 def test_a_retrained_model_is_converted_again_and_a_failed_conversion_leaves_nothing(
     tmp_path, image_model, video_model, images, empty_cache, monkeypatch
 ):

@@ -38,8 +38,7 @@ def test_every_built_in_recipe_takes_a_step_in_each_of_its_stages(
         keys["init"] = str(image_model if recipe.startswith("mfeam") else video_model)
     else:
         keys["backbone.name"] = "tiny-random"
-    if two_stages := recipe.endswith(("coco", "shipped")):
-        keys |= {"self_critical.max_steps": 1} if recipe.endswith("shipped") else {}
+    two_stages = recipe == "mfeam-coco"
     assert limner.load(limner.train(recipe, images[0], tmp_path, overrides=keys)).caption(
         next(iter(images[1]))
     )

@@ -4,6 +4,7 @@ import io
 import itertools
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib import import_module
 from typing import BinaryIO
 
 import numpy as np
@@ -17,6 +18,7 @@ from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, frames_on_show
 pi_heif.register_heif_opener()
 
 # A closed list, since some of Pillow's other readers start programs (EPS) or claim videos (MPEG).
+_PLUGINS = ("Jpeg", "Png", "WebP", "Gif", "Bmp", "Tiff", "Avif", "Jpeg2K", "Ppm", "Ico", "Qoi")
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "ICO", "QOI")
 # Further pictures in any other format are pages or alternatives, not motion.
 _ANIMATED_FORMATS = ("GIF", "WEBP", "PNG", "AVIF")
@@ -42,7 +44,8 @@ def open_image(file: BinaryIO) -> Image.Image | None:
     # Pillow's own limit is process-wide and lower than ours. It is only ever raised, and only to ours.
     if Image.MAX_IMAGE_PIXELS is not None:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, IMAGE_LIMIT.pixels)
-    Image.init()
+    for plugin in _PLUGINS:  # Image.init() would import forty more
+        import_module(f"PIL.{plugin}ImagePlugin")
     try:
         image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
     except UnidentifiedImageError:

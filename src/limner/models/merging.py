@@ -9,16 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 # After this share of the layers -> the share of the patches that is left.
-SCHEDULE = {1 / 6: 0.75, 2 / 6: 0.56, 3 / 6: 0.42, 4 / 6: 0.32}
+SCHEDULE = {2 / 12: 0.82, 4 / 12: 0.62, 5 / 12: 0.5, 6 / 12: 0.4, 8 / 12: 0.3, 10 / 12: 0.2}
 
 
 class MergingEncoder(nn.Module):
     """Takes the place of a tower's stack of layers. Every patch comes out again, as the token it joined."""
 
-    def __init__(self, layers: Sequence[nn.Module]) -> None:
+    def __init__(self, layers: Sequence[Any]) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
         self.left_after = {round(depth * len(layers)): share for depth, share in SCHEDULE.items()}
+        self.keys = nn.ModuleList(_mean_keys(layer) for layer in layers)
 
     def forward(self, inputs_embeds: Tensor, **_: Any) -> Any:  # [batch, patches, width]
         tokens, patches = inputs_embeds, int(inputs_embeds.shape[1])
@@ -26,8 +27,8 @@ class MergingEncoder(nn.Module):
         bias = None
         for done, layer in enumerate(self.layers, 1):
             tokens = layer(tokens, bias)
-            if done in self.left_after:
-                joins = _joins(tokens, max(1, round(self.left_after[done] * patches)))
+            if done in self.left_after and done < len(self.layers):
+                joins = _joins(self.keys[done](tokens), max(1, round(self.left_after[done] * patches)))
                 sums, members = joins @ (tokens * members.sum(-1, keepdim=True)), joins @ members
                 sizes = members.sum(-1, keepdim=True)
                 # A token draws as much attention as its patches would have.
@@ -35,6 +36,16 @@ class MergingEncoder(nn.Module):
         return SimpleNamespace(
             last_hidden_state=members.transpose(1, 2) @ tokens, hidden_states=None, attentions=None
         )
+
+
+def _mean_keys(layer: Any) -> nn.Module:
+    """A layer's attention keys, averaged over its heads. They say which tokens it would treat alike."""
+    full, heads = layer.self_attn.k_proj, layer.self_attn.num_heads
+    mean = nn.Linear(full.in_features, full.out_features // heads, device="meta")
+    mean.weight, mean.bias = (
+        nn.Parameter(each.detach().unflatten(0, (heads, -1)).mean(dim=0)) for each in (full.weight, full.bias)
+    )
+    return nn.Sequential(layer.layer_norm1, mean)
 
 
 def _joins(tokens: Tensor, left: int) -> Tensor:

@@ -16,7 +16,7 @@ def describe(name: str, revision: str | None, grid: int) -> BackboneConfig:
     size = facts.input_size[-1]
     preprocessing = Preprocessing(
         size=size,
-        short_side=int(size / facts.crop_pct),
+        short_side=size if "clip" in name else int(size / facts.crop_pct),  # as CLIP itself crops
         resample="bilinear" if facts.interpolation == "bilinear" else "bicubic",
         mean=facts.mean,
         std=facts.std,
@@ -35,9 +35,10 @@ def load(config: BackboneConfig) -> TimmBackbone:
 
 
 def _weights(name: str, revision: str | None) -> Path:
-    is_open_clip = (_facts(name).hf_hub_filename or "").startswith("open_clip")
+    facts = _facts(name)
+    is_open_clip = (facts.hf_hub_filename or "").startswith("open_clip")
     filename = "open_clip_model.safetensors" if is_open_clip else "model.safetensors"
-    return fetch_folder(name, [filename], revision) / filename
+    return fetch_folder(facts.hf_hub_id or name, [filename], revision) / filename
 
 
 def _facts(name: str) -> Any:

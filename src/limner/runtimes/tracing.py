@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from limner.explanations import WordEvidence
 from limner.models import Uat
@@ -29,7 +30,7 @@ class Tracer:
         self._turn = Lock()  # hooks belong to the modules, not to a call
 
     def trace_regions(self, picture: np.ndarray, start: int, caption: str) -> list[WordEvidence]:
-        """How much less likely each word would be, to first order, were a patch like the average patch."""
+        """How much less likely each word would be, to first order, were a patch like the median patch."""
         words, tokens = self._split(caption, start)
         with self._turn, torch.enable_grad():
             if self._backbone is None:
@@ -47,9 +48,8 @@ class Tracer:
                 torch.autograd.grad(scores[places].sum(), leaves, retain_graph=True)[0] for _, places in words
             ]
         patches = _as_grid(leaves[0].detach())
-        gains = [
-            (_as_grid(each) * (patches - patches.mean(dim=(0, 1)))).sum(dim=-1).relu() for each in gradients
-        ]
+        offsets = patches - patches.flatten(0, 1).median(dim=0).values
+        gains = [_tidy((_as_grid(each) * offsets).sum(dim=-1)) for each in gradients]
         return [
             WordEvidence(word, regions=_shares(gain)) for (word, _), gain in zip(words, gains, strict=True)
         ]
@@ -118,6 +118,13 @@ def _as_grid(patches: Tensor) -> Tensor:
         return patches[0].permute(1, 2, 0)
     side = math.isqrt(patches.shape[1])
     return patches[0, -side * side :].unflatten(0, (side, side))
+
+
+def _tidy(gains: Tensor) -> Tensor:
+    """Cap the few patches in which a transformer keeps notes on the whole picture, then smooth."""
+    cap, blur = gains.abs().quantile(0.95), gains.new_tensor([0.25, 0.5, 0.25])
+    padded = functional.pad(gains.clamp(-cap, cap)[None, None], (1, 1, 1, 1), mode="replicate")
+    return functional.conv2d(padded, blur.outer(blur)[None, None])[0, 0].relu()
 
 
 def _shares(values: Tensor) -> np.ndarray:
