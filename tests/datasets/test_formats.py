@@ -297,3 +297,22 @@ def test_public_sets(data, source, name, splits):
 
 def test_public_captions_without_media(data):
     assert len(read_dataset(data / "text/msvd.jsonl").items) == 1136
+
+
+def test_sentences_under_a_heading_are_captions_alone(tmp_path):
+    lines = [
+        "# From the style guide",
+        "Caption",
+        "A dog, running",
+        "",
+        '"Two\nlines, ""quoted"""',
+        '"Stop" it says',
+    ]
+    (tmp_path / "a.txt").write_text("\r\n".join(lines))
+    dataset = read_dataset(tmp_path / "a.txt")
+    assert [item.captions for item in dataset.items] == [
+        ("A dog, running",),
+        ('Two\nlines, "quoted"',),
+        ('"Stop" it says',),
+    ]
+    assert dataset.captions_only

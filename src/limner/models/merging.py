@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 # After this share of the layers -> the share of the patches that is left.
-SCHEDULE = {2 / 12: 0.82, 4 / 12: 0.62, 5 / 12: 0.5, 6 / 12: 0.4, 8 / 12: 0.3, 10 / 12: 0.2}
+SCHEDULE = {3 / 12: 0.82, 5 / 12: 0.66, 7 / 12: 0.52, 9 / 12: 0.4}
 
 
 class MergingEncoder(nn.Module):

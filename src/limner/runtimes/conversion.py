@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+import onnxruntime
 import torch
 from torch import Tensor, nn
 
@@ -34,6 +35,7 @@ def convert_backbone(config: BackboneConfig, engine: Engine, folder: Path | None
         if engine.precision == "int8":
             log.info("Rounding its weights to 8 bits")
             _quantize(path)
+        _optimize(path)
 
 
 def convert_network(model: StoredModel, encoder_path: Path, decoder_path: Path) -> None:
@@ -63,6 +65,8 @@ def convert_network(model: StoredModel, encoder_path: Path, decoder_path: Path) 
         }
         free |= {name: {0: "sequences"} for name in ["tokens", "rows", *outputs]}
         _export(_Decoder(network, len(remembered)), step | remembered | cached, outputs, free, decoder_path)
+        _optimize(encoder_path)
+        _optimize(decoder_path)
 
 
 class _Encoder(nn.Module):
@@ -118,6 +122,15 @@ def _quantize(path: Path) -> None:
 
     # The reduced range keeps sums from overflowing on processors without VNNI.
     quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+
+
+def _optimize(path: Path) -> None:
+    """Fuse now what every start would fuse again. Layouts that suit only this processor are left out."""
+    options, optimized = onnxruntime.SessionOptions(), path.with_suffix(".optimized.onnx")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath, options.log_severity_level = str(optimized), 3
+    onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    optimized.replace(path)
 
 
 @contextmanager
