@@ -60,7 +60,7 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
 
 
 def rows_of_entries(
-    entries: Any, key: str, path: Path, read: Callable[[Any], Iterable[Row]]
+    entries: Any, key: str, path: Path, read: Callable[[Any, str], Iterable[Row]]
 ) -> Iterator[Row]:
     """The rows of the JSON list under `key`. An entry of the wrong shape is named by its number."""
     if not isinstance(entries, list):
@@ -70,8 +70,7 @@ def rows_of_entries(
         try:
             if not isinstance(entry, dict):
                 raise TypeError(f"{entry!r:.40} is not an object")
-            for row in read(entry):
-                yield Row(row.id, row.media, row.caption, row.split, place)
+            yield from read(entry, place)
         except KeyError as error:
             raise DataError(f"{path}, {place}: it has no {error}; add that, or remove the entry") from None
         except TypeError as error:

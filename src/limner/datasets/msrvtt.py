@@ -13,11 +13,11 @@ def read_msrvtt(document: dict[str, Any], path: Path) -> Iterator[Row]:
     yield from rows_of_entries(document["sentences"], "sentences", path, _sentence_rows)
 
 
-def _video_rows(video: dict[str, Any]) -> Iterator[Row]:
+def _video_rows(video: dict[str, Any], place: str) -> Iterator[Row]:
     name = as_id(video["video_id"])
-    yield Row(name, name, None, video.get("split"))
+    yield Row(name, name, None, video.get("split"), place)
 
 
-def _sentence_rows(sentence: dict[str, Any]) -> Iterator[Row]:
+def _sentence_rows(sentence: dict[str, Any], place: str) -> Iterator[Row]:
     name = as_id(sentence["video_id"])
-    yield Row(name, name, as_caption(sentence["caption"]))
+    yield Row(name, name, as_caption(sentence["caption"]), None, place)

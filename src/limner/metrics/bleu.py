@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from limner.metrics.ngrams import ORDERS, Counted, References
+from limner.metrics.ngrams import ORDERS, Candidates, References
 
 # The COCO scorer's guards against 0/0. They show in the score of an item with no match.
 _TINY, _SMALL = 1e-15, 1e-9
 
 
-def bleu_statistics(candidates: Counted, references: References) -> np.ndarray:
+def bleu_statistics(candidates: Candidates, references: References) -> np.ndarray:
     """[items, 10]: matches and totals of each order, the length, and the reference length. They add up."""
     items, lengths = references.items, candidates.lengths
     matches = []
     for order, ours in enumerate(candidates.orders):
-        entry, their_entry = references.shared(candidates, order, np.arange(items))
+        entry, their_entry = candidates.shared[order]
         most = np.zeros_like(ours.count)
         np.maximum.at(most, entry, references.counted.orders[order].count[their_entry])
         matches.append(np.bincount(ours.sentence, np.minimum(ours.count, most), items))

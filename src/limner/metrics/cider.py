@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from limner.metrics.ngrams import ORDERS, Counted, References, pack, unpack
+from limner.metrics.ngrams import ORDERS, Candidates, References, pack, unpack
 
 _SIGMA = 6.0  # of the Gaussian penalty on a difference in length
 
@@ -30,24 +30,24 @@ class CiderD:
             self._vectors.append(vector)
             self._norms.append(np.sqrt(np.bincount(counts.sentence, vector**2, sentences)))
 
-    def __call__(self, candidates: Sequence[str] | Counted, items: Sequence[int] | None = None) -> np.ndarray:
+    def __call__(
+        self, candidates: Sequence[str] | Candidates, items: Sequence[int] | None = None
+    ) -> np.ndarray:
         """Score candidate i against the references of `items[i]`; by default, of item i."""
-        counted = candidates if isinstance(candidates, Counted) else self.references.count(candidates)
-        total = len(counted.lengths)
-        item_of = np.arange(total) if items is None else np.asarray(items, dtype=np.int64)
-        if len(item_of) != total or not ((item_of >= 0) & (item_of < self.references.items)).all():
-            raise ValueError(f"each candidate needs an item from 0 to {self.references.items - 1}")
-        scores = sum(self._similarity(order, counted, item_of) for order in range(ORDERS))
-        return 10 * scores / ORDERS / self.references.per_item[item_of]
+        matched = (
+            candidates if isinstance(candidates, Candidates) else self.references.match(candidates, items)
+        )
+        scores = sum(self._similarity(order, matched) for order in range(ORDERS))
+        return 10 * scores / ORDERS / self.references.per_item[matched.items]
 
-    def _similarity(self, order: int, candidates: Counted, item_of: np.ndarray) -> np.ndarray:
+    def _similarity(self, order: int, candidates: Candidates) -> np.ndarray:
         """The clipped, length-penalised cosine of each candidate, summed over its references."""
-        ours, theirs, total = candidates.orders[order], self.references.counted, len(item_of)
+        ours, theirs, total = candidates.orders[order], self.references.counted, len(candidates.items)
         weights = self._weights[order]
         vector = ours.count * weights[ours.gram.clip(max=len(weights) - 1)]
         norm = np.sqrt(np.bincount(ours.sentence, vector**2, total))
 
-        entry, their_entry = self.references.shared(candidates, order, item_of)
+        entry, their_entry = candidates.shared[order]
         weighs = vector[entry] > 0  # an n-gram that every item has weighs nothing
         entry, their_entry = entry[weighs], their_entry[weighs]
         reference, matched = theirs.orders[order].sentence[their_entry], self._vectors[order][their_entry]

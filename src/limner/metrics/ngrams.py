@@ -51,6 +51,13 @@ class Counted:
     orders: list[Counts]
 
 
+@dataclass(frozen=True)
+class Candidates(Counted):
+    items: np.ndarray  # whose references each is scored against
+    # For each order, the n-grams shared with those references: an entry in our `Counts`, and one in theirs.
+    shared: list[tuple[np.ndarray, np.ndarray]]
+
+
 class References:
     """Tokenised references, counted once. Candidates are counted with the same n-gram ids."""
 
@@ -63,12 +70,16 @@ class References:
         self._grams: list[np.ndarray] = [np.empty(0, dtype=np.int64)] * ORDERS
         self.counted = self._count(list(chain.from_iterable(references)), learn=True)
 
-    def count(self, candidates: Sequence[str]) -> Counted:
-        """N-grams that no reference has get ids past all of the references'."""
-        return self._count(candidates, learn=False)
+    def match(self, sentences: Sequence[str], items: Sequence[int] | None = None) -> Candidates:
+        """Sentence i belongs to `items[i]`, or else to item i. N-grams that no reference has get new ids."""
+        item_of = np.arange(len(sentences)) if items is None else np.asarray(items, dtype=np.int64)
+        if len(item_of) != len(sentences) or not ((item_of >= 0) & (item_of < self.items)).all():
+            raise ValueError(f"each candidate needs an item from 0 to {self.items - 1}")
+        counted = self._count(sentences, learn=False)
+        shared = [self._shared(counted, order, item_of) for order in range(ORDERS)]
+        return Candidates(counted.lengths, counted.orders, item_of, shared)
 
-    def shared(self, candidates: Counted, order: int, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each n-gram that a candidate shares with a reference of its item: an entry in each `Counts`."""
+    def _shared(self, candidates: Counted, order: int, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ours, theirs = candidates.orders[order], self.counted.orders[order]
         known = np.flatnonzero(ours.gram < len(self._grams[order]))
         index, reference = self._pairs(items[ours.sentence[known]])

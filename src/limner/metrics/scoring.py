@@ -92,7 +92,7 @@ def measure_text(
     measures = {}
     if "bleu" in chosen or "cider" in chosen:
         counted_truths = References(truths)
-        counted = counted_truths.count(candidates)
+        counted = counted_truths.match(candidates)
     if "bleu" in chosen:
         statistics = bleu_statistics(counted, counted_truths)
         for order in range(1, ORDERS + 1):
