@@ -35,4 +35,4 @@ def test_progress_gives_the_time_left_after_a_resume(monkeypatch, caplog):
     monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
     with caplog.at_level(logging.INFO, "limner"):
         assert list(progress.track("abc", "Training", total=13, done=10)) == ["a", "b", "c"]
-    assert caplog.messages == ["Training: 12 of 13, 0:00:20 left"]
+    assert caplog.messages == ["Training: 12 of 13, 20.0 s each, 0:00:20 left"]

@@ -31,10 +31,11 @@ def test_the_parameter_count_depends_on_depth_only_when_layers_are_unshared():
 
 @pytest.mark.parametrize("shared_layers", [True, False])
 def test_reversing_the_frames_changes_the_output(shared_layers):
-    network, tokens = tiny_uat(shared_layers=shared_layers), random_tokens(2)
-    features = random_features(network, 2)
+    network, tokens = tiny_uat(shared_layers=shared_layers).double(), random_tokens(2)
+    features = {name: values.double() for name, values in random_features(network, 2).items()}
     backwards = {name: values.flip(1) for name, values in features.items()}
-    assert (network(features, tokens) - network(backwards, tokens)).abs().max() > 1e-3
+    # Without positions, only rounding would differ: about 1e-16.
+    assert (network(features, tokens) - network(backwards, tokens)).abs().max() > 1e-6
 
 
 @pytest.mark.parametrize(("channel_attention", "channels"), [(True, 3), (False, 1)])

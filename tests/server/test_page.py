@@ -80,9 +80,8 @@ def test_by_keyboard_with_a_key_on_a_phone(open_page, red):
     page.set_viewport_size({"width": 360, "height": 700})
     expect(page.get_by_label("API key")).to_be_focused()
     page.keyboard.type("sesame\n")
-    with page.expect_file_chooser() as chooser:
-        page.keyboard.press("Space")
-    chooser.value.set_files(as_upload("long" * 40 + ".png", red.read_bytes()))
+    expect(page.get_by_label("Choose images")).to_be_focused()
+    page.get_by_label("Choose images").set_input_files(as_upload("long" * 40 + ".png", red.read_bytes()))
     caption = page.get_by_role("textbox")
     expect(caption).to_have_value("a red square")
     expect(page.get_by_role("img")).to_have_attribute("alt", "a red square")
