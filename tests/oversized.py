@@ -1,7 +1,6 @@
 """Inputs just past each limit, for the tests and for benchmarks/annotations.py."""
 
 import os
-import resource
 import struct
 import subprocess
 import sys
@@ -31,12 +30,20 @@ def write_oversized(folder):
     }
 
 
+# The child sets its own limit, since code between fork and exec can deadlock where there are threads.
+IN_2_GB = """
+import resource
+resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+from limner.cli import main
+main()
+"""
+
+
 def run_in_2_gb(arguments):
     return subprocess.run(
-        [sys.executable, "-m", "limner", *arguments],
+        [sys.executable, "-c", IN_2_GB, *arguments],
         capture_output=True,
         text=True,
         check=False,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each core's thread would reserve address space
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9)),
     )

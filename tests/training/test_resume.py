@@ -32,15 +32,18 @@ TWO_STAGES = {
 }
 
 
-def heed_ctrl_c():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it as ignored
+# A shell's background job inherits Ctrl-C as ignored.
+HEEDING_CTRL_C = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from limner.cli import main
+main()
+"""
 
 
 def stop_after(step, stop, data, run):
-    command = [sys.executable, "-m", "limner", "train", "mfeam-smoke", "--data", data, "--out", run]
-    with subprocess.Popen(
-        command + set_flags(TWO_STAGES), stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
-    ) as process:
+    command = [sys.executable, "-c", HEEDING_CTRL_C, "train", "mfeam-smoke", "--data", data, "--out", run]
+    with subprocess.Popen(command + set_flags(TWO_STAGES), stderr=subprocess.PIPE, text=True) as process:
         log = run / "log.jsonl"
         while process.poll() is None and not (log.exists() and f'"step": {step},' in log.read_text()):
             time.sleep(0.002)
