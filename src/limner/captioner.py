@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, overload
 
-from limner.captions import Caption, CaptionOptions, check_counts
+from limner.captions import Candidate, Caption, CaptionOptions, check_counts
 from limner.config import Kind
+from limner.environment import usable_cores
 from limner.errors import MediaError, UsageError
 from limner.explanations import Explanation
 from limner.media import SegmentLengths, Source, guess_kind, read_media, read_parts, source_path
-from limner.media.prefetch import read_ahead
+from limner.prefetch import map_ahead
 from limner.runtimes.engine import Engine
 from limner.runtimes.runtime import Content, Runtime
 from limner.runtimes.stored import Extractors, StoredRuntime
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 ModelName = str | os.PathLike[str]
 _CACHED_BATCH = 64
+_MOST_READERS = 8  # each may hold a picture at its full size
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Captioner:
 
     def __init__(self, image: Runtime, video: Runtime) -> None:
         self._runtimes: dict[Kind, Runtime] = {"image": image, "video": video}
-        self.batch_size = 8 if image.engine.device == "cpu" else 128
+        self.batch_size = image.engine.batch_size
         # Limner's own models are quick and take no prompt; a vision-language model is the reverse.
         self.is_quick = isinstance(image, StoredRuntime)
         self.takes_prompts = not any(isinstance(each, StoredRuntime) for each in (image, video))
@@ -134,11 +136,10 @@ class Captioner:
         runtime = self._runtimes[media.kind]
         if not isinstance(runtime, StoredRuntime):
             raise UsageError(f"{runtime.name} cannot be explained; only models that Limner trained can")
-        frames = runtime.fit(media.frames)
-        [caption] = _caption(runtime, [_Input(source_path(source), media.kind, frames)], options)
-        caption = _raise_if_error(caption)
+        read = _Input(source_path(source), media.kind, frames := runtime.fit(media.frames))
+        found, words = runtime.explain(frames, options)
         return Explanation(
-            caption, runtime.as_seen(media.frames), runtime.trace(frames, caption.text, options)
+            _raise_if_error(_as_caption(runtime, read, found)), runtime.as_seen(media.frames), words
         )
 
     def check(self, options: CaptionOptions) -> None:
@@ -175,7 +176,9 @@ class Captioner:
         """No batch spans a multiple of `size` sources, so a list divided there gives the same batches."""
         batch: list[_Input | MediaError] = []
         frames = 0
-        for count, read in enumerate(read_ahead(self._read, sources, size), 1):
+        threads = min(usable_cores(), _MOST_READERS)
+        ahead = map_ahead(self._read, sources, threads=threads, ahead=size, is_fleeting=_may_be_reused)
+        for count, read in enumerate(ahead, 1):
             batch.append(read)
             frames += len(read.content) if isinstance(read, _Input) else 1
             if frames >= size or count % size == 0 or not self.is_quick:
@@ -249,13 +252,19 @@ def _caption(
 ) -> Iterator[Caption | MediaError]:
     """Runs the model when its first caption is asked for."""
     for each, found in zip(inputs, runtime.describe([each.content for each in inputs], options), strict=True):
-        if found:
-            best, *others = found
-            yield Caption(
-                best.text, best.confidence, each.kind, runtime.name, each.path, alternatives=tuple(others)
-            )
-        else:
-            yield MediaError("the model found no caption within the options; loosen them", each.path)
+        yield _as_caption(runtime, each, found)
+
+
+def _as_caption(runtime: Runtime, read: _Input, found: list[Candidate]) -> Caption | MediaError:
+    if not found:
+        return MediaError("the model found no caption within the options; loosen them", read.path)
+    best, *others = found
+    return Caption(best.text, best.confidence, read.kind, runtime.name, read.path, alternatives=tuple(others))
+
+
+def _may_be_reused(source: Source) -> bool:
+    """A camera loop may write its next frame into the same array."""
+    return not isinstance(source, str | os.PathLike | bytes)
 
 
 def _with_shorthands(options: CaptionOptions | None, beam: int | None, raw: bool) -> CaptionOptions:

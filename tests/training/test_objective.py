@@ -15,7 +15,7 @@ from limner.training.order import Order
 from limner.training.processes import start_processes
 from limner.training.samples import Sample
 from limner.training.self_critical import SelfCritical
-from limner.training.settings import Recipe, TrainSettings
+from limner.training.settings import DataSettings, Recipe, TrainSettings
 from limner.training.stage import Batch, Setting, distillation_loss
 
 CAPTIONS = ["a dog runs with a ball", "two cats", "some birds fly"]
@@ -101,6 +101,23 @@ def test_the_reward_counts_the_end_so_that_a_caption_cut_short_earns_less():
     [[ended, unended, cut]] = stage.rewards([[*whole, END], whole, [*whole[:-1], END]], np.array([0]))
     assert ended == pytest.approx(10)
     assert ended > unended > cut > 0
+
+
+def test_the_reward_weighs_words_within_a_style_and_a_weight_of_0_leaves_a_source_out():
+    captions = {0: ["two cats", "some birds"], 1: ["a dog runs", "a dog"], 2: ["a ball"]}
+    samples = [Sample(None, "", "image", (text,), source) for source in captions for text in captions[source]]
+
+    def rewards(styles):
+        recipe = networks_with(self_critical={"weights": [1, 1, 0]}).recipe
+        recipe = recipe.model_copy(update={"data": DataSettings(styles=styles)})
+        with start_processes(recipe) as processes:
+            stage = SelfCritical(Setting(recipe, TOKENIZER, None, processes), samples)
+        assert sorted(stage.order.at(0)) == [0, 1, 2, 3]
+        return stage.rewards(TOKENIZER.encode(["a dog", "some birds"]), np.array([2, 1]))[:, 0]
+
+    together, apart = rewards([]), rewards(["zoo", "dogs", "toys"])
+    assert together.all()
+    assert (apart > 0).tolist() == [False, True]  # among dogs, "a dog" tells nothing
 
 
 @pytest.mark.parametrize(("baseline", "advantages"), [("mean", [2, -2]), ("greedy", [4, 0])])

@@ -32,6 +32,7 @@ def test_a_file_extends_a_recipe_and_overrides_win(tmp_path):
         ("model.pooled_features=5", "must be a square"),
         ("model.features=patches", "'pooled' or 'grid'"),
         ("model.architecture=lstm", "must be 'mfeam' or 'uat'"),
+        ("self_critical.weights=0,0", "leaves every source out"),
         ("train.epochs", "expected KEY=VALUE"),
     ],
 )

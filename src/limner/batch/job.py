@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import KW_ONLY, asdict, dataclass, field
 from functools import cached_property, partial
@@ -15,7 +15,8 @@ from pydantic import TypeAdapter
 from limner.batch import formats, subtitles, tables
 from limner.batch.inputs import common_folder, file_key, find_inputs, is_folder
 from limner.batch.output_file import OutputFile
-from limner.batch.records import Destination, Record, Result, Writer
+from limner.batch.records import Destination, Result, Writer
+from limner.batch.review import Review
 from limner.batch.sidecars import Sidecars, overwrite_log, sidecar_format
 from limner.batch.stream import Stream
 from limner.batch.tally import JobSummary, Tally
@@ -63,15 +64,15 @@ class CaptionJob:
         inputs = find_inputs(self._paths)
         self._check_output(inputs)
         tally, stream = Tally(len(inputs)), stream or sys.stdout
+        review = Review(
+            tally, self._format in formats.SUBTITLES, self.min_confidence, self.prepend, self.append
+        )
         with self._open_destination(captioner, list(inputs), tally, stream) as destination:
             pending = _pending(inputs, destination)
             readable = [path for path, problem in pending.items() if problem is None]
             with closing(self._caption(captioner, readable)) as captioned:
                 results: Iterable[Result] = (
-                    Result(
-                        path,
-                        self._review([problem.to_record()] if problem else next(captioned).records, tally),
-                    )
+                    Result(path, review([problem.to_record()] if problem else next(captioned).records))
                     for path, problem in pending.items()
                 )
                 if not (isinstance(destination, Stream) and stream.isatty()):  # there, they are the progress
@@ -216,30 +217,6 @@ class CaptionJob:
             assignment = Assignment.of(task, self.model, captioner, self._engine)
             yield from run_on_cluster(self.cluster, self.workers, assignment, paths)
 
-    def _review(self, records: Iterable[Record], tally: Tally) -> Iterator[Record]:
-        """The model's records as they are to be written."""
-        for record in records:
-            if self._format in formats.SUBTITLES and record.get("kind") == "image":
-                record = MediaError(
-                    "an image has no times for subtitles; choose another --format", record["path"]
-                ).to_record()
-            if "error" in record:
-                tally.fail(MediaError(record["error"], record["path"]))
-                yield record
-            elif record["confidence"] < self.min_confidence:
-                tally.doubt(record)
-                kept = {
-                    name: value for name, value in record.items() if name not in ("caption", "alternatives")
-                }
-                yield kept | {"skipped": f"confidence below {self.min_confidence:g}"}
-            else:
-                tally.caption(record["path"])
-                others = [self._dress(each) for each in record.get("alternatives", ())]
-                yield self._dress(record) | ({"alternatives": others} if others else {})
-
-    def _dress(self, record: Record) -> Record:
-        return record | {"caption": _join(_join(self.prepend, record["caption"]), self.append)}
-
 
 def _pending(inputs: dict[str, MediaError | None], destination: Destination) -> dict[str, MediaError | None]:
     pending: dict[str, MediaError | None] = {}
@@ -250,9 +227,3 @@ def _pending(inputs: dict[str, MediaError | None], destination: Destination) -> 
         except MediaError as error:
             pending[path] = error
     return pending
-
-
-def _join(first: str, second: str) -> str:
-    """With a space between, unless there is one or punctuation follows."""
-    is_parted = not first or not second or first[-1].isspace() or second[0].isspace() or second[0] in ",.;:!?"
-    return first + second if is_parted else f"{first} {second}"

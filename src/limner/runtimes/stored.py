@@ -63,39 +63,29 @@ class StoredRuntime:
         start_token(self.model.tokenizer, options.style)
 
     def describe(self, items: Sequence[Content], options: CaptionOptions) -> list[list[Candidate]]:
-        config, tokenizer = self.model.config, self.model.tokenizer
         extracted = iter(self._extractor.extract([each for each in items if isinstance(each, np.ndarray)]))
         features = [next(extracted) if isinstance(each, np.ndarray) else each for each in items]
-        decoding = options.applied_to(config.decoding)
-        steering = replace(
-            steer(tokenizer, decoding, options.word_rules, self._as_trained(options.prefix)),
-            count=max(options.count, _CANDIDATES_TO_RERANK if self._reranker else 1),
-            seeds=[seed_for(each, options.seed) for each in items] if options.sample else None,
-            temperature=options.temperature,
-        )
-        stepper = self._load_network()(stack_clips(features, config.model.inputs, self.frames))
-        described = []
-        for item, found in zip(features, search(stepper, decoding, steering), strict=True):
-            texts = [tokenizer.decode(steering.opening + each.tokens) for each in found]
-            candidates = [Candidate(text, each.confidence) for text, each in zip(texts, found, strict=True)]
-            if self._reranker:
-                candidates = self._reranker.rerank(candidates, item["pooled"])
-            shown = as_sentence if decoding.sentences else str
-            described.append([replace(each, text=shown(each.text)) for each in candidates[: options.count]])
-        return described
+        return self._search(items, features, options)
 
-    def trace(self, frames: np.ndarray, caption: str, options: CaptionOptions) -> list[WordEvidence]:
+    def explain(
+        self, frames: np.ndarray, options: CaptionOptions
+    ) -> tuple[list[Candidate], list[WordEvidence]]:
+        """An item's captions, and what each word of the best rests on."""
         from limner.runtimes.tracing import Tracer
 
+        config, features = self.model.config, self._extractor.extract([frames])
+        [found] = self._search([frames], features, options)
+        if not found:
+            return [], []
         with self._loading:
             tracer = self._tracer = self._tracer or Tracer(self.model, self.engine.device)
-        config = self.model.config
         start = start_token(self.model.tokenizer, options.style or config.decoding.style)
-        words = self._as_trained(caption)
+        words = self._as_trained(found[0].text)
         if self.kind == "image":
-            return tracer.trace_regions(frames, start, words)
-        features = stack_clips(self._extractor.extract([frames]), config.model.inputs, self.frames)
-        return tracer.trace_frames(features, start, words)
+            return found, tracer.trace_regions(frames, start, words)
+        return found, tracer.trace_frames(
+            stack_clips(features, config.model.inputs, self.frames), start, words
+        )
 
     def as_seen(self, frames: Sequence[Image.Image]) -> list[Image.Image]:
         """The frames for people to look at: cropped like the model's, but never squashed."""
@@ -113,6 +103,28 @@ class StoredRuntime:
 
     def fingerprint(self) -> str:
         return f"{self.model.digest} {self.engine.quality}"
+
+    def _search(
+        self, items: Sequence[Content], features: Sequence[Features], options: CaptionOptions
+    ) -> list[list[Candidate]]:
+        config, tokenizer = self.model.config, self.model.tokenizer
+        decoding = options.applied_to(config.decoding)
+        steering = replace(
+            steer(tokenizer, decoding, options.word_rules, self._as_trained(options.prefix)),
+            count=max(options.count, _CANDIDATES_TO_RERANK if self._reranker else 1),
+            seeds=[seed_for(each, options.seed) for each in items] if options.sample else None,
+            temperature=options.temperature,
+        )
+        stepper = self._load_network()(stack_clips(features, config.model.inputs, self.frames))
+        described = []
+        for item, found in zip(features, search(stepper, decoding, steering), strict=True):
+            texts = [tokenizer.decode(steering.opening + each.tokens) for each in found]
+            candidates = [Candidate(text, each.confidence) for text, each in zip(texts, found, strict=True)]
+            if self._reranker:
+                candidates = self._reranker.rerank(candidates, item["pooled"])
+            shown = as_sentence if decoding.sentences else str
+            described.append([replace(each, text=shown(each.text)) for each in candidates[: options.count]])
+        return described
 
     def _as_trained(self, text: str) -> str:
         """A model whose captions are shown as sentences has learned them in lower case."""

@@ -40,7 +40,8 @@ class CrossEntropy(Stage):
             )
         self._targets = [[*tokens[:longest], END] for tokens in encoded]
         examples = [sample for sample in samples for _ in sample.captions]
-        super().__init__(setting, recipe.train, examples, np.array([len(each) for each in self._targets]))
+        lengths = np.array([len(each) for each in self._targets])
+        super().__init__(setting, recipe.train, examples, lengths, recipe.data.weights)
 
     def measure(self, batch: Batch, networks: Networks) -> dict[str, Tensor]:
         """The loss per token: cross-entropy (eq. 14 of MFEAM) and distillation."""

@@ -93,7 +93,12 @@ def train(
 def _check_sources(recipe: Recipe, datasets: Sequence[Dataset], initial: StoredModel | None) -> None:
     if not datasets:
         raise UsageError("training needs at least one source of data")
-    for key, values in {"data.weights": recipe.data.weights, "data.styles": recipe.data.styles}.items():
+    lists: dict[str, Sequence[object]] = {
+        "data.weights": recipe.data.weights,
+        "data.styles": recipe.data.styles,
+        "self_critical.weights": recipe.self_critical.weights,
+    }
+    for key, values in lists.items():
         if values and len(values) != len(datasets):
             raise UsageError(f"{key} has {len(values)} values for {len(datasets)} sources; give one for each")
     styles = {*recipe.data.styles, *(initial.tokenizer.styles if initial else ())}

@@ -1,5 +1,6 @@
 """The second stage: make the model's own captions likelier the more their CIDEr beats a baseline."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from limner.config import END, PAD, Decoding
+from limner.errors import DataError
 from limner.metrics import CiderD, tokenize
 from limner.models import CaptionNetwork
 from limner.models.base import Memory
@@ -28,7 +30,13 @@ class SelfCritical(Stage):
 
     def __init__(self, setting: Setting, samples: Sequence[Sample]) -> None:
         recipe = setting.recipe
-        super().__init__(setting, recipe.self_critical, samples, np.ones(len(samples), dtype=int))
+        weights = recipe.self_critical.weights or recipe.data.weights
+        samples = [sample for sample in samples if not weights or weights[sample.source]]
+        if not samples:
+            raise DataError("self_critical.weights leaves only sources with no training items")
+        super().__init__(setting, recipe.self_critical, samples, np.ones(len(samples), dtype=int), weights)
+        styles = recipe.data.styles
+        self._styles = np.array([styles[sample.source] if styles else "" for sample in samples])
         if recipe.self_critical.max_steps is None and recipe.train.max_steps:  # a short trial stays short
             self.steps = min(self.steps, recipe.train.max_steps)
         self._decoding = Decoding(beam=1, max_tokens=recipe.decoding.max_tokens, style=recipe.decoding.style)
@@ -67,7 +75,20 @@ class SelfCritical(Stage):
         texts = [
             tokenize(self.setting.tokenizer.decode(each)) + _END_WORD * (END in each) for each in captions
         ]
-        return self._cider(texts, np.repeat(items, len(texts) // len(items)).tolist()).reshape(len(items), -1)
+        items, rewards = (
+            np.repeat(items, len(texts) // len(items)),
+            np.empty((len(items), len(texts) // len(items))),
+        )
+        for style, cider in self._ciders.items():
+            rows, members = (
+                np.flatnonzero(self._styles[items] == style),
+                np.flatnonzero(self._styles == style),
+            )
+            if len(rows):
+                rewards.flat[rows] = cider(
+                    [texts[row] for row in rows], members.searchsorted(items[rows]).tolist()
+                )
+        return rewards
 
     def _captions(self, network: CaptionNetwork, memory: Memory, count: int) -> list[tuple[int, ...]]:
         """`count` for each item; an item with fewer repeats them."""
@@ -78,5 +99,9 @@ class SelfCritical(Stage):
         ]
 
     @cached_property
-    def _cider(self) -> CiderD:
-        return CiderD([[tokenize(caption) + _END_WORD for caption in each.captions] for each in self.samples])
+    def _ciders(self) -> dict[str, CiderD]:
+        """A word's weight is its rarity within its own style: "dog" tells little in a set about dogs."""
+        references: dict[str, list[list[str]]] = defaultdict(list)
+        for style, sample in zip(self._styles, self.samples, strict=True):
+            references[style].append([tokenize(caption) + _END_WORD for caption in sample.captions])
+        return {style: CiderD(each) for style, each in references.items()}

@@ -28,6 +28,7 @@ class BackboneSettings(Settings):
     revision: str | None = None  # the repository's latest commit, if not given
     grid: PositiveInt = 4
     frozen: bool = True
+    cpu_precision: Literal["fp32", "int8"] = "fp32"  # of a frozen backbone
     checkpoint_frames: NonNegativeInt = 0  # keep this many frames' activations at a time; 0 keeps all
 
 
@@ -37,6 +38,7 @@ class DataSettings(Settings):
     weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_as_list)] = ()
     styles: Annotated[tuple[Annotated[str, Field(pattern=r"^[\w-]+$")], ...], BeforeValidator(_as_list)] = ()
     text_noise: NonNegativeFloat = 1.0
+    validation_items: PositiveInt | None = None  # at most, from each source's val split
 
 
 class TextSettings(Settings):
@@ -96,6 +98,7 @@ class SelfCriticalSettings(StageSettings):
     epochs: NonNegativeInt = 0
     learning_rate: PositiveFloat = 5e-6
     schedule: Literal["cosine", "transformer", "constant"] = "constant"
+    weights: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_as_list)] = ()  # else data.weights
     beam: PositiveInt = 5
     baseline: Literal["mean", "greedy"] = "mean"
     teacher_weight: NonNegativeFloat = 0.005
@@ -105,6 +108,12 @@ class SelfCriticalSettings(StageSettings):
     def _beams_can_differ_from_their_baseline(self) -> Self:
         if self.beam == 1:
             raise ValueError("beam must be at least 2, for one beam is its own baseline")
+        return self
+
+    @model_validator(mode="after")
+    def _some_source_is_left(self) -> Self:
+        if self.weights and not any(self.weights):
+            raise ValueError("weights leaves every source out")
         return self
 
 

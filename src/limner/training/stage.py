@@ -1,8 +1,6 @@
 """What the loop needs from a stage of training, and what the two stages share."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +8,7 @@ import torch
 from torch import Tensor
 
 from limner.config import PAD
+from limner.prefetch import map_ahead
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training.inputs import InputReader, Inputs
 from limner.training.networks import Networks
@@ -47,15 +46,18 @@ class Stage:
     name: str
 
     def __init__(
-        self, setting: Setting, settings: StageSettings, samples: Sequence[Sample], sizes: np.ndarray
+        self,
+        setting: Setting,
+        settings: StageSettings,
+        samples: Sequence[Sample],
+        sizes: np.ndarray,
+        weights: tuple[float, ...],
     ) -> None:
         self.setting, self.settings, self.samples, self.sizes = setting, settings, samples, sizes
         recipe = self.recipe = setting.recipe
         self._parts = setting.processes.count * recipe.train.accumulate
         sources = np.array([sample.source for sample in samples])
-        self.order = Order(
-            sources, sizes, recipe.data.weights, settings.batch_size * self._parts, recipe.train.seed
-        )
+        self.order = Order(sources, sizes, weights, settings.batch_size * self._parts, recipe.train.seed)
         per_epoch = self.order.steps_per_epoch
         self.steps = settings.epochs * per_epoch if settings.max_steps is None else settings.max_steps
         self.validate_every = settings.validate_every or max(per_epoch, _FEWEST_STEPS_TO_VALIDATE)
@@ -71,13 +73,7 @@ class Stage:
             yield from map(self._read_step, steps)
             return
         # Threads, not processes: decoders release the GIL, and a signal to the job cannot kill them first.
-        with ThreadPoolExecutor(workers) as pool:
-            coming: deque[Future[list[Batch]]] = deque()
-            for step in steps:
-                coming.append(pool.submit(self._read_step, step))
-                if len(coming) > workers:
-                    yield coming.popleft().result()
-            yield from (each.result() for each in coming)
+        yield from map_ahead(self._read_step, steps, threads=workers, ahead=workers)
 
     def _read_step(self, step: int) -> list[Batch]:
         examples, processes, batches = self.order.at(step), self.setting.processes, []
