@@ -41,6 +41,11 @@ class JobError(LimnerError):
     """A captioning job cannot go on. What it has finished is kept."""
 
 
+def install_hint(extra: str) -> str:
+    """pip finds the installed Limner, wherever it came from, and adds only what the extra lists."""
+    return f'pip install "limner[{extra}]"'
+
+
 def first_line(error: BaseException) -> str:
     """The gist of another library's exception, for use inside a one-line message."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__

@@ -20,16 +20,14 @@ from pydantic import TypeAdapter
 from limner.batch.records import Result
 from limner.batch.worker import Task
 from limner.captioner import Captioner, load
-from limner.errors import JobError, LimnerError, ModelError, UsageError, first_line
+from limner.errors import JobError, LimnerError, ModelError, UsageError, first_line, install_hint
 from limner.runtimes.engine import Engine
 
 try:
     import ray
     import ray.data
 except ImportError:
-    raise UsageError(
-        '--cluster needs Ray; install it with pip install ".[ray]" in Limner\'s folder'
-    ) from None
+    raise UsageError(f"--cluster needs Ray: {install_hint('ray')}") from None
 
 log = logging.getLogger(__name__)
 

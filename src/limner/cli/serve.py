@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from limner.cli.terminal import engine_options
-from limner.errors import UsageError
+from limner.errors import UsageError, install_hint
 
 
 @click.command()
@@ -34,5 +34,5 @@ def serve(
     try:
         from limner.server import app
     except ModuleNotFoundError as error:
-        raise UsageError(f"the server needs {error.name}: pip install 'limner[serve]'") from None
+        raise UsageError(f"the server needs {error.name}: {install_hint('serve')}") from None
     app.serve(load_several(models, Engine(device, runtime, precision, quality)), settings)

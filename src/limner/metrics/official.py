@@ -8,7 +8,3 @@ def official_folder() -> Path | None:
     spec = find_spec("pycocoevalcap")
     folders = list(spec.submodule_search_locations or []) if spec else []
     return Path(folders[0]) if folders else None
-
-
-def install_hint(extra: str) -> str:
-    return f"""install the {extra} extra: pip install ".[{extra}]" in Limner's folder"""

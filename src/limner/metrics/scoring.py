@@ -9,12 +9,11 @@ from itertools import chain, islice
 from typing import Any
 
 from limner import __version__
-from limner.errors import DataError, UsageError
+from limner.errors import DataError, UsageError, install_hint
 from limner.metrics.bleu import bleu_from, bleu_statistics
 from limner.metrics.cider import CiderD
 from limner.metrics.measure import Measure
 from limner.metrics.ngrams import ORDERS, References
-from limner.metrics.official import install_hint
 from limner.metrics.ptb import tokenize_all
 from limner.metrics.rouge import rouge_l
 from limner.metrics.scores import Scores
@@ -64,7 +63,7 @@ def choose_metrics(metrics: MetricNames) -> list[str]:
 
         if meteor.meteor_is_installed():
             return ["bleu", "meteor", "rouge_l", "cider"]
-        log.warning("METEOR is left out; to get it, %s", install_hint("meteor"))
+        log.warning("METEOR is left out; to get it: %s", install_hint("meteor"))
         return ["bleu", "rouge_l", "cider"]
     names = [
         str(name).strip().lower() for name in (metrics.split(",") if isinstance(metrics, str) else metrics)

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from limner.environment import limit
-from limner.errors import LimnerError, UsageError, first_line
-from limner.metrics.official import install_hint, official_folder
+from limner.errors import LimnerError, UsageError, first_line, install_hint
+from limner.metrics.official import official_folder
 
 _CORENLP_JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
 _CORENLP_ADDRESS = "https://nlp.stanford.edu/software/stanford-corenlp-full-2015-12-09.zip"
@@ -42,7 +42,7 @@ def spice(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> lis
 def spice_command() -> list[str]:
     """The start of the command line. Raises one error that names all that is missing."""
     if (package := official_folder()) is None:
-        raise UsageError(f"SPICE needs the official jar; {install_hint('spice')}")
+        raise UsageError(f"SPICE needs the official jar: {install_hint('spice')}")
     home = package / "spice"
     corenlp = Path(os.environ.get("LIMNER_CORENLP") or home / "lib").expanduser().absolute()
     java = shutil.which(

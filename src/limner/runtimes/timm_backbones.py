@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from limner.config import BackboneConfig, Preprocessing
-from limner.errors import ModelError, first_line
+from limner.errors import ModelError, first_line, install_hint
 from limner.models.backbones import TimmBackbone
 from limner.store.hub import fetch_folder
 
@@ -54,6 +54,6 @@ def _timm() -> Any:
         import timm
     except (ImportError, RuntimeError) as error:  # the latter from a torchvision built for another torch
         raise ModelError(
-            f"timm's models need `pip install 'limner[timm]'`, with torchvision ({first_line(error)})"
+            f"timm's models need timm and torchvision: {install_hint('timm')} ({first_line(error)})"
         ) from None
     return timm

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from limner.errors import UsageError
+from limner.errors import UsageError, install_hint
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 class RunLog:
     def __init__(self, folder: Path, tensorboard: bool) -> None:
         if tensorboard and not find_spec("tensorboard"):
-            raise UsageError("train.tensorboard needs an extra: pip install 'limner[tensorboard]'")
+            raise UsageError(f"train.tensorboard needs an extra: {install_hint('tensorboard')}")
         self._folder, self._path, self._wants_board = folder, folder / "log.jsonl", tensorboard
         self._board: Any = None
 
@@ -36,7 +36,7 @@ class RunLog:
 
     def draw(self) -> None:
         if not find_spec("matplotlib"):
-            log.info("For a picture of the curves: pip install 'limner[plots]', and repeat the command")
+            log.info("For a picture of the curves: %s, and repeat the command", install_hint("plots"))
             return
         from limner.reports.curves import draw_curves
 

@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from limner.errors import UsageError
-from limner.metrics.official import install_hint, official_folder
+from limner.errors import UsageError, install_hint
+from limner.metrics.official import official_folder
 
 # WordNet's rules for finding a base form: nouns, then verbs, then adjectives.
 _ENDINGS = (
@@ -23,7 +23,7 @@ def meteor_is_installed() -> bool:
 
 def meteor_folder() -> Path:
     if not meteor_is_installed() or (folder := official_folder()) is None:
-        raise UsageError(f"METEOR needs its word lists; {install_hint('meteor')}")
+        raise UsageError(f"METEOR needs its word lists: {install_hint('meteor')}")
     return folder / "meteor"
 
 
