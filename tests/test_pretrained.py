@@ -12,6 +12,7 @@ from builders import EXAMPLES, run_limner
 from limner.media import fit_frames, read_media
 from limner.runtimes.engine import Engine
 from limner.runtimes.features import FeatureExtractor
+from limner.runtimes.texts import TextEncoder
 from limner.store.model_folder import open_model
 from limner.training.recipes import load_recipe
 from limner.training.settings import Recipe
@@ -63,11 +64,24 @@ def test_int8_features_are_close_to_fp32_and_the_same_in_any_batch():
     [alone], [_, together], [exact] = (
         quick.extract([photo]),
         quick.extract([frame, photo]),
-        FeatureExtractor.exact(backbone, "cpu").extract([photo]),
+        FeatureExtractor(backbone, Engine.exact("cpu")).extract([photo]),
     )
     np.testing.assert_equal(alone, together)
     ours, theirs = (each["pooled"][0].astype(float) for each in (alone, exact))
     assert 0.97 < ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) < 0.99999
+
+
+def test_int8_text_embeddings_are_close_to_fp32():
+    backbone, texts = (
+        open_model("mfeam").config.backbone,
+        ["a dog runs through the snow. a puppy", "a red bus"],
+    )
+    ours, theirs = (
+        np.stack([*TextEncoder(backbone, engine).embed(texts)])
+        for engine in (Engine("cpu").settled(), Engine.exact("cpu"))
+    )
+    cosines = (ours * theirs).sum(axis=1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
+    assert 0.99 < cosines.min() <= cosines.max() < 0.99999
 
 
 @pytest.mark.parametrize("cat_side", [0, 1])

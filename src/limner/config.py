@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 FORMAT_VERSION = 1
 
 PAD, START, END = 0, 1, 2  # the first three token ids of every model
+TEXT_WINDOW = 64  # tokens; SigLIP's text tower was trained on text padded to exactly this
 
 Kind = Literal["image", "video"]
 Probability = Annotated[float, Field(ge=0, lt=1)]

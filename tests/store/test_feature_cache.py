@@ -7,6 +7,7 @@ from builders import numbered_frames, write_video
 from limner import MediaError
 from limner.config import Preprocessing
 from limner.runtimes.backbones import describe_backbone
+from limner.runtimes.engine import Engine
 from limner.runtimes.features import FeatureExtractor
 from limner.store.feature_cache import read_features
 
@@ -15,7 +16,9 @@ pytestmark = pytest.mark.usefixtures("empty_cache")
 
 def cache(paths, frames=1, **changes):
     """The entries, and how many pictures went through the backbone."""
-    extractor = FeatureExtractor.exact(describe_backbone("tiny-random").model_copy(update=changes), "cpu")
+    extractor = FeatureExtractor(
+        describe_backbone("tiny-random").model_copy(update=changes), Engine.exact("cpu")
+    )
     seen = []
     extractor.load().backbone.register_forward_pre_hook(lambda _, arguments: seen.append(len(arguments[0])))
     return list(extractor.cache_files(paths, frames)), sum(seen)

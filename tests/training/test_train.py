@@ -38,7 +38,14 @@ def test_every_built_in_recipe_takes_a_step_in_each_of_its_stages(
         keys["init"] = str(image_model if recipe.startswith("mfeam") else video_model)
     else:
         keys["backbone.name"] = "tiny-random"
-    two_stages = recipe == "mfeam-coco"
+    if recipe.endswith("shipped"):  # their lists are for several sources
+        keys |= {
+            "data.weights": [],
+            "data.styles": "msrvtt",
+            "self_critical.weights": [],
+            "self_critical.max_steps": 1,
+        }
+    two_stages = recipe in ("mfeam-coco", "mfeam-shipped", "uat-shipped")
     assert limner.load(limner.train(recipe, images[0], tmp_path, overrides=keys)).caption(
         next(iter(images[1]))
     )

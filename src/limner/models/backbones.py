@@ -115,3 +115,12 @@ class TinyRandomBackbone(Backbone):
     def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         patches = self.tower(pixels).tanh().flatten(2).transpose(1, 2)
         return patches.amax(dim=1), patches
+
+
+class SiglipTextTower(nn.Module):
+    def __init__(self, tower: nn.Module) -> None:
+        super().__init__()
+        self.tower = tower
+
+    def forward(self, tokens: Tensor) -> Tensor:  # [texts, window] -> [texts, width]
+        return self.tower(input_ids=tokens).pooler_output

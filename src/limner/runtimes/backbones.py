@@ -69,6 +69,11 @@ def load_backbone(config: BackboneConfig, folder: Path | None = None) -> backbon
     return backbone
 
 
+def load_text_tower(config: BackboneConfig) -> backbones.SiglipTextTower:
+    folder = fetch_folder(config.name, ["config.json", "model.safetensors"], config.revision)
+    return backbones.SiglipTextTower(_load_tower("SiglipTextModel", folder, {})).eval()
+
+
 def _load_published(config: BackboneConfig) -> backbones.Backbone:
     if config.name == TINY_RANDOM:
         return backbones.TinyRandomBackbone(config)
@@ -82,10 +87,10 @@ def _load_published(config: BackboneConfig) -> backbones.Backbone:
     wrapper, class_name, arguments = _FAMILIES[family]
     if family == "clip":  # a two-tower config keeps this outside the vision tower's part
         arguments = {"projection_dim": _read_json(folder / "config.json").get("projection_dim", 512)}
-    return wrapper(load_tower(class_name, folder, arguments), config)
+    return wrapper(_load_tower(class_name, folder, arguments), config)
 
 
-def load_tower(class_name: str, folder: Path, arguments: dict[str, Any]) -> Any:
+def _load_tower(class_name: str, folder: Path, arguments: dict[str, Any]) -> Any:
     import transformers
 
     try:

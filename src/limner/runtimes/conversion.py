@@ -9,16 +9,17 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+import onnx
 import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from limner.config import BackboneConfig
+from limner.config import TEXT_WINDOW, BackboneConfig
 from limner.errors import LimnerError, ModelError, first_line
 from limner.models import CaptionNetwork
 from limner.models.layers import KeyValue
 from limner.runtimes.engine import Engine
-from limner.runtimes.pytorch import best_candidates, load_network, load_tower_for
+from limner.runtimes.pytorch import TorchTextTower, best_candidates, load_network, load_tower_for
 from limner.store.model_folder import StoredModel
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,16 @@ def convert_backbone(config: BackboneConfig, engine: Engine, folder: Path | None
         if engine.precision == "int8":
             log.info("Rounding its weights to 8 bits")
             _quantize(path)
+        _optimize(path)
+
+
+def convert_text_tower(config: BackboneConfig, path: Path) -> None:
+    tower, tokens = TorchTextTower(config, "cpu"), torch.ones(1, TEXT_WINDOW, dtype=torch.int64)
+    with _converting(config.name):
+        _export(tower.module, {"tokens": tokens}, ["text"], {}, path)
+        del tower
+        # What enters each second feed-forward layer has outliers, which 8 bits would flatten the rest for.
+        _quantize(path, [node.name for node in onnx.load(path).graph.node if "/fc2/" in node.name])
         _optimize(path)
 
 
@@ -117,11 +128,18 @@ def _export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], fr
     )
 
 
-def _quantize(path: Path) -> None:
+def _quantize(path: Path, spared: Sequence[str] = ()) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
     # The reduced range keeps sums from overflowing on processors without VNNI.
-    quantize_dynamic(path, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+    quantize_dynamic(
+        path,
+        path,
+        op_types_to_quantize=["MatMul"],
+        per_channel=True,
+        reduce_range=True,
+        nodes_to_exclude=list(spared),
+    )
 
 
 def _optimize(path: Path) -> None:

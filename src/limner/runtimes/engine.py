@@ -47,6 +47,16 @@ class Engine:
             raise UsageError("int8 needs the onnx runtime, on the CPU")
         return replace(self, device=device, runtime=runtime, precision=precision)
 
+    @classmethod
+    def exact(cls, device: str) -> Self:
+        """Full precision, as for training and for scores."""
+        return cls(device, "torch", "fp32").settled()
+
+    @property
+    def batch_size(self) -> int:
+        """Pictures or texts at a time."""
+        return 8 if self.device == "cpu" else 128
+
     @property
     def merges_tokens(self) -> bool:
         return self.quality == "fast"

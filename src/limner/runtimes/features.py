@@ -37,14 +37,9 @@ class FeatureExtractor:
 
     def __init__(self, config: BackboneConfig, engine: Engine, folder: Path | None = None) -> None:
         self.config, self.engine, self._folder = config, engine, folder
-        self.batch_size = 8 if engine.device == "cpu" else 128
+        self.batch_size = engine.batch_size
         self._tower: Tower | None = None
         self._loading = Lock()
-
-    @classmethod
-    def exact(cls, config: BackboneConfig, device: str, folder: Path | None = None) -> "FeatureExtractor":
-        """In full precision, as for training."""
-        return cls(config, Engine(device, "torch", "fp32").settled(), folder)
 
     def load(self) -> Tower:
         with self._loading:
@@ -56,7 +51,7 @@ class FeatureExtractor:
                 else:
                     from limner.runtimes.pytorch import TorchTower
 
-                    self._tower = TorchTower(self.config, self.engine, self._folder, self.batch_size)
+                    self._tower = TorchTower(self.config, self.engine, self._folder)
             return self._tower
 
     def extract(self, clips: Sequence[np.ndarray]) -> list[Features]:

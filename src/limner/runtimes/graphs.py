@@ -40,6 +40,17 @@ def backbone_graph(config: BackboneConfig, engine: Engine, folder: Path | None) 
     return _converted(f"{config.name} ({engine.variant})", config.model_dump_json() + name, convert) / name
 
 
+def text_graph(config: BackboneConfig) -> Path:
+    name = "text-int8.onnx"
+
+    def convert(into: Path) -> None:
+        from limner.runtimes.conversion import convert_text_tower
+
+        convert_text_tower(config, into / name)
+
+    return _converted(f"{config.name}'s text tower", config.model_dump_json() + name, convert) / name
+
+
 def network_graphs(model: StoredModel) -> tuple[Path, Path]:
     def convert(into: Path) -> None:
         from limner.runtimes.conversion import convert_network

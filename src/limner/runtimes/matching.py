@@ -10,7 +10,7 @@ from limner.captions import Candidate
 from limner.config import BackboneConfig
 from limner.errors import MediaError, UsageError
 from limner.runtimes.backbones import backbone_family, describe_backbone
-from limner.runtimes.devices import pick_device
+from limner.runtimes.engine import Engine
 from limner.runtimes.features import FeatureExtractor
 from limner.runtimes.texts import TEXT_FAMILIES, TextEncoder
 from limner.store.feature_cache import read_features
@@ -23,7 +23,7 @@ _MATCH_WEIGHT = 10
 
 def embed_media(paths: Sequence[Path], device: str) -> Iterator[np.ndarray | MediaError]:
     """A unit vector for each file. A clip's is the mean direction of its frames."""
-    extractor = FeatureExtractor.exact(describe_backbone(SIGLIP, SIGLIP_REVISION), device)
+    extractor = FeatureExtractor(describe_backbone(SIGLIP, SIGLIP_REVISION), Engine.exact(device))
     for entry in extractor.cache_files(paths, _FRAMES):
         if isinstance(entry, MediaError):
             yield entry
@@ -33,7 +33,7 @@ def embed_media(paths: Sequence[Path], device: str) -> Iterator[np.ndarray | Med
 
 def embed_texts(texts: Sequence[str], device: str) -> Iterator[np.ndarray]:
     """A unit vector for each text."""
-    encoder = TextEncoder(describe_backbone(SIGLIP, SIGLIP_REVISION), pick_device(device))
+    encoder = TextEncoder(describe_backbone(SIGLIP, SIGLIP_REVISION), Engine.exact(device))
     return map(_unit, encoder.embed(texts))
 
 
@@ -45,7 +45,7 @@ class Reranker:
             raise UsageError(
                 f"--quality best needs a frozen SigLIP backbone, and this model's is {backbone.name}"
             )
-        self._encoder = TextEncoder(backbone, pick_device(device))
+        self._encoder = TextEncoder(backbone, Engine.exact(device))
 
     def rerank(self, candidates: list[Candidate], pooled: np.ndarray) -> list[Candidate]:
         texts = self._encoder.embed([each.text for each in candidates])

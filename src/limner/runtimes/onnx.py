@@ -10,7 +10,7 @@ from limner.config import BackboneConfig
 from limner.environment import usable_cores
 from limner.errors import ModelError, first_line
 from limner.runtimes.engine import Engine
-from limner.runtimes.graphs import backbone_graph, network_graphs
+from limner.runtimes.graphs import backbone_graph, network_graphs, text_graph
 from limner.store.feature_cache import Features
 from limner.store.model_folder import StoredModel
 
@@ -24,6 +24,15 @@ class OnnxTower:
         # One at a time: int8 takes its scale from all that it is given, so a batch would change each caption.
         outputs = [self._session.run(None, {"picture": picture[None]}) for picture in pictures]
         return dict(zip(self._names, map(np.concatenate, zip(*outputs, strict=True)), strict=True))
+
+
+class OnnxTextTower:
+    def __init__(self, config: BackboneConfig) -> None:
+        self._session = _open(text_graph(config))
+
+    def __call__(self, tokens: np.ndarray) -> np.ndarray:
+        rows = tokens.astype(np.int64)[:, None]  # one at a time, like the pictures
+        return np.concatenate([self._session.run(None, {"tokens": row})[0] for row in rows])
 
 
 class OnnxNetwork:

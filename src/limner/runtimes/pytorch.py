@@ -13,7 +13,7 @@ from limner.models import CaptionNetwork, build_network
 from limner.models.backbones import Backbone, SiglipBackbone
 from limner.models.base import Cache, Memory
 from limner.models.merging import MergingEncoder
-from limner.runtimes.backbones import load_backbone
+from limner.runtimes.backbones import load_backbone, load_text_tower
 from limner.runtimes.devices import pick_device
 from limner.runtimes.engine import Engine
 from limner.store.feature_cache import Features
@@ -47,12 +47,9 @@ def load_network(model: StoredModel, device: torch.device) -> CaptionNetwork:
 
 
 class TorchTower:
-    def __init__(self, config: BackboneConfig, engine: Engine, folder: Path | None, batch_size: int) -> None:
-        self.device, self._dtype, self._batch_size = (
-            pick_device(engine.device),
-            DTYPES[engine.precision],
-            batch_size,
-        )
+    def __init__(self, config: BackboneConfig, engine: Engine, folder: Path | None) -> None:
+        self.device, self._dtype = pick_device(engine.device), DTYPES[engine.precision]
+        self._batch_size = engine.batch_size
         self.backbone = load_tower_for(config, engine, folder).to(self.device)
 
     def __call__(self, pictures: np.ndarray) -> Features:
@@ -66,6 +63,17 @@ class TorchTower:
                 for part in source.split(self._batch_size)
             ]
             return {name: torch.cat([part[name] for part in parts]).half().cpu().numpy() for name in parts[0]}
+
+
+class TorchTextTower:
+    def __init__(self, config: BackboneConfig, device: str) -> None:
+        self.device = pick_device(device)
+        with torch.random.fork_rng(devices=[]):
+            self.module = load_text_tower(config).to(self.device)
+
+    def __call__(self, tokens: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            return self.module(torch.from_numpy(tokens).to(self.device)).cpu().numpy()
 
 
 class TorchNetwork:

@@ -2,23 +2,21 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 from tokenizers import Tokenizer
 
-from limner.config import BackboneConfig
+from limner.config import TEXT_WINDOW, BackboneConfig
 from limner.errors import UsageError
-from limner.runtimes.backbones import TINY_RANDOM, backbone_family, load_tower
+from limner.runtimes.backbones import TINY_RANDOM, backbone_family
+from limner.runtimes.engine import Engine
 from limner.store.feature_cache import FeatureCache
 from limner.store.hub import fetch_folder
 
 TEXT_FAMILIES = ("siglip", TINY_RANDOM)
-_WINDOW = 64  # tokens; SigLIP was trained on text padded to exactly this
 
 
 def require_text_tower(config: BackboneConfig) -> None:
@@ -29,11 +27,10 @@ def require_text_tower(config: BackboneConfig) -> None:
 class TextEncoder:
     """Loads its tower on first use, so that a warm cache never pays for it."""
 
-    def __init__(self, config: BackboneConfig, device: torch.device) -> None:
+    def __init__(self, config: BackboneConfig, engine: Engine) -> None:
         require_text_tower(config)
-        self.config = config
-        self.device = device
-        self.batch_size = 16 if device.type == "cpu" else 256
+        self.config, self.engine = config, engine
+        self.batch_size = engine.batch_size
 
     def embed(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """A vector for each text. Words past the window are not read."""
@@ -41,7 +38,10 @@ class TextEncoder:
             yield from self._embed(list(texts[start : start + self.batch_size]))
 
     def cache_texts(self, texts: Sequence[str]) -> Iterator[Path]:
-        """Each text's cache entry, in order. Only what is missing is computed."""
+        """Each text's cache entry, in order. Only what is missing is computed.
+
+        Every precision shares one entry: the noise that training adds is far larger than their differences.
+        """
         cache = FeatureCache(self.config, frames=1)
         for start in range(0, len(texts), self.batch_size):
             chunk = texts[start : start + self.batch_size]
@@ -57,21 +57,26 @@ class TextEncoder:
     def _embed(self, texts: list[str]) -> np.ndarray:
         if self.config.name == TINY_RANDOM:
             return np.stack([_bag_of_words(text) for text in texts])
-        tokenizer, tower = self._parts
-        tokens = torch.tensor([each.ids for each in tokenizer.encode_batch(texts)], device=self.device)
-        with torch.inference_mode():
-            return tower(input_ids=tokens).pooler_output.cpu().numpy()
+        return self._tower(np.array([each.ids for each in self._tokenizer.encode_batch(texts)]))
 
     @cached_property
-    def _parts(self) -> tuple[Tokenizer, Any]:
-        files = ["config.json", "tokenizer.json", "model.safetensors"]
-        folder = fetch_folder(self.config.name, files, self.config.revision)
+    def _tokenizer(self) -> Tokenizer:
+        folder = fetch_folder(self.config.name, ["tokenizer.json"], self.config.revision)
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         tokenizer.encode_special_tokens = True
-        tokenizer.enable_truncation(_WINDOW)
-        tokenizer.enable_padding(length=_WINDOW, pad_token="</s>", pad_id=tokenizer.token_to_id("</s>"))
-        with torch.random.fork_rng(devices=[]):
-            return tokenizer, load_tower("SiglipTextModel", folder, {}).to(self.device)
+        tokenizer.enable_truncation(TEXT_WINDOW)
+        tokenizer.enable_padding(length=TEXT_WINDOW, pad_token="</s>", pad_id=tokenizer.token_to_id("</s>"))
+        return tokenizer
+
+    @cached_property
+    def _tower(self) -> Callable[[np.ndarray], np.ndarray]:
+        if self.engine.precision == "int8":
+            from limner.runtimes.onnx import OnnxTextTower
+
+            return OnnxTextTower(self.config)
+        from limner.runtimes.pytorch import TorchTextTower
+
+        return TorchTextTower(self.config, self.engine.device)
 
 
 def _bag_of_words(text: str) -> np.ndarray:

@@ -39,8 +39,9 @@ class StoredModel:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that decides its captions."""
-        digest = hashlib.sha256(self.config.model_dump_json(exclude={"training"}).encode())
+        """Of all that decides its captions, as stored: a key that a later version adds must not change it."""
+        settings = json.loads((self.folder / CONFIG).read_bytes()) | {"training": None}
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
         for name in (WEIGHTS, TOKENIZER):
             with (self.folder / name).open("rb") as file:
                 digest.update(content_digest(file).encode())

@@ -1,7 +1,6 @@
 """Build a run's parts from its corpus: new, from an initial model, or as they were saved."""
 
 import logging
-import math
 
 import torch
 
@@ -23,7 +22,7 @@ from limner.training.loop import Trainer
 from limner.training.networks import Networks
 from limner.training.run_folder import RunFolder
 from limner.training.run_log import RunLog
-from limner.training.samples import SampleMaker
+from limner.training.samples import SampleMaker, spread
 from limner.training.self_critical import SelfCritical
 from limner.training.settings import Recipe
 from limner.training.stage import Setting, Stage
@@ -82,7 +81,7 @@ def assemble(
     else:
         media = [sample for sample in corpus.train if sample.kind != "text"] or corpus.train
         most = _CALIBRATION_ITEMS_END_TO_END if backbone else _CALIBRATION_ITEMS
-        networks.calibrate(setting.reader.read(media[:: math.ceil(len(media) / most)]))
+        networks.calibrate(setting.reader.read(spread(media, most)))
     trainer.begin()
     return trainer
 

@@ -4,7 +4,6 @@ docs/training.md has the method.
 """
 
 import logging
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -16,12 +15,12 @@ from limner.config import Kind
 from limner.errors import DataError
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import BUILT_IN, TEXT_BRIDGE, StoredModel, open_model
-from limner.training.samples import Sample, SampleMaker
+from limner.training.samples import Sample, SampleMaker, spread
 
 log = logging.getLogger(__name__)
 
 _PAIRS_TO_BEAT_A_STORED_MAP = 2000
-_MOST_PAIRS = 10_000
+_MOST_PAIRS = 4000  # the sources have equal shares, so that a large, narrow one does not set the map
 _FEWEST_PAIRS = 3
 _FEWEST_OF_A_KIND = 50
 _NOISE_DIRECTIONS = 512
@@ -76,7 +75,9 @@ def build_bridge(train: Sequence[Sample], maker: SampleMaker, initial: StoredMod
             f"captions alone cannot be mapped to the features of {maker.backbone.name}; "
             "add a source with media, or use the shipped models' backbone"
         )
-    pairs = pairs[:: math.ceil(len(pairs) / _MOST_PAIRS)]
+    sources = sorted({sample.source for sample in pairs})
+    by_source = [[sample for sample in pairs if sample.source == source] for source in sources]
+    pairs = [sample for each in by_source for sample in spread(each, _MOST_PAIRS // len(sources))]
     entries = maker.embed([sample.captions for sample in pairs])
     texts = np.stack([read_features(entry, ["text"])["text"] for entry in entries])
     features = [read_features(sample.file, model.inputs) for sample in pairs]

@@ -11,7 +11,7 @@ from typing import Any
 from limner.config import Kind
 from limner.datasets import Dataset, Item
 from limner.errors import DataError, MediaError
-from limner.training.samples import Sample, SampleMaker
+from limner.training.samples import Sample, SampleMaker, spread
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Corpus:
 
 def build_corpus(datasets: Sequence[Dataset], maker: SampleMaker) -> Corpus:
     """Uses each set's train and val splits. A test split is never opened."""
-    chosen = [_choose_items(dataset) for dataset in datasets]
+    chosen = [_choose_items(dataset, maker.recipe.data.validation_items) for dataset in datasets]
     if not any(splits["train"] for splits in chosen):
         raise DataError(f"{datasets[0].source}: no item is in a train split (it has {datasets[0].splits})")
 
@@ -71,7 +71,7 @@ def build_corpus(datasets: Sequence[Dataset], maker: SampleMaker) -> Corpus:
     return Corpus(train, validation, is_held_out, sources, failed)
 
 
-def _choose_items(dataset: Dataset) -> dict[str, list[Item]]:
+def _choose_items(dataset: Dataset, most_to_validate: int | None) -> dict[str, list[Item]]:
     if dataset.captions_only:
         log.info("%s names no media files, so it is learned from its captions alone", dataset.source)
         if not dataset.has_splits:
@@ -87,7 +87,7 @@ def _choose_items(dataset: Dataset) -> dict[str, list[Item]]:
             log.warning("%s: %d with the split %r, left out", dataset.source, count, split)
     if not any(chosen.values()):
         raise DataError(f"{dataset.source}: no item is in a train or val split (it has {dataset.splits})")
-    return chosen
+    return chosen | {"val": spread(chosen["val"], most_to_validate)}
 
 
 def _hold_out(train: list[Sample], given: list[Sample], own: Kind) -> tuple[list[Sample], list[Sample]]:

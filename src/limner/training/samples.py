@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -14,6 +14,7 @@ from limner.errors import MediaError
 from limner.media import read_media
 from limner.media.reader import open_regular_file
 from limner.progress import track
+from limner.runtimes.engine import Engine
 from limner.runtimes.features import FeatureExtractor
 from limner.runtimes.texts import TextEncoder
 from limner.store.feature_cache import EntryKind, content_digest, describe_entry
@@ -21,6 +22,7 @@ from limner.text import normalize
 from limner.training.processes import Processes
 from limner.training.settings import Recipe
 
+T = TypeVar("T")
 _CAPTIONS_JOINED = 5  # about what the text tower's window holds
 
 
@@ -31,6 +33,12 @@ class Sample:
     kind: EntryKind
     captions: tuple[str, ...]
     source: int  # its place among the run's sources
+
+
+def spread(items: Sequence[T], most: int | None) -> list[T]:
+    """At most `most` of the items, evenly spaced, since files are often sorted by subject."""
+    count = min(len(items), most or len(items))
+    return [items[place * len(items) // count] for place in range(count)]
 
 
 class SampleMaker:
@@ -63,12 +71,14 @@ class SampleMaker:
         if not captions:
             return []
         texts = [". ".join(map(normalize, each[:_CAPTIONS_JOINED])) for each in captions]
-        return self._fill_cache(
-            TextEncoder(self.backbone, self.processes.device).cache_texts, texts, "Captions"
-        )
+        encoder = TextEncoder(self.backbone, Engine(str(self.processes.device)).settled())
+        return self._fill_cache(encoder.cache_texts, texts, "Captions")
 
     def _cached(self, paths: Sequence[Path]) -> list[tuple[Path, str, EntryKind] | MediaError]:
-        extractor = FeatureExtractor.exact(self.backbone, str(self.processes.device), self.initial_folder)
+        device = str(self.processes.device)
+        in_int8 = device == "cpu" and self.recipe.backbone.cpu_precision == "int8"
+        engine = Engine(device, "onnx", "int8") if in_int8 else Engine.exact(device)
+        extractor = FeatureExtractor(self.backbone, engine, self.initial_folder)
         entries = self._fill_cache(
             lambda some: extractor.cache_files(some, self.recipe.model.frames), paths, "Features"
         )
