@@ -96,7 +96,12 @@ async def complete(request: Request) -> Response:
             "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"]), media_type="text/event-stream"
         )
     choices = [
-        {"index": index, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        {
+            "index": index,
+            "message": {"role": "assistant", "content": text, "refusal": None},
+            "logprobs": None,
+            "finish_reason": "stop",
+        }
         for index, text in enumerate(texts)
     ]
     return JSONResponse(head | {"object": "chat.completion", "choices": choices, "usage": usage})
@@ -157,6 +162,7 @@ def _chunks(texts: list[str], usage: dict[str, int] | None) -> Iterator[dict[str
             *({"content": word} for word in re.findall(r"\s*\S+", text)),
             {},
         ]:
-            yield {"choices": [{"index": index, "delta": delta, "finish_reason": None if delta else "stop"}]}
+            choice = {"index": index, "delta": delta, "logprobs": None, "finish_reason": None if delta else "stop"}
+            yield {"choices": [choice]} | ({"usage": None} if usage else {})
     if usage:
         yield {"choices": [], "usage": usage}

@@ -1,0 +1,53 @@
+"""What each format version wrote must open in every later one. Add a folder for a new version; edit none."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import limner
+from builders import log_of, paint
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("version-*")), ids=lambda path: path.name)
+def expected(request, tmp_path, monkeypatch):
+    """The working folder is a copy of the version's files. Gives each model's captions, by file."""
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))
+    return json.loads(Path("expected.json").read_bytes())
+
+
+@pytest.mark.parametrize("runtime", ["onnx", "torch"])
+@pytest.mark.parametrize("model", ["mfeam-run", "uat-model"])
+def test_a_stored_model_gives_the_same_captions(expected, model, runtime):
+    captioner = limner.load(model, device="cpu", runtime=runtime, precision="fp32")
+    found = [(each.text, each.confidence) for each in captioner.caption_many(expected[model])]
+    assert found == [
+        (text, pytest.approx(confidence, abs=1e-3)) for text, confidence in expected[model].values()
+    ]
+
+
+def test_a_stored_recipe_resumes_its_stopped_run(expected):
+    before = [line["step"] for line in log_of(Path("mfeam-run"))]
+    result = limner.train("recipe.toml", "pictures", "mfeam-run")
+    assert [line["step"] for line in log_of(Path("mfeam-run"))] == [*before, 210]
+    assert before[-1] == 205
+    found = limner.load(result).caption_many(expected["mfeam-run"])
+    assert [each.text for each in found] == [text for text, _ in expected["mfeam-run"].values()]
+
+
+def test_a_stored_model_can_be_fine_tuned(expected):
+    result = limner.train(
+        "uat-finetune", "clips", "tuned", init="uat-model", overrides={"train.max_steps": 1}
+    )
+    found = limner.load(result).caption_many(expected["uat-model"])
+    assert [each.text for each in found] == [text for text, _ in expected["uat-model"].values()]
+
+
+@pytest.mark.parametrize("output", ["captions.csv", "captions.jsonl"])
+def test_a_stored_job_goes_on_where_it_ended(expected, output):
+    before = Path(output).read_bytes()
+    paint({"pictures/train/z.png": "red"})
+    summary = limner.CaptionJob("pictures", model="mfeam-run", output=output).run()
+    assert (summary.done, summary.skipped) == (1, 6)
+    assert Path(output).read_bytes().startswith(before)
