@@ -46,6 +46,14 @@ def test_the_official_client_lists_completes_and_streams(api, red, clip, image_m
     assert answer.choices[0].message.content == "a red square\nred turns into blue"
 
 
+def test_keys_that_openai_always_sends_are_there_as_null(api, red):
+    asked = {"model": "", "messages": asking_about(data_url(red.read_bytes()))}
+    [choice] = api.chat.completions.create(**asked).to_dict()["choices"]
+    assert (choice["logprobs"], choice["message"]["refusal"]) == (None, None)
+    first, *_ = api.chat.completions.create(**asked, stream=True, stream_options={"include_usage": True})
+    assert (first.to_dict()["usage"], first.to_dict()["choices"][0]["logprobs"]) == (None, None)
+
+
 def test_failures_become_the_clients_own_errors(api, red):
     good = asking_about(data_url(red.read_bytes()))
     with pytest.raises(openai.NotFoundError, match="not served here"):

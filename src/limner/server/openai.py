@@ -162,7 +162,12 @@ def _chunks(texts: list[str], usage: dict[str, int] | None) -> Iterator[dict[str
             *({"content": word} for word in re.findall(r"\s*\S+", text)),
             {},
         ]:
-            choice = {"index": index, "delta": delta, "logprobs": None, "finish_reason": None if delta else "stop"}
+            choice = {
+                "index": index,
+                "delta": delta,
+                "logprobs": None,
+                "finish_reason": None if delta else "stop",
+            }
             yield {"choices": [choice]} | ({"usage": None} if usage else {})
     if usage:
         yield {"choices": [], "usage": usage}
