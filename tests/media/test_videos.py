@@ -178,6 +178,21 @@ def test_an_odd_size(tmp_path):
     np.testing.assert_allclose(np.asarray(frame), frames[0], atol=6)
 
 
+@pytest.mark.parametrize(
+    ("matrix", "levels", "yuv"),
+    [(6, 1, (93, 113, 197)), (1, 1, (81, 120, 198)), (1, 2, (75, 120, 207))],
+    ids=["bt601", "bt709", "bt709-full-range"],
+)
+def test_the_colour_matrix_and_range_are_the_streams_own(tmp_path, matrix, levels, yuv):
+    frame = av.VideoFrame.from_ndarray(np.tile(np.uint8(yuv)[:, None, None], (32, 32)), format="yuv444p")
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", rate=25, width=32, height=32, pix_fmt="yuv444p")
+        for tagged in (frame, stream.codec_context):
+            tagged.colorspace, tagged.color_range = matrix, levels
+        container.mux([*stream.encode(frame), *stream.encode()])
+    assert read_media(tmp_path / "a.mp4").frames[0].getpixel((5, 5)) == pytest.approx((200, 40, 60), abs=3)
+
+
 @pytest.mark.parametrize("transfer", [16, 18], ids=["pq", "hlg"])
 def test_hdr(tmp_path, transfer):
     def tag(_, stream):

@@ -80,6 +80,16 @@ def test_validation_cider_is_what_evaluate_gives_and_the_test_split_is_never_ope
     assert limner.evaluate(data, result, split="val").scores["cider"] == pytest.approx(result.cider)
 
 
+def test_validation_can_be_bounded_and_int8_features_serve_evaluation_too(tmp_path, images, empty_cache):
+    data = shutil.copytree(images[0], tmp_path / "data")
+    shutil.copytree(data / "train", data / "val")
+    keys = QUICK | {"data.validation_items": 5, "backbone.cpu_precision": "int8", "train.device": "cpu"}
+    result = limner.train("mfeam-smoke", data, tmp_path / "run", overrides=keys)
+    assert open_model(result).config.training["data"][0]["val"] == 5
+    limner.evaluate(data, result, split="val", precision="int8")
+    assert len(list(empty_cache.glob("features/*/*/*"))) == 6
+
+
 def test_gaps_in_the_data_are_counted_and_named_and_the_rest_is_used(tmp_path, images, caplog):
     folder = shutil.copytree(images[0], tmp_path / "data") / "train"
     (folder / "red.png").write_text("junk")
