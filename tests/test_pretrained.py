@@ -52,6 +52,7 @@ def test_with_no_network_and_no_backbone_the_error_says_what_to_fetch(tmp_path, 
     assert done.returncode == 1
     assert "hf download google/siglip-base-patch16-224 --revision" in line
     assert str(tmp_path) in line
+    assert "offline mode is enabled" in line.lower()
 
 
 def test_int8_features_are_close_to_fp32_and_the_same_in_any_batch():

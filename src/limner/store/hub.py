@@ -34,7 +34,9 @@ def _download(repository: str, filename: str, revision: str | None) -> Path:
         return Path(hf_hub_download(repository, filename, revision=revision))
     except Exception as error:  # the hub's errors and its HTTP client's share no base
         pinned = f" --revision {revision}" if revision else ""
+        # For a missing file the hub has one long sentence, whatever went wrong with the network.
+        cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
         raise ModelError(
-            f"{repository}: cannot get {filename} ({first_line(error)}). Check the name and the network, or "
+            f"{repository}: cannot get {filename} ({first_line(cause)}). Check the name and the network, or "
             f"run `hf download {repository}{pinned}` elsewhere and copy its cache to {constants.HF_HUB_CACHE}"
         ) from error
