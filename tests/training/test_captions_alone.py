@@ -60,6 +60,13 @@ def test_with_no_media_at_all_the_initial_models_map_is_used(tmp_path, mixed):
     assert captions_of(result) == [f"{colour} ink" for colour in COLOURS]
 
 
+def test_the_items_taken_from_each_source_can_be_bounded(tmp_path, pairs):
+    sources = [pairs, write_sentences(tmp_path / "words.jsonl", "{} paint")]
+    keys = {"data.train_items": 3, "train.max_steps": 1}
+    result = limner.train("mfeam-smoke", sources, tmp_path / "run", overrides=keys)
+    assert [each["train"] for each in open_model(result).config.training["data"]] == [3, 3]
+
+
 def test_what_cannot_work_is_explained_and_lost_media_is_not_taken_for_none(tmp_path):
     sentences, run = write_sentences(tmp_path / "words.jsonl", "{}"), tmp_path / "run"
     with pytest.raises(UsageError, match=r"model\.features = pooled"):

@@ -12,6 +12,7 @@ from limner.config import Kind
 from limner.datasets import Dataset, Item
 from limner.errors import DataError, MediaError
 from limner.training.samples import Sample, SampleMaker, spread
+from limner.training.settings import DataSettings
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Corpus:
 
 def build_corpus(datasets: Sequence[Dataset], maker: SampleMaker) -> Corpus:
     """Uses each set's train and val splits. A test split is never opened."""
-    chosen = [_choose_items(dataset, maker.recipe.data.validation_items) for dataset in datasets]
+    chosen = [_choose_items(dataset, maker.recipe.data) for dataset in datasets]
     if not any(splits["train"] for splits in chosen):
         raise DataError(f"{datasets[0].source}: no item is in a train split (it has {datasets[0].splits})")
 
@@ -71,11 +72,11 @@ def build_corpus(datasets: Sequence[Dataset], maker: SampleMaker) -> Corpus:
     return Corpus(train, validation, is_held_out, sources, failed)
 
 
-def _choose_items(dataset: Dataset, most_to_validate: int | None) -> dict[str, list[Item]]:
+def _choose_items(dataset: Dataset, settings: DataSettings) -> dict[str, list[Item]]:
     if dataset.captions_only:
         log.info("%s names no media files, so it is learned from its captions alone", dataset.source)
         if not dataset.has_splits:
-            return {"train": list(dataset.items), "val": []}
+            return {"train": spread(dataset.items, settings.train_items), "val": []}
         chosen = {
             split: [item for item in dataset.items if item.split == split] for split in ("train", "val")
         }
@@ -87,7 +88,10 @@ def _choose_items(dataset: Dataset, most_to_validate: int | None) -> dict[str, l
             log.warning("%s: %d with the split %r, left out", dataset.source, count, split)
     if not any(chosen.values()):
         raise DataError(f"{dataset.source}: no item is in a train or val split (it has {dataset.splits})")
-    return chosen | {"val": spread(chosen["val"], most_to_validate)}
+    return {
+        "train": spread(chosen["train"], settings.train_items),
+        "val": spread(chosen["val"], settings.validation_items),
+    }
 
 
 def _hold_out(train: list[Sample], given: list[Sample], own: Kind) -> tuple[list[Sample], list[Sample]]:

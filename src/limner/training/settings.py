@@ -38,6 +38,7 @@ class DataSettings(Settings):
     weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_as_list)] = ()
     styles: Annotated[tuple[Annotated[str, Field(pattern=r"^[\w-]+$")], ...], BeforeValidator(_as_list)] = ()
     text_noise: NonNegativeFloat = 1.0
+    train_items: PositiveInt | None = None  # at most, from each source's train split
     validation_items: PositiveInt | None = None  # at most, from each source's val split
 
 
