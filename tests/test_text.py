@@ -30,9 +30,9 @@ def test_printable_spells_out_what_a_terminal_would_obey():
     assert printable("é犬\x1b[2J\n\udcff") == "é犬\\x1b[2J\\n\\udcff"
 
 
-def test_progress_gives_the_time_left_after_a_resume(monkeypatch, caplog):
-    clock = iter(range(0, 1000, 20))
+def test_the_time_left_counts_neither_earlier_work_nor_a_slow_start(monkeypatch, caplog):
+    clock = iter([0, 500, 520, 540, 560])
     monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
     with caplog.at_level(logging.INFO, "limner"):
-        assert list(progress.track("abc", "Training", total=13, done=10)) == ["a", "b", "c"]
-    assert caplog.messages == ["Training: 12 of 13, 20.0 s each, 0:00:20 left"]
+        assert list(progress.track("abcd", "Training", total=14, done=10)) == ["a", "b", "c", "d"]
+    assert caplog.messages == ["Training: 13 of 14, 20.0 s each, 0:00:20 left"]

@@ -25,7 +25,10 @@ def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator
     reported, counted = monotonic(), done
     for count, item in enumerate(items, done + 1):
         yield item
-        if (now := monotonic()) - reported >= _SECONDS_BETWEEN_LINES:
+        now = monotonic()
+        if count == done + 1:  # the first item also waited for a model to download and load
+            reported, counted = now, count
+        elif now - reported >= _SECONDS_BETWEEN_LINES:
             # The recent rate, since what came before may have been cached.
             rate = (count - counted) / (now - reported)
             left = timedelta(seconds=round((total - count) / rate))
