@@ -64,7 +64,7 @@ def contenders(paths: list[Path]) -> dict[str, tuple[Callable[[], object], float
     pixels, matrix = torch.randn(PICTURES, 3, 224, 224), torch.randn(3072, 3072)
     processor = transformers.AutoProcessor.from_pretrained(HUB_MODELS["smolvlm"], do_image_splitting=False)
     smolvlm = transformers.AutoModelForImageTextToText.from_pretrained(HUB_MODELS["smolvlm"], dtype="float32")
-    content = [{"type": "image"}, {"type": "text", "text": "Describe this image in one short sentence."}]
+    content = [{"type": "image"}, {"type": "text", "text": "Describe this image in less than ten words."}]
     prompt = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
 
     def describe(path: Path) -> object:

@@ -28,8 +28,8 @@ from limner.store.model_folder import CONFIG, HUB_MODELS
 from limner.wording import WordRules
 
 _PROMPTS = {
-    "image": "Describe this image in one short sentence.",
-    "video": "Describe this video in one short sentence.",
+    "image": "Describe this image in less than ten words.",
+    "video": "Describe this video in less than ten words.",
 }
 _LONGEST_SIDE = 1024
 _MOST_TOKENS = 256
