@@ -17,7 +17,8 @@ from limner.training.processes import Processes
 from limner.training.samples import Sample
 from limner.training.settings import Recipe, StageSettings
 
-_FEWEST_STEPS_TO_VALIDATE = 25  # or a tiny set would be validated at every step
+# Or a tiny set would be validated at every step, and could keep a model that has yet to learn its new words.
+_FEWEST_STEPS_TO_VALIDATE = 50
 
 
 @dataclass(frozen=True)
