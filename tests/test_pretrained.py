@@ -18,7 +18,7 @@ from limner.training.recipes import load_recipe
 from limner.training.settings import Recipe
 
 
-@pytest.mark.parametrize(("name", "recipe"), [("mfeam", "mfeam-restart"), ("uat", "uat-compact")])
+@pytest.mark.parametrize(("name", "recipe"), [("mfeam", "mfeam-shipped"), ("uat", "uat-shipped")])
 def test_a_shipped_model_is_small_and_came_from_its_committed_recipe(name, recipe):
     model = open_model(name)
     assert sum(path.stat().st_size for path in model.folder.iterdir()) < 40e6
