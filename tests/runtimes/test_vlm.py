@@ -21,7 +21,7 @@ def smolvlm():
 def test_its_labels_are_valid_training_data(tmp_path):
     for name in ("photo.jpg", "clip.mp4"):
         shutil.copy(EXAMPLES / name, tmp_path)
-    options = CaptionOptions(prompt="Who or what is shown? Answer in one short sentence.", max_words=14)
+    options = CaptionOptions(prompt="Describe this video in one short sentence.", max_words=14)
     CaptionJob(tmp_path, model="smolvlm", output=tmp_path / "labels.jsonl", options=options).run()
     clip, photo = read_dataset(tmp_path / "labels.jsonl").items
     assert (clip.path.name, photo.path.name) == ("clip.mp4", "photo.jpg")
