@@ -13,7 +13,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from limner.config import FeatureWidths, MfeamConfig, UatConfig
-from limner.models import Mfeam, Uat
+from limner.networks import Mfeam, Uat
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 VOCABULARY = 11

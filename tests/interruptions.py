@@ -9,7 +9,7 @@ _WRITING_CODE = ("batch/journal.py", "batch/output_file.py", "batch/sidecars.py"
 
 # Forked from a server that has imported PyTorch, so that each process starts in milliseconds.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["limner.batch.job", "limner.runtimes.features", "limner.runtimes.pytorch"])
+_PROCESSES.set_forkserver_preload(["limner.jobs.job", "limner.runtimes.features", "limner.runtimes.pytorch"])
 
 
 def run_until(job, last_step=None):

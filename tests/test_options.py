@@ -122,7 +122,8 @@ def test_the_command_line_takes_them():
 
 
 def test_best_quality_puts_the_candidate_that_matches_first():
-    from limner.media import fit_frames, read_media
+    from limner.media.images import fit_frames
+    from limner.media.reader import read_media
     from limner.runtimes.engine import Engine
     from limner.runtimes.features import FeatureExtractor
     from limner.runtimes.matching import Reranker

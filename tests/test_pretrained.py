@@ -9,7 +9,8 @@ from PIL import Image
 
 import limner
 from builders import EXAMPLES, run_limner
-from limner.media import fit_frames, read_media
+from limner.media.images import fit_frames
+from limner.media.reader import read_media
 from limner.runtimes.engine import Engine
 from limner.runtimes.features import FeatureExtractor
 from limner.runtimes.texts import TextEncoder

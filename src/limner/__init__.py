@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 from limner.errors import DataError, JobError, LimnerError, MediaError, ModelError, TrainingError, UsageError
 
 if TYPE_CHECKING:
-    from limner.batch.job import CaptionJob
-    from limner.batch.tally import JobSummary
     from limner.captioner import Captioner, load
     from limner.captions import Candidate, Caption, CaptionOptions
     from limner.datasets.inspection import inspect_dataset
     from limner.evaluation.model import evaluate
     from limner.evaluation.results import Evaluation, score_file
     from limner.explanations import Explanation
-    from limner.media import SegmentLengths
+    from limner.jobs.job import CaptionJob
+    from limner.jobs.tally import JobSummary
+    from limner.media.shots import SegmentLengths
     from limner.metrics import Scores, score
     from limner.runtimes.export import export
     from limner.training import TrainingResult, train
@@ -53,14 +53,14 @@ __all__ = [
 
 # Imported on first use, so that scoring never waits for PyTorch.
 _HOMES = {
-    "CaptionJob": "batch.job",
-    "JobSummary": "batch.tally",
+    "CaptionJob": "jobs.job",
+    "JobSummary": "jobs.tally",
     "Candidate": "captions",
     "Caption": "captions",
     "Explanation": "explanations",
     "export": "runtimes.export",
     "CaptionOptions": "captions",
-    "SegmentLengths": "media",
+    "SegmentLengths": "media.shots",
     "Captioner": "captioner",
     "load": "captioner",
     "inspect_dataset": "datasets.inspection",

@@ -13,8 +13,9 @@ from limner.config import Kind
 from limner.environment import usable_cores
 from limner.errors import MediaError, UsageError
 from limner.explanations import Explanation
-from limner.media import SegmentLengths, Source, guess_kind, read_media, read_parts, source_path
-from limner.prefetch import map_ahead
+from limner.media.prefetch import map_ahead
+from limner.media.reader import Source, guess_kind, read_media, read_parts, source_path
+from limner.media.shots import SegmentLengths
 from limner.runtimes.engine import Engine
 from limner.runtimes.runtime import Content, Runtime
 from limner.runtimes.stored import Extractors, StoredRuntime

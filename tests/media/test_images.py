@@ -11,7 +11,7 @@ from PIL import Image, ImageCms
 
 from builders import frame_numbers, numbered_frames, write_video
 from limner import MediaError, UsageError
-from limner.media import read_media
+from limner.media.reader import read_media
 
 RED, GREEN, BLUE, GREY = (200, 30, 30), (30, 200, 30), (30, 30, 200), (128, 128, 128)
 

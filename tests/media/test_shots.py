@@ -8,7 +8,7 @@ from PIL import Image
 
 from builders import EXAMPLES, frame_numbers, numbered_frames, write_shots, write_video
 from limner import MediaError, SegmentLengths, UsageError
-from limner.media import read_parts
+from limner.media.reader import read_parts
 from limner.media.shots import split_at_shots
 from limner.media.timeline import TimedFrame
 

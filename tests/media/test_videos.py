@@ -12,7 +12,8 @@ from PIL import Image
 
 from builders import frame_numbers, numbered_frames, write_video
 from limner import MediaError
-from limner.media import read_media, videos
+from limner.media import videos
+from limner.media.reader import read_media
 
 EVEN_OF_40 = [2, 7, 12, 17, 22, 27, 32, 37]
 
@@ -135,7 +136,7 @@ def test_a_long_clip_is_not_decoded_whole(tmp_path, monkeypatch):
 
 def test_memory_does_not_grow_with_length(tmp_path):
     script = (
-        "import sys; from limner.media import read_media; read_media(sys.argv[1], 8);"
+        "import sys; from limner.media.reader import read_media; read_media(sys.argv[1], 8);"
         "print(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
     )
     if sys.platform != "linux":

@@ -12,8 +12,8 @@ import limner
 from builders import EXAMPLES
 from limner import ModelError
 from limner.config import Preprocessing
-from limner.media import fit_frames
-from limner.models.merging import MergingEncoder
+from limner.media.images import fit_frames
+from limner.networks.merging import MergingEncoder
 from limner.runtimes.backbones import describe_backbone, load_backbone
 from limner.runtimes.engine import Engine
 from limner.runtimes.features import FeatureExtractor

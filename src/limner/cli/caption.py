@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from limner.batch.formats import FORMATS
 from limner.cli.terminal import PATH, beam_option, engine_options, model_option
+from limner.jobs.formats import FORMATS
 
 log = logging.getLogger(__name__)
 

@@ -34,8 +34,8 @@ def evaluate(
 ) -> None:
     """Caption a split with a model and score the captions."""
     import limner
-    from limner.files import write_atomically
     from limner.reports.page import report_page
+    from limner.store.files import write_atomically
 
     engine = {name: shown.pop(name) for name in ("device", "runtime", "precision", "quality")}
     options = limner.CaptionOptions(style=style, prompt=prompt)

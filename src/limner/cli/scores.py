@@ -58,7 +58,7 @@ class ScoreOutput:
     seed: int
 
     def show(self, scores: "Scores", baseline: "Scores | None" = None) -> None:
-        from limner.files import write_atomically
+        from limner.store.files import write_atomically
 
         summary = dict(scores)
         if self.intervals or baseline:

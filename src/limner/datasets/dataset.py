@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from limner.errors import DataError
+from limner.media.walk import is_media_name
 from limner.text import name_some
-from limner.walk import is_media_name
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from limner.errors import DataError
-from limner.walk import is_hidden, is_media_name, name_key
+from limner.media.walk import is_hidden, is_media_name, name_key
 
 _DEPTH = 3  # how many folders down to look
 

@@ -10,8 +10,8 @@ from limner.datasets.dataset import Row
 from limner.datasets.files import check_lengths, numbered_lines, read_text
 from limner.datasets.splits import split_of_folder
 from limner.errors import MediaError
+from limner.media.walk import find_media
 from limner.text import name_some
-from limner.walk import find_media
 
 log = logging.getLogger(__name__)
 

@@ -1,9 +1,10 @@
-"""The one image loader: still pictures and animations, through Pillow."""
+"""Decodes still pictures and animations with Pillow, and resizes them for a backbone."""
 
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib import import_module
 from typing import BinaryIO
 
@@ -11,8 +12,9 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
+from limner.config import Preprocessing
+from limner.environment import limit
 from limner.errors import MediaError
-from limner.media.limits import IMAGE_LIMIT
 from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, frames_on_show
 
 pi_heif.register_heif_opener()
@@ -20,7 +22,7 @@ pi_heif.register_heif_opener()
 # A closed list, since some of Pillow's other readers start programs (EPS) or claim videos (MPEG).
 _PLUGINS = ("Jpeg", "Png", "WebP", "Gif", "Bmp", "Tiff", "Avif", "Jpeg2K", "Ppm", "Ico", "Qoi")
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "ICO", "QOI")
-# Further pictures in any other format are pages or alternatives, not motion.
+# In any other format, a second picture is a page or another size, not a frame of an animation.
 _ANIMATED_FORMATS = ("GIF", "WEBP", "PNG", "AVIF")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -31,20 +33,48 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_RESAMPLING = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+
+
+@dataclass(frozen=True)
+class PixelLimit:
+    """A size limit that is checked against a file's header, before any pixel is decoded."""
+
+    subject: str
+    variable: str
+    default_megapixels: int
+
+    @property
+    def pixels(self) -> int:
+        return limit(self.variable, self.default_megapixels) * 10**6
+
+    def check(self, width: int, height: int) -> None:
+        if width * height > self.pixels:
+            raise self.exceeded(f"{width}x{height}")
+
+    def exceeded(self, size: str = "its size") -> MediaError:
+        return MediaError(
+            f"{size} is past the limit of {self.pixels / 1e6:g} megapixels for {self.subject}; "
+            f"set {self.variable} to raise it"
+        )
+
+
+IMAGE_LIMIT = PixelLimit("an image", "LIMNER_MAX_IMAGE_MEGAPIXELS", 250)
+FRAME_LIMIT = PixelLimit("a video frame", "LIMNER_MAX_FRAME_MEGAPIXELS", 36)  # 8K is up to 8192x4320
 
 
 def starts_like_an_image(head: bytes) -> bool:
-    """FFmpeg would make a video of the tiles or thumbnails in such a file, were it damaged."""
+    """Whether the first bytes are an image's. FFmpeg would misread a damaged image's tiles as a video."""
     brands = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif")
     return head.startswith((b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")) or head[4:12] in brands
 
 
 def open_image(file: BinaryIO) -> Image.Image | None:
     """Read an image's header, or return None if the file is no image."""
-    # Pillow's own limit is process-wide and lower than ours. It is only ever raised, and only to ours.
+    # Pillow's own limit is lower than Limner's and holds for the whole process, so raise it no further.
     if Image.MAX_IMAGE_PIXELS is not None:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, IMAGE_LIMIT.pixels)
-    for plugin in _PLUGINS:  # Image.init() would import forty more
+    for plugin in _PLUGINS:  # Image.init() would import forty more plugins, which slows the start
         import_module(f"PIL.{plugin}ImagePlugin")
     try:
         image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
@@ -161,3 +191,22 @@ def from_array(array: np.ndarray) -> Image.Image:
             raise MediaError(f"an array of {array.dtype} must hold values from 0 to {white}")
         array = (array * (255 / white)).round().astype(np.uint8)
     return Image.fromarray(array)
+
+
+def fit_frames(frames: Sequence[Image.Image], preprocessing: Preprocessing) -> np.ndarray:
+    """Resize frames to a uint8 array of [frames, size, size, 3]. The backbone normalises it itself."""
+    return np.stack([np.asarray(_fit(frame, preprocessing)) for frame in frames])
+
+
+def _fit(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+    size, resample = preprocessing.size, _RESAMPLING[preprocessing.resample]
+    if preprocessing.short_side is None:
+        return image.resize((size, size), resample)
+    # Only the part that survives the crop is resized: a long thin strip would otherwise fill memory.
+    box = []
+    for side in image.size:
+        scaled = preprocessing.short_side * side // min(image.size)
+        start = (scaled - size) // 2
+        box.append((start * side / scaled, (start + size) * side / scaled))
+    (left, right), (top, bottom) = box
+    return image.resize((size, size), resample, box=(left, top, right, bottom))

@@ -1,7 +1,8 @@
-"""Decide by content what a source is, and read it."""
+"""Decides by its content whether a source is an image or a video, and reads its frames."""
 
 import io
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,11 +15,25 @@ from PIL import Image
 
 from limner.config import Kind
 from limner.errors import LimnerError, MediaError, UsageError, first_line
-from limner.media import images, unsupported
+from limner.media import images
 from limner.media.shots import Part, SegmentLengths, Shrink, split_at_shots
-from limner.walk import RAW_SUFFIXES
+from limner.media.walk import RAW_SUFFIXES
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image | np.ndarray
+
+_RAW = "camera RAW is not supported; export it as JPEG or TIFF"
+_PLAYLIST = "a playlist, which Limner does not follow; name the video files themselves"
+
+_XML_PROLOGUE = rb"(?:\xef\xbb\xbf)?(?:\s|<[?!][^>]*>)*"
+# The first bytes of files that users take for media but Limner does not read, each with its error.
+_UNSUPPORTED = [
+    (rb"%PDF-", "PDF is not supported; export its pages as PNG"),
+    (_XML_PROLOGUE + rb"<(?:!DOCTYPE )?svg", "SVG is not supported; export it as PNG"),
+    (rb"II\*\0.{4}CR|.{4}ftypcrx |II.{4}HEAPCCDR|FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0|FOVb", _RAW),
+    (rb"(?:\xef\xbb\xbf)?\s*(?:#EXTM3U|ffconcat|\[playlist\]|(?:#[^\n]*\n)*file |v=0\s)", _PLAYLIST),
+    (_XML_PROLOGUE + rb"<MPD", _PLAYLIST),
+]
+_DNG_VERSION, _CAMERA_MAKE, _SUB_IMAGES = 50706, 271, 330  # TIFF tags
 
 
 @dataclass(frozen=True)
@@ -62,14 +77,10 @@ def read_parts(source: Source, lengths: SegmentLengths, frames: int, shrink: Shr
             yield from split_at_shots(played, lengths, frames, shrink)
 
 
-def guess_kind(source: Path | bytes) -> Kind:
-    """What `read_media` would call the file, from its header alone. A bad file passes for a video."""
-    with (
-        suppress(Exception),
-        io.BytesIO(source) if isinstance(source, bytes) else open_regular_file(source) as file,
-    ):
-        if (image := images.open_image(file)) is not None and not images.is_animation(image):
-            return "image"
+def guess_kind(source: Source) -> Kind:
+    """Tell an image from a video by its header alone. A file that cannot be read counts as a video."""
+    with suppress(MediaError), _opened(source) as (_, kind):
+        return kind
     return "video"
 
 
@@ -88,9 +99,10 @@ def open_regular_file(path: Path) -> BinaryIO:
 
 @contextmanager
 def _opened(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
-    """What Pillow has opened, or else a file for PyAV. A failure inside becomes the source's MediaError."""
-    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray):
-        raise UsageError(f"expected a path, bytes, a PIL image or an array, not {type(source).__name__}")
+    """Yield an image that Pillow has opened, or else a file for PyAV, and the kind of media.
+
+    Any failure inside the `with` block is raised as a MediaError that names the source.
+    """
     try:
         if isinstance(source, np.ndarray):
             yield images.from_array(source), "image"
@@ -98,9 +110,15 @@ def _opened(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
             yield source, "image"
         elif isinstance(source, bytes | bytearray | memoryview):
             yield _identify(io.BytesIO(source), "")
-        else:
+        elif isinstance(source, str | os.PathLike):
             with open_regular_file(Path(source)) as file:
                 yield _identify(file, Path(source).suffix.lower())
+        elif hasattr(source, "read") and isinstance(source.read(0), bytes):
+            # Decoders jump about in a file, so a pipe has to be read into memory first.
+            yield _identify(source if source.seekable() else io.BytesIO(source.read()), "")
+        else:
+            kinds = "a path, bytes, a binary file, a PIL image or an array"
+            raise UsageError(f"expected {kinds}, not {type(source).__name__}")
     except MediaError as error:
         raise MediaError(error.cause, source_path(source)) from None
     except LimnerError:
@@ -110,22 +128,31 @@ def _opened(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
 
 
 def _identify(file: BinaryIO, suffix: str) -> tuple[Image.Image | BinaryIO, Kind]:
+    file.seek(0)
     head = file.read(4096)
     if not head:
         raise MediaError("the file is empty")
-    if cause := unsupported.unsupported_cause(head):
+    if cause := next((cause for start, cause in _UNSUPPORTED if re.match(start, head, re.DOTALL)), None):
         raise MediaError(cause)
     file.seek(0)
     image = images.open_image(file)
     if image is None:
         if suffix in RAW_SUFFIXES:
-            raise MediaError(unsupported.RAW)
+            raise MediaError(_RAW)
         if images.starts_like_an_image(head):
             raise MediaError("the picture is damaged or cut short; copy or download it again")
         return file, "video"
-    if unsupported.is_raw_tiff(image, suffix):
-        raise MediaError(unsupported.RAW)
+    if _is_raw_tiff(image, suffix):
+        raise MediaError(_RAW)
     return image, "video" if images.is_animation(image) else "image"
+
+
+def _is_raw_tiff(image: Image.Image, suffix: str) -> bool:
+    """Most RAW formats are TIFF files whose first picture is a mere thumbnail."""
+    if image.format != "TIFF":
+        return False
+    tags = image.getexif()
+    return suffix in RAW_SUFFIXES or _DNG_VERSION in tags or (_CAMERA_MAKE in tags and _SUB_IMAGES in tags)
 
 
 def _cause(error: Exception) -> str:

@@ -15,8 +15,7 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from limner.errors import MediaError
-from limner.media.images import to_upright_rgb
-from limner.media.limits import FRAME_LIMIT
+from limner.media.images import FRAME_LIMIT, to_upright_rgb
 from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, even_moments, frames_on_show
 
 # Self-contained formats only, and no protocol, so that no file can make FFmpeg open another.

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from limner.files import write_atomically
+from limner.store.files import write_atomically
 
 # title -> (the stage whose lines it shows, if not all; the log's keys)
 _PANELS = {

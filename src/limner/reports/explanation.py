@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from limner.explanations import Explanation, WordEvidence
-from limner.files import write_atomically
+from limner.store.files import write_atomically
 
 _SOFTWARE = "limner explain"
 _TILE, _GAP, _LINE, _COLUMNS = 224, 12, 28, 5

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from limner.datasets import Item
 from limner.errors import MediaError
-from limner.media import read_media
+from limner.media.reader import read_media
 from limner.metrics import Scores
 from limner.metrics.diagnostics import describe_diagnostics
 from limner.metrics.scores import LABELS

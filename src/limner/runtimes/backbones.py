@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 
 from limner.config import BackboneConfig, Preprocessing
 from limner.errors import ModelError, first_line
-from limner.models import backbones
+from limner.networks import backbones
 from limner.runtimes import timm_backbones
 from limner.store.feature_cache import content_digest
 from limner.store.hub import fetch_folder

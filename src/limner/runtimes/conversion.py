@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from limner.config import TEXT_WINDOW, BackboneConfig
 from limner.errors import LimnerError, ModelError, first_line
-from limner.models import CaptionNetwork
-from limner.models.layers import KeyValue
+from limner.networks import CaptionNetwork
+from limner.networks.layers import KeyValue
 from limner.runtimes.engine import Engine
 from limner.runtimes.pytorch import TorchTextTower, best_candidates, load_network, load_tower_for
 from limner.store.model_folder import StoredModel

@@ -12,8 +12,8 @@ import numpy as np
 from limner.config import BackboneConfig, Kind
 from limner.environment import usable_cores
 from limner.errors import MediaError
-from limner.media import fit_frames, read_media
-from limner.media.reader import open_regular_file
+from limner.media.images import fit_frames
+from limner.media.reader import open_regular_file, read_media
 from limner.runtimes.engine import Engine
 from limner.store.feature_cache import FeatureCache, Features, content_digest
 

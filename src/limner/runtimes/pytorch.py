@@ -9,10 +9,10 @@ from torch import Tensor
 
 from limner.config import END, BackboneConfig
 from limner.errors import ModelError, UsageError
-from limner.models import CaptionNetwork, build_network
-from limner.models.backbones import Backbone, SiglipBackbone
-from limner.models.base import Cache, Memory
-from limner.models.merging import MergingEncoder
+from limner.networks import CaptionNetwork, build_network
+from limner.networks.backbones import Backbone, SiglipBackbone
+from limner.networks.base import Cache, Memory
+from limner.networks.merging import MergingEncoder
 from limner.runtimes.backbones import load_backbone, load_text_tower
 from limner.runtimes.devices import pick_device
 from limner.runtimes.engine import Engine

@@ -14,7 +14,7 @@ from limner.captions import Candidate, CaptionOptions
 from limner.config import BackboneConfig
 from limner.errors import MediaError, UsageError
 from limner.explanations import WordEvidence
-from limner.media import fit_frames
+from limner.media.images import fit_frames
 from limner.runtimes.engine import Engine
 from limner.runtimes.features import FeatureExtractor
 from limner.runtimes.graphs import EXPORTED, backbone_name

@@ -5,7 +5,7 @@ from typing import Any
 
 from limner.config import BackboneConfig, Preprocessing
 from limner.errors import ModelError, first_line, install_hint
-from limner.models.backbones import TimmBackbone
+from limner.networks.backbones import TimmBackbone
 from limner.store.hub import fetch_folder
 
 PREFIX = "timm/"

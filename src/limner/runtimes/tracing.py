@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from limner.explanations import WordEvidence
-from limner.models import Uat
+from limner.networks import Uat
 from limner.runtimes.backbones import load_backbone
 from limner.runtimes.devices import pick_device
 from limner.runtimes.pytorch import load_network

@@ -17,7 +17,7 @@ from torch import Tensor
 from limner.captions import Candidate, CaptionOptions
 from limner.config import Kind
 from limner.errors import MediaError, ModelError, UsageError, first_line
-from limner.media import read_media
+from limner.media.reader import read_media
 from limner.runtimes.backbones import quiet_transformers
 from limner.runtimes.devices import pick_device
 from limner.runtimes.engine import Engine

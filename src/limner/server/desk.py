@@ -11,7 +11,7 @@ from typing import TypeVar
 from limner.captioner import Captioner
 from limner.captions import Caption, CaptionOptions
 from limner.errors import MediaError
-from limner.media import guess_kind
+from limner.media.reader import guess_kind
 from limner.server.failures import Refusal
 from limner.server.metrics import Metrics
 from limner.server.settings import ServerSettings

@@ -11,7 +11,7 @@ from safetensors.numpy import save
 
 from limner.config import BackboneConfig, Kind
 from limner.environment import cache_folder
-from limner.files import write_atomically
+from limner.store.files import write_atomically
 
 # Raise this when a change to decoding or to the backbones alters the features of an ordinary file.
 _FEATURES_VERSION = 1

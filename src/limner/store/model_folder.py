@@ -17,8 +17,8 @@ from safetensors.numpy import load_file, save
 
 from limner.config import FORMAT_VERSION, ModelConfig
 from limner.errors import ModelError, UsageError, first_line
-from limner.files import write_atomically
 from limner.store.feature_cache import content_digest
+from limner.store.files import write_atomically
 from limner.store.hub import fetch_folder
 from limner.store.tokenizer import CaptionTokenizer
 

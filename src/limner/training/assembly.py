@@ -6,7 +6,7 @@ import torch
 
 from limner import __version__
 from limner.config import FeatureWidths, ModelConfig
-from limner.models.backbones import Backbone
+from limner.networks.backbones import Backbone
 from limner.runtimes.backbones import load_backbone
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import StoredModel

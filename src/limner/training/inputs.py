@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from limner.config import Preprocessing
-from limner.media import fit_frames, read_media
+from limner.media.images import fit_frames
+from limner.media.reader import read_media
 from limner.store.feature_cache import Features, read_features, stack_clips
 from limner.training.samples import Sample
 from limner.training.settings import Recipe

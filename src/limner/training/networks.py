@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from limner.config import ModelConfig
-from limner.models import CaptionNetwork, build_network
-from limner.models.backbones import Backbone
+from limner.networks import CaptionNetwork, build_network
+from limner.networks.backbones import Backbone
 from limner.training.bridge import TextBridge
 from limner.training.inputs import Inputs
 from limner.training.settings import Recipe

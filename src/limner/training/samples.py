@@ -11,8 +11,7 @@ import torch
 from limner.config import BackboneConfig
 from limner.datasets import Item
 from limner.errors import MediaError
-from limner.media import read_media
-from limner.media.reader import open_regular_file
+from limner.media.reader import open_regular_file, read_media
 from limner.progress import track
 from limner.runtimes.engine import Engine
 from limner.runtimes.features import FeatureExtractor

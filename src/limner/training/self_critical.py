@@ -12,8 +12,8 @@ from torch import Tensor
 from limner.config import END, PAD, Decoding
 from limner.errors import DataError
 from limner.metrics import CiderD, tokenize
-from limner.models import CaptionNetwork
-from limner.models.base import Memory
+from limner.networks import CaptionNetwork
+from limner.networks.base import Memory
 from limner.runtimes.pytorch import TorchStepper
 from limner.runtimes.steering import steer
 from limner.search import search

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from limner.config import PAD
-from limner.prefetch import map_ahead
+from limner.media.prefetch import map_ahead
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training.inputs import InputReader, Inputs
 from limner.training.networks import Networks

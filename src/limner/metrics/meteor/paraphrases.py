@@ -16,8 +16,8 @@ from safetensors.numpy import load_file, save
 
 from limner.environment import cache_folder
 from limner.errors import first_line
-from limner.files import write_atomically
 from limner.metrics.meteor.lexicon import meteor_folder
+from limner.store.files import write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from time import monotonic
 
-from limner.batch.records import Record, Result
-from limner.batch.subtitles import clock
 from limner.captioner import Captioner
 from limner.captions import CaptionOptions
 from limner.errors import MediaError
-from limner.media import SegmentLengths
+from limner.jobs.records import Record, Result
+from limner.jobs.subtitles import clock
+from limner.media.shots import SegmentLengths
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from limner.batch.inputs import file_key
-from limner.batch.records import Record
-from limner.batch.tables import as_jsonl
 from limner.errors import JobError, UsageError, first_line
-from limner.files import write_atomically
+from limner.jobs.inputs import file_key
+from limner.jobs.records import Record
+from limner.jobs.tables import as_jsonl
+from limner.store.files import write_atomically
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LINE_START = b'{"path": '

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from limner.config import FeatureWidths, MfeamConfig
-from limner.models.base import Cache, CaptionNetwork, Memory, by_item, layer_caches, word_positions
-from limner.models.layers import (
+from limner.networks.base import Cache, CaptionNetwork, Memory, by_item, layer_caches, word_positions
+from limner.networks.layers import (
     Attention,
     CausalSelfAttention,
     EncoderLayer,

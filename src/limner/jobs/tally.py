@@ -3,9 +3,9 @@
 import logging
 from dataclasses import dataclass
 
-from limner.batch.records import Record
-from limner.batch.subtitles import clock
 from limner.errors import MediaError
+from limner.jobs.records import Record
+from limner.jobs.subtitles import clock
 
 log = logging.getLogger(__name__)
 

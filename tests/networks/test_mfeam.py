@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from builders import random_features, random_tokens, tiny_mfeam
-from limner.models.mfeam import self_enhance, sliding_window
+from limner.networks.mfeam import self_enhance, sliding_window
 
 
 def logits_of(network):

@@ -12,11 +12,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from limner.batch.inputs import file_key
-from limner.batch.journal import Journal, stopping_on_write_failure
-from limner.batch.records import Record, Result, Writer
 from limner.errors import UsageError
-from limner.files import write_atomically
+from limner.jobs.inputs import file_key
+from limner.jobs.journal import Journal, stopping_on_write_failure
+from limner.jobs.records import Record, Result, Writer
+from limner.store.files import write_atomically
 
 
 @dataclass(frozen=True)

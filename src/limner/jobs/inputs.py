@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from limner.errors import MediaError
-from limner.walk import find_media
+from limner.media.walk import find_media
 
 
 def find_inputs(paths: Iterable[str]) -> dict[str, MediaError | None]:

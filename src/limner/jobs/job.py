@@ -12,22 +12,22 @@ from typing import Any, TextIO
 
 from pydantic import TypeAdapter
 
-from limner.batch import formats, subtitles, tables
-from limner.batch.inputs import common_folder, file_key, find_inputs, is_folder
-from limner.batch.output_file import OutputFile
-from limner.batch.records import Destination, Result, Writer
-from limner.batch.review import Review
-from limner.batch.sidecars import Sidecars, overwrite_log, sidecar_format
-from limner.batch.stream import Stream
-from limner.batch.tally import JobSummary, Tally
-from limner.batch.worker import Task
 from limner.captioner import Captioner, load
 from limner.captions import CaptionOptions, check_counts
 from limner.errors import MediaError, UsageError
-from limner.media import SegmentLengths
+from limner.jobs import formats, subtitles, tables
+from limner.jobs.inputs import common_folder, file_key, find_inputs, is_folder
+from limner.jobs.output_file import OutputFile
+from limner.jobs.records import Destination, Result, Writer
+from limner.jobs.review import Review
+from limner.jobs.sidecars import Sidecars, overwrite_log, sidecar_format
+from limner.jobs.stream import Stream
+from limner.jobs.tally import JobSummary, Tally
+from limner.jobs.worker import Task
+from limner.media.shots import SegmentLengths
+from limner.media.walk import is_media_name
 from limner.progress import track
 from limner.runtimes.engine import Engine
-from limner.walk import is_media_name
 
 AnyPath = str | os.PathLike[str]
 
@@ -212,7 +212,7 @@ class CaptionJob:
         if self.cluster is None:
             yield from task.run(captioner, paths)
         else:
-            from limner.batch.cluster import Assignment, run_on_cluster
+            from limner.jobs.cluster import Assignment, run_on_cluster
 
             assignment = Assignment.of(task, self.model, captioner, self._engine)
             yield from run_on_cluster(self.cluster, self.workers, assignment, paths)

@@ -10,9 +10,9 @@ import av
 import pytest
 from pycocotools.coco import COCO
 
-from limner.batch.subtitles import as_srt, as_vtt, clock
-from limner.batch.tables import as_coco, as_csv, as_jsonl, as_text
 from limner.datasets import read_results
+from limner.jobs.subtitles import as_srt, as_vtt, clock
+from limner.jobs.tables import as_coco, as_csv, as_jsonl, as_text
 
 
 def record(path, caption, **more):

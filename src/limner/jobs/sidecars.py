@@ -9,18 +9,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from limner.batch import xmp
-from limner.batch.inputs import file_key
-from limner.batch.journal import DISK_FULL, RecordLog, stopping_on_write_failure
-from limner.batch.records import Record, Result
-from limner.batch.sidecar_names import SidecarNames
-from limner.batch.subtitles import as_srt, as_vtt
-from limner.batch.tally import Tally
 from limner.environment import cache_folder
 from limner.errors import MediaError, first_line
-from limner.files import write_atomically
-from limner.media import guess_kind
-from limner.media.reader import open_regular_file
+from limner.jobs import xmp
+from limner.jobs.inputs import file_key
+from limner.jobs.journal import DISK_FULL, RecordLog, stopping_on_write_failure
+from limner.jobs.records import Record, Result
+from limner.jobs.sidecar_names import SidecarNames
+from limner.jobs.subtitles import as_srt, as_vtt
+from limner.jobs.tally import Tally
+from limner.media.reader import guess_kind, open_regular_file
+from limner.store.files import write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable, Iterator
 
-from limner.batch.records import Record
+from limner.jobs.records import Record
 from limner.text import printable
 
 # SRT has no escapes, and players obey <i>, {\an8} and \N. The full-width forms look alike and are text.

@@ -6,8 +6,8 @@ import transformers
 
 from builders import random_features, random_tokens, tiny_uat
 from limner.config import BackboneConfig, FeatureWidths, Preprocessing
-from limner.models.backbones import VitBackbone
-from limner.models.uat import FeatureGate
+from limner.networks.backbones import VitBackbone
+from limner.networks.uat import FeatureGate
 
 
 def parameters_of(network):

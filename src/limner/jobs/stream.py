@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TextIO
 
-from limner.batch.records import Result, Writer
+from limner.jobs.records import Result, Writer
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """The networks. Tensors in, tensors out; no files and no network."""
 
 from limner.config import MfeamConfig, ModelConfig
-from limner.models.base import CaptionNetwork
-from limner.models.mfeam import Mfeam
-from limner.models.uat import Uat
+from limner.networks.base import CaptionNetwork
+from limner.networks.mfeam import Mfeam
+from limner.networks.uat import Uat
 
 __all__ = ["CaptionNetwork", "Mfeam", "Uat", "build_network"]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from limner.models.layers import KeyValue
+from limner.networks.layers import KeyValue
 
 Memory = list[KeyValue]  # the encoded input, projected for each decoder layer; items first
 Cache = list[KeyValue]  # the words so far, for each decoder layer; sequences first

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from limner.batch.records import Record
-from limner.batch.tally import Tally
 from limner.errors import MediaError
+from limner.jobs.records import Record
+from limner.jobs.tally import Tally
 
 _UNTIMED = "an image has no times for subtitles; choose another --format"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from limner import MediaError
-from limner.walk import find_media
+from limner.media.walk import find_media
 
 
 @pytest.fixture(autouse=True)

@@ -17,10 +17,10 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter
 
-from limner.batch.records import Result
-from limner.batch.worker import Task
 from limner.captioner import Captioner, load
 from limner.errors import JobError, LimnerError, ModelError, UsageError, first_line, install_hint
+from limner.jobs.records import Result
+from limner.jobs.worker import Task
 from limner.runtimes.engine import Engine
 
 try:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from limner.walk import list_folder, name_key
+from limner.media.walk import list_folder, name_key
 
 
 class SidecarNames:

@@ -15,7 +15,7 @@ import pytest
 
 from builders import COLOUR_CAPTIONS, paint, read_jsonl, write_shots
 from limner import CaptionOptions, JobError, UsageError
-from limner.batch.cluster import plan_workers
+from limner.jobs.cluster import plan_workers
 from ray_head import local_cluster
 
 

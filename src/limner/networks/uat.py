@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from limner.config import FeatureWidths, UatConfig
-from limner.models.base import Cache, CaptionNetwork, Memory, by_item, layer_caches, word_positions
-from limner.models.layers import (
+from limner.networks.base import Cache, CaptionNetwork, Memory, by_item, layer_caches, word_positions
+from limner.networks.layers import (
     Attention,
     CausalSelfAttention,
     EncoderLayer,

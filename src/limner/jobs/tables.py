@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from limner.batch.records import Record
-from limner.batch.subtitles import clock
 from limner.datasets.formulas import add_formula_guard
 from limner.datasets.locate import coco_number
+from limner.jobs.records import Record
+from limner.jobs.subtitles import clock
 from limner.text import printable
 
 # Control characters other than a tab and a line feed, and the stray bytes of a file name.
