@@ -59,7 +59,7 @@ def test_the_decoder_layer_equals_equations_10_to_15_spelled_out():
     results = layer.channel_norm(torch.stack(seen, dim=1))
     mixed = torch.cat([attend(layer.channel_attention, queries[[word]], results[word]) for word in range(4)])
 
-    output, _ = layer(words[None], layer.remember(encoded[None]), None)
+    output, _ = layer(words[None], layer.project_memory(encoded[None]), None)
     torch.testing.assert_close(output[0], layer.feed_forward(previous + mixed))
 
 

@@ -1,7 +1,7 @@
-"""The networks. Tensors in, tensors out; no files and no network."""
+"""The captioning networks. They take and return tensors, and never read a file or download anything."""
 
 from limner.config import MfeamConfig, ModelConfig
-from limner.networks.base import CaptionNetwork
+from limner.networks.layers import CaptionNetwork
 from limner.networks.mfeam import Mfeam
 from limner.networks.uat import Uat
 
@@ -9,7 +9,7 @@ __all__ = ["CaptionNetwork", "Mfeam", "Uat", "build_network"]
 
 
 def build_network(config: ModelConfig) -> CaptionNetwork:
-    """The network that `config` describes, with fresh weights."""
+    """Build the network that `config` describes, with random weights."""
     if isinstance(config.model, MfeamConfig):
         return Mfeam(config.model, config.feature_widths, config.vocabulary, config.network == "teacher")
     return Uat(config.model, config.feature_widths, config.vocabulary)

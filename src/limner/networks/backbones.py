@@ -1,4 +1,4 @@
-"""Vision backbones behind one shape: pictures in; pooled embedding, patch mean and a small grid out."""
+"""Vision backbones with one interface: each turns pictures into the same three named features."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ from limner.config import BackboneConfig
 
 
 class Backbone(nn.Module):
-    """Wraps a tower. Subclasses say where its pooled embedding and its patches are."""
+    """Wraps a pretrained vision model, the tower. Each subclass reads the outputs of one kind of tower."""
 
     pixel_mean: Tensor
     pixel_std: Tensor
@@ -24,24 +24,31 @@ class Backbone(nn.Module):
         self.register_buffer("pixel_std", torch.tensor(config.preprocessing.std), persistent=False)
 
     def forward(self, pictures: Tensor) -> dict[str, Tensor]:  # [batch, size, size, 3] in uint8
+        """Return the `pooled` embedding, the `mean` of the patches, and a `grid` [batch, cells, width]."""
         pixels = (pictures / 255 - self.pixel_mean) / self.pixel_std
         pooled, patches = self.embed(pixels.permute(0, 3, 1, 2).contiguous())
         cells = torch.tensor(_cell_weights(math.isqrt(int(patches.shape[1])), self.grid)).to(patches)
         return {"pooled": pooled, "mean": patches.mean(dim=1), "grid": cells @ patches}
 
     def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """The pooled embedding [batch, width] and the patches [batch, rows * columns, width]."""
+        """Return the pooled embedding [batch, width] and the patches [batch, rows * columns, width]."""
         raise NotImplementedError
 
     def patch_source(self) -> nn.Module:
-        """The last layer whose output still has places, and on which every feature depends."""
+        """Return the last layer that has an output for each patch and on which every feature depends.
+
+        By default this is the second-last block, because a class token reads the patches inside the last.
+        """
         stacks = [each for each in self.tower.modules() if isinstance(each, nn.ModuleList | nn.Sequential)]
-        return max(stacks, key=len)[-2]  # a class token gathers from the patches in the last block
+        return max(stacks, key=len)[-2]
 
 
 def _cell_weights(side: int, grid: int) -> np.ndarray:
-    """[cells, patches]: adaptive average pooling as a matrix, since ONNX has it for even divisions only."""
-    cell, patch = np.arange(grid)[:, None], np.arange(side)
+    """Return adaptive average pooling as a matrix [cells, patches].
+
+    ONNX has this pooling as an operator only where the grid divides the side evenly.
+    """
+    cell, patch = np.ogrid[:grid, :side]
     covers = (cell * side // grid <= patch) & (patch * grid < (cell + 1) * side)
     share = covers / covers.sum(axis=1, keepdims=True)
     return np.kron(share, share).astype(np.float32)
@@ -69,7 +76,7 @@ class VitBackbone(Backbone):
 
 
 class ResnetBackbone(Backbone):
-    """It has no class token, so its pooled embedding is the patch mean."""
+    """A ResNet has no class token, so its pooled embedding is the patch mean."""
 
     def patch_source(self) -> nn.Module:
         return self.tower.encoder.stages[-1]
@@ -80,7 +87,7 @@ class ResnetBackbone(Backbone):
 
 
 class TimmBackbone(Backbone):
-    """With `projects`, the head gives CLIP's embedding; otherwise it is a classifier, and is skipped."""
+    """A timm model. With `projects` its head gives a CLIP embedding; a classifier's head is skipped."""
 
     def __init__(self, tower: Any, config: BackboneConfig, projects: bool) -> None:
         super().__init__(tower, config)
@@ -93,14 +100,13 @@ class TimmBackbone(Backbone):
     def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         features = self.tower.forward_features(pixels)
         pooled = self.tower.forward_head(features, pre_logits=not self.projects)
-        is_map = features.ndim == 4
-        return pooled, features.flatten(2).transpose(1, 2) if is_map else features[
-            :, self.tower.num_prefix_tokens :
-        ]
+        if features.ndim == 4:  # a convolutional tower gives [batch, width, rows, columns]
+            return pooled, features.flatten(2).transpose(1, 2)
+        return pooled, features[:, self.tower.num_prefix_tokens :]
 
 
 class TinyRandomBackbone(Backbone):
-    """One fixed random layer over 8x8 patches: enough to tell pictures apart, offline and at once."""
+    """One fixed random layer over 8x8 patches. It tells pictures apart and needs no download."""
 
     def __init__(self, config: BackboneConfig) -> None:
         tower = nn.Conv2d(3, 32, kernel_size=8, stride=8, bias=False)

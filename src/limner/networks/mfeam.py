@@ -8,30 +8,24 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from limner.config import FeatureWidths, MfeamConfig
-from limner.networks.base import Cache, CaptionNetwork, Memory, by_item, layer_caches, word_positions
-from limner.networks.layers import (
-    Attention,
-    CausalSelfAttention,
-    EncoderLayer,
-    FeatureInput,
-    FeedForward,
-    KeyValue,
-    Vocabulary,
-    sinusoids,
-)
+from limner.networks import layers
+from limner.networks.layers import Cache, CaptionNetwork, KeyValue, Memory
 
 
 def self_enhance(weights: Tensor, visible: Tensor | None, gamma: float) -> Tensor:
-    """Scales a query's weights up the flatter they are (eq. 4-5). Renormalising would undo it."""
+    """Scale a query's attention weights [..., queries, keys] up more, the flatter they are (eq. 4-5).
+
+    The weights are not renormalised afterwards, because that would undo the scaling.
+    """
     unmasked = weights if visible is None else weights.masked_fill(~visible, math.inf)
     flatness = 1 - weights.amax(dim=-1, keepdim=True) + unmasked.amin(dim=-1, keepdim=True)
     return (flatness.exp() + 1) * gamma * weights
 
 
 def sliding_window(weights: Tensor, _visible: Tensor | None, strength: float) -> Tensor:
-    """Sharpens each word's and head's map over the square grid of visual features (eq. 6-7).
+    """Sharpen each word's and head's attention weights over the square grid of visual features (eq. 6-7).
 
-    Strength 1 is the paper's kernel. Replicated edges keep the sum of the weights at 1.
+    A strength of 1 gives the paper's kernel. The edges are replicated so that the weights still sum to 1.
     """
     side = math.isqrt(int(weights.shape[-1]))
     centre = weights.reshape(-1, side, side)
@@ -56,14 +50,18 @@ class FeatureExpander(nn.Module):
 
 
 class DecoderLayer(nn.Module):
-    """With `enhanced`, the textual and the visual view each join the residual stream (eq. 8-9)."""
+    """Self-attention, cross-attention to the image, and a feed-forward sublayer.
+
+    With `enhanced`, the textual view reweights the self-attention and the visual view the cross-attention.
+    The two views are fused by each adding its output to the residual stream (eq. 8-9).
+    """
 
     def __init__(self, config: MfeamConfig, enhanced: bool) -> None:
         super().__init__()
-        self.self_attention = CausalSelfAttention(config)
+        self.self_attention = layers.CausalSelfAttention(config)
         self.cross_norm = nn.LayerNorm(config.width)
-        self.cross_attention = Attention(config)
-        self.feed_forward = FeedForward(config)
+        self.cross_attention = layers.Attention(config)
+        self.feed_forward = layers.FeedForward(config)
         self.textual_view = self.visual_view = None
         if enhanced and config.self_enhanced:
             self.textual_view = partial(self_enhance, gamma=config.gamma)
@@ -71,27 +69,28 @@ class DecoderLayer(nn.Module):
             self.visual_view = partial(sliding_window, strength=config.sliding_window)
 
     def forward(self, words: Tensor, image: KeyValue, past: KeyValue | None) -> tuple[Tensor, KeyValue]:
-        words, present = self.self_attention(words, past, self.textual_view)
-        seen = self.cross_attention(by_item(self.cross_norm(words), image), image, reweight=self.visual_view)
-        return self.feed_forward(words + seen.reshape(words.shape)), present
+        words, present = self.self_attention(words, past, self.textual_view)  # [sequences, length, width]
+        query = layers.group_by_item(self.cross_norm(words), image)  # [items, words, width]
+        attended = self.cross_attention(query, image, reweight=self.visual_view)
+        return self.feed_forward(words + attended.reshape(words.shape)), present
 
 
 class Mfeam(CaptionNetwork):
-    """The student, or the teacher: the same parameters and wiring, with enhanced attention."""
+    """MFEAM's student or its teacher. They have the same parameters, but the teacher enhances attention."""
 
     def __init__(self, config: MfeamConfig, widths: FeatureWidths, vocabulary: int, teacher: bool) -> None:
         super().__init__()
         self.config = config
         self.embed_image: nn.Module
         if config.features == "pooled":
-            self.inputs = nn.ModuleDict({"pooled": FeatureInput(widths.pooled, config)})
+            self.inputs = nn.ModuleDict({"pooled": layers.FeatureInput(widths.pooled, config)})
             self.embed_image = FeatureExpander(widths.pooled, config)
         else:
-            self.inputs = nn.ModuleDict({"grid": FeatureInput(widths.patch, config)})
+            self.inputs = nn.ModuleDict({"grid": layers.FeatureInput(widths.patch, config)})
             self.embed_image = nn.Linear(widths.patch, config.width)
-        self.encoder = nn.Sequential(*(EncoderLayer(config) for _ in range(config.encoder_layers)))
+        self.encoder = nn.Sequential(*(layers.EncoderLayer(config) for _ in range(config.encoder_layers)))
         self.encoder_norm = nn.LayerNorm(config.width)
-        self.vocabulary = Vocabulary(vocabulary, config)
+        self.vocabulary = layers.Vocabulary(vocabulary, config)
         enhanced = teacher or config.enhance_student
         self.instance = nn.ModuleList(DecoderLayer(config, enhanced) for _ in range(config.decoder_layers))
         self.relationship = nn.ModuleList(
@@ -104,20 +103,23 @@ class Mfeam(CaptionNetwork):
 
     def encode(self, features: Mapping[str, Tensor]) -> Memory:
         name = self.config.features
-        image = self.embed_image(self.inputs[name](features[name][:, 0]))  # [items, n, width]
+        image = self.embed_image(self.inputs[name](features[name][:, 0]))  # [items, n, width], eq. 1-2
         context = self.encoder_norm(self.encoder(image))
         return [layer.cross_attention.project(context) for layer in self.decoder_layers]
 
     def decode(self, tokens: Tensor, memory: Memory, past: Cache | None = None) -> tuple[Tensor, Cache]:
-        embedded = self.vocabulary.embed(tokens) + sinusoids(word_positions(tokens, past), self.config.width)
-        layers, depth = self.decoder_layers, self.config.decoder_layers
-        words, outputs, present = embedded, list[Tensor](), []
-        for index, (layer, cache) in enumerate(zip(layers, layer_caches(past, len(layers)), strict=True)):
+        """Run the instance decoder, and then the relationship decoder that it guides (eq. 10-11)."""
+        positions = layers.sinusoids(layers.word_positions(tokens, past), self.config.width)
+        words = embedded = self.vocabulary.embed(tokens) + positions  # [sequences, length, width]
+        depth = self.config.decoder_layers
+        outputs: list[Tensor] = []
+        present = []
+        for index, layer in enumerate(self.decoder_layers):
             if self.config.grouped and index >= depth:
                 # The relationship decoder starts from the words again, and its layer i is guided
-                # by instance layer i (eq. 10-11).
+                # by the output of instance layer i.
                 words = (embedded if index == depth else words) + outputs[index - depth]
-            words, cache = layer(words, memory[index], cache)
+            words, cache = layer(words, memory[index], past[index] if past else None)
             outputs.append(words)
             present.append(cache)
         return self.vocabulary.logits(words), present

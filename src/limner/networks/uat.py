@@ -6,18 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from limner.config import FeatureWidths, UatConfig
-from limner.networks.base import Cache, CaptionNetwork, Memory, by_item, layer_caches, word_positions
-from limner.networks.layers import (
-    Attention,
-    CausalSelfAttention,
-    EncoderLayer,
-    FeatureInput,
-    FeedForward,
-    KeyValue,
-    SelfAttention,
-    Vocabulary,
-    sinusoids,
-)
+from limner.networks import layers
+from limner.networks.layers import Cache, CaptionNetwork, KeyValue, Memory
 
 
 class FeatureGate(nn.Module):
@@ -33,58 +23,62 @@ class FeatureGate(nn.Module):
 
 
 class DecoderLayer(nn.Module):
-    """A channel is one encoder step's output. Without channel attention, only the last is read."""
+    """One step of the decoder (eq. 10-15).
+
+    The paper calls the output of each encoder step a channel. With channel attention the layer reads all
+    the channels, and without it only the last.
+    """
 
     def __init__(self, config: UatConfig) -> None:
         super().__init__()
-        self.self_attention = CausalSelfAttention(config)
+        self.self_attention = layers.CausalSelfAttention(config)
         self.word_norm = nn.LayerNorm(config.width)
         self.frame_norm = nn.LayerNorm(config.width)
-        self.cross_attention = Attention(config)
-        self.feed_forward = FeedForward(config)
+        self.cross_attention = layers.Attention(config)
+        self.feed_forward = layers.FeedForward(config)
         self.all_channels = config.channel_attention
         if self.all_channels:
-            self.channel_self_attention = SelfAttention(config)
+            self.channel_self_attention = layers.SelfAttention(config)
             self.channel_norm = nn.LayerNorm(config.width)
-            self.channel_attention = Attention(config)
+            self.channel_attention = layers.Attention(config)
 
-    def remember(self, encoded: Tensor) -> KeyValue:  # [items, frames, channels, width]
+    def project_memory(self, encoded: Tensor) -> KeyValue:  # [items, frames, channels, width]
+        """Compute the keys and values of each channel's frames, which do not depend on the words."""
         channels = self.channel_self_attention(encoded) if self.all_channels else encoded[:, :, -1:]  # eq. 11
         return self.cross_attention.project(self.frame_norm(channels).transpose(1, 2))
 
     def forward(self, words: Tensor, video: KeyValue, past: KeyValue | None) -> tuple[Tensor, KeyValue]:
         words, present = self.self_attention(words, past)  # eq. 10
-        query = by_item(self.word_norm(words), video)  # [items, words, width]
-        # Eq. 12-13: each channel's frames separately, with no residual.
-        seen = self.cross_attention(query[:, None], video).transpose(1, 2)  # [items, words, channels, width]
-        if self.all_channels:  # eq. 14: each word over its own results
-            results = self.channel_attention.project(self.channel_norm(seen))
-            seen = self.channel_attention(query[:, :, None], results)
-        return self.feed_forward(words + seen.reshape(words.shape)), present  # eq. 15
+        query = layers.group_by_item(self.word_norm(words), video)  # [items, words, width]
+        # The words attend to each channel's frames separately, giving [items, words, channels, width].
+        attended = self.cross_attention(query[:, None], video).transpose(1, 2)  # eq. 12-13
+        if self.all_channels:  # each word attends to its own results from the channels (eq. 14)
+            results = self.channel_attention.project(self.channel_norm(attended))
+            attended = self.channel_attention(query[:, :, None], results)
+        return self.feed_forward(words + attended.reshape(words.shape)), present  # eq. 15
 
 
 class Uat(CaptionNetwork):
+    """With `shared_layers` this is a universal transformer, which repeats one layer."""
+
     def __init__(self, config: UatConfig, widths: FeatureWidths, vocabulary: int) -> None:
         super().__init__()
         self.config = config
         width_of = {"pooled": widths.pooled, "mean": widths.patch}
-        self.inputs = nn.ModuleDict({name: FeatureInput(width_of[name], config) for name in config.inputs})
-        self.projections = nn.ModuleDict(
-            {
-                name: nn.Identity()
-                if width_of[name] == config.width
-                else nn.Linear(width_of[name], config.width)
-                for name in config.inputs
-            }
+        self.inputs = nn.ModuleDict(
+            {name: layers.FeatureInput(width_of[name], config) for name in config.inputs}
         )
+        self.projections = nn.ModuleDict()
+        for name in config.inputs:
+            fits = width_of[name] == config.width
+            self.projections[name] = nn.Identity() if fits else nn.Linear(width_of[name], config.width)
         self.gate = FeatureGate(config.width) if config.gate else None
         self.dropout = nn.Dropout(config.dropout)
-        # A universal layer adds its encodings at every step, and they would drown quiet words.
-        self.vocabulary = (
-            Vocabulary(vocabulary, config, 1) if config.shared_layers else Vocabulary(vocabulary, config)
-        )
+        # A universal layer adds its encodings at every step, and they would swamp small embeddings.
+        init_std = 1 if config.shared_layers else layers.LOGIT_INIT_STD
+        self.vocabulary = layers.Vocabulary(vocabulary, config, init_std)
         distinct = 1 if config.shared_layers else config.layers
-        self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(distinct))
+        self.encoder = nn.ModuleList(layers.EncoderLayer(config) for _ in range(distinct))
         self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(distinct))
 
     def encode(self, features: Mapping[str, Tensor]) -> Memory:
@@ -93,23 +87,31 @@ class Uat(CaptionNetwork):
         positions = torch.arange(frames.shape[1], device=frames.device)
         channels = []
         for step in range(self.config.layers):
-            frames = self.encoder[step % len(self.encoder)](self._locate(frames, positions, step))
+            frames = self.encoder[step % len(self.encoder)](self._add_encodings(frames, positions, step))
             channels.append(frames)
-        encoded = torch.stack(channels, dim=2)  # eq. 9
+        encoded = torch.stack(channels, dim=2)  # [items, frames, channels, width], eq. 9
         # A shared layer sees the same channels at every step, so its memory is computed once.
-        return [layer.remember(encoded) for layer in self.decoder]  # type: ignore[operator]
+        return [layer.project_memory(encoded) for layer in self.decoder]  # type: ignore[operator]
 
     def decode(self, tokens: Tensor, memory: Memory, past: Cache | None = None) -> tuple[Tensor, Cache]:
-        words, positions, present = self.vocabulary.embed(tokens), word_positions(tokens, past), []
-        for step, cache in enumerate(layer_caches(past, self.config.layers)):
-            layer = step % len(self.decoder)
-            words, cache = self.decoder[layer](self._locate(words, positions, step), memory[layer], cache)
+        words = self.vocabulary.embed(tokens)  # [sequences, length, width]
+        positions = layers.word_positions(tokens, past)
+        present = []
+        for step in range(self.config.layers):
+            index = step % len(self.decoder)
+            words = self._add_encodings(words, positions, step)
+            words, cache = self.decoder[index](words, memory[index], past[step] if past else None)
             present.append(cache)
         return self.vocabulary.logits(words), present
 
-    def _locate(self, x: Tensor, positions: Tensor, step: int) -> Tensor:
-        """A universal layer is told the position and the step each time; a plain stack, the position once."""
+    def _add_encodings(self, x: Tensor, positions: Tensor, step: int) -> Tensor:
+        """Add position and step encodings before every application of a universal layer (eq. 16).
+
+        A plain stack of layers gets only the position encodings, and only before its first layer.
+        """
         width = self.config.width
         if self.config.shared_layers:
-            return x + sinusoids(positions, width) + sinusoids(positions.new_full((), step), width)
-        return x + sinusoids(positions, width) if step == 0 else x
+            return (
+                x + layers.sinusoids(positions, width) + layers.sinusoids(positions.new_full((), step), width)
+            )
+        return x + layers.sinusoids(positions, width) if step == 0 else x

@@ -11,7 +11,7 @@ from limner.config import END, BackboneConfig
 from limner.errors import ModelError, UsageError
 from limner.networks import CaptionNetwork, build_network
 from limner.networks.backbones import Backbone, SiglipBackbone
-from limner.networks.base import Cache, Memory
+from limner.networks.layers import Cache, Memory
 from limner.networks.merging import MergingEncoder
 from limner.runtimes.backbones import load_backbone, load_text_tower
 from limner.runtimes.devices import pick_device

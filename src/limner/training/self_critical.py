@@ -13,7 +13,7 @@ from limner.config import END, PAD, Decoding
 from limner.errors import DataError
 from limner.metrics import CiderD, tokenize
 from limner.networks import CaptionNetwork
-from limner.networks.base import Memory
+from limner.networks.layers import Memory
 from limner.runtimes.pytorch import TorchStepper
 from limner.runtimes.steering import steer
 from limner.search import search
