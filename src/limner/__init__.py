@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from limner.evaluation.results import Evaluation, score_file
     from limner.explanations import Explanation
     from limner.jobs.job import CaptionJob
-    from limner.jobs.tally import JobSummary
+    from limner.jobs.records import JobSummary
     from limner.media.shots import SegmentLengths
     from limner.metrics import Scores, score
     from limner.runtimes.export import export
@@ -54,7 +54,7 @@ __all__ = [
 # Imported on first use, so that scoring never waits for PyTorch.
 _HOMES = {
     "CaptionJob": "jobs.job",
-    "JobSummary": "jobs.tally",
+    "JobSummary": "jobs.records",
     "Candidate": "captions",
     "Caption": "captions",
     "Explanation": "explanations",

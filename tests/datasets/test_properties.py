@@ -10,7 +10,7 @@ import pytest
 
 from limner import DataError
 from limner.datasets import read_dataset, read_results
-from limner.datasets.formulas import add_formula_guard
+from limner.datasets.delimited import add_formula_guard
 from limner.datasets.inspection import inspect_dataset
 
 WESTERN = [

@@ -11,8 +11,8 @@ import pytest
 from pycocotools.coco import COCO
 
 from limner.datasets import read_results
-from limner.jobs.subtitles import as_srt, as_vtt, clock
-from limner.jobs.tables import as_coco, as_csv, as_jsonl, as_text
+from limner.jobs.records import timestamp
+from limner.jobs.writers import CocoWriter, CsvWriter, JsonlWriter, SrtWriter, TextWriter, VttWriter
 
 
 def record(path, caption, **more):
@@ -26,17 +26,17 @@ def test_no_csv_cell_is_a_formula_and_the_reader_gives_the_text_back(tmp_path):
         f"{generator.choice('=+-@a')}{number}.jpg": "".join(generator.choices(pieces, k=4)) + "x"
         for number in range(500)
     }
-    text = "".join(as_csv(record(*pair) for pair in captions.items()))
+    text = CsvWriter().document(record(*pair) for pair in captions.items())
     rows = list(csv.reader(io.StringIO(text)))
     assert not any(cell.lstrip().startswith(tuple("=+-@\uff1d")) for row in rows for cell in row)
     (tmp_path / "a.csv").write_text(text, encoding="utf-8")
     assert read_results(tmp_path / "a.csv") == {path: caption.strip() for path, caption in captions.items()}
 
 
-@pytest.mark.parametrize("writer", [as_text, as_jsonl, as_csv, as_coco, as_vtt, as_srt])
+@pytest.mark.parametrize("writer", [TextWriter, JsonlWriter, CsvWriter, CocoWriter, VttWriter, SrtWriter])
 def test_nothing_written_can_steer_a_terminal(writer):
     awkward = os.fsdecode(b"\x1b]0;title\x07\r\xff") + "\x9b2J\0"
-    text = "".join(writer([record(awkward.replace("\0", ""), awkward, start=0, end=1)]))
+    text = writer().document([record(awkward.replace("\0", ""), awkward, start=0, end=1)])
     assert "title" in text
     assert text.replace("\n", "").replace("\t", "").isprintable()
 
@@ -49,7 +49,7 @@ def test_pycocotools_loads_coco_results(tmp_path):
         "in/dog7.jpg",
     ]
     records = [{"path": "in/bad.jpg", "error": "x"}, *(record(path, "un café") for path in paths)]
-    (tmp_path / "results.json").write_text("".join(as_coco(records, "in")))
+    (tmp_path / "results.json").write_text(CocoWriter("in").document(records))
     ids = [42, 0, "b/000000000042.jpg", "dog7.jpg"]
     references = COCO()
     references.dataset = {"info": {}, "images": [{"id": each} for each in ids]}
@@ -58,12 +58,12 @@ def test_pycocotools_loads_coco_results(tmp_path):
     assert [(each["image_id"], each["caption"]) for each in results.anns.values()] == [
         (x, "un café") for x in ids
     ]
-    assert json.loads("".join(as_coco([]))) == []
+    assert json.loads(CocoWriter().document([])) == []
 
 
 @pytest.mark.parametrize(
     ("writer", "marked"),
-    [(as_vtt, "<i>a</i> &amp; b --> c"), (as_srt, "\uff1ci\uff1ea\uff1c/i\uff1e &amp; b --\uff1e c")],
+    [(VttWriter, "<i>a</i> &amp; b --> c"), (SrtWriter, "\uff1ci\uff1ea\uff1c/i\uff1e &amp; b --\uff1e c")],
 )
 def test_pyav_reads_subtitles_as_the_text_that_was_given(writer, marked):
     records = [
@@ -71,7 +71,7 @@ def test_pyav_reads_subtitles_as_the_text_that_was_given(writer, marked):
         {"path": "a", "skipped": "confidence below 0.5", "start": 1.5, "end": 2},
         record("a", "<i>a</i> &amp; b --> c", start=59.9996, end=3725.042),
     ]
-    with av.open(io.BytesIO("".join(writer(records)).encode())) as container:
+    with av.open(io.BytesIO(writer().document(records).encode())) as container:
         packets = [packet for packet in container.demux() if packet.size]
         times = [(packet.pts, packet.pts + packet.duration) for packet in packets]
         # FFmpeg decodes to ASS, where markup that it obeyed would show as {\i1}.
@@ -81,8 +81,8 @@ def test_pyav_reads_subtitles_as_the_text_that_was_given(writer, marked):
 
 
 def test_srt_has_no_style_codes():
-    assert not set("{}\\") & set("".join(as_srt([record("a", r"{\an8}a\Nb", start=0, end=1)])))
+    assert not set("{}\\") & set(SrtWriter().document([record("a", r"{\an8}a\Nb", start=0, end=1)]))
 
 
 def test_a_clock_past_a_day():
-    assert clock(100 * 3600 + 0.0004) == "100:00:00.000"
+    assert timestamp(100 * 3600 + 0.0004) == "100:00:00.000"

@@ -1,4 +1,4 @@
-"""Annotation files and folders of every supported format, read into one `Dataset`."""
+"""Read annotation files and folders of every supported format into one `Dataset`."""
 
 from limner.datasets.dataset import Dataset, Item
 from limner.datasets.reader import read_dataset

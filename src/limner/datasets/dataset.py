@@ -1,4 +1,4 @@
-"""Captioned items, whatever file they came from."""
+"""The `Dataset` that every annotation format is read into."""
 
 import logging
 from collections import Counter
@@ -14,33 +14,63 @@ log = logging.getLogger(__name__)
 
 
 class Row(NamedTuple):
-    """What a format's reader yields: one caption of one item, or the item alone."""
+    """One caption of one item, as a format's reader yields it.
+
+    Attributes:
+        id: The item's id.
+        media: A path relative to the annotation file, a file name, or a name without its extension.
+        caption: The caption, or None if the row only declares the item.
+        split: The item's split, if the row names one.
+        place: Where the row is in its file, such as "line 12", for messages.
+    """
 
     id: str
-    media: str | None  # a path from the annotation file, a file name, or a name without its extension
+    media: str | None
     caption: str | None
     split: str | None = None
-    place: str = ""  # "line 12", for messages
+    place: str = ""
 
 
 @dataclass(frozen=True)
 class Item:
+    """An image or a video with its captions.
+
+    Attributes:
+        id: The item's id, which is unique in its dataset.
+        captions: The reference captions.
+        split: The split that the item belongs to, such as train, val or test.
+        media: The media file as the annotations name it.
+        path: Where the media file was found, or None if it was not.
+    """
+
     id: str
     captions: tuple[str, ...]
     split: str
-    media: str | None = None  # as the annotations name it
-    path: Path | None = None  # where it was found
+    media: str | None = None
+    path: Path | None = None
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The items of an annotation file or a folder.
+
+    Attributes:
+        source: The file or folder that was read.
+        format: The name of the annotation format.
+        items: The items that have at least one caption.
+        uncaptioned: The names of the items that have no caption.
+        empty_captions: An item's id for each empty caption that it has.
+        has_splits: Whether the annotations name splits. If not, splits come from a hash of each id.
+        in_several_splits: The ids that are in several splits, with those splits. It is empty unless the
+            dataset was read with `allow_leaks`.
+    """
+
     source: Path
     format: str
-    items: tuple[Item, ...]  # each has at least one caption
+    items: tuple[Item, ...]
     uncaptioned: tuple[str, ...] = ()
-    empty_captions: tuple[str, ...] = ()  # the item's id, once for each
-    has_splits: bool = True  # False: the annotations name none, so they come from a hash of the id
-    # The ids that the annotations put in several splits. Only `allow_leaks` lets there be any.
+    empty_captions: tuple[str, ...] = ()
+    has_splits: bool = True
     in_several_splits: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @property
@@ -49,13 +79,13 @@ class Dataset:
 
     @property
     def captions_only(self) -> bool:
-        """True for a table that names no files, as against one whose files are not where it says."""
+        """Whether this is a table that names no files at all, rather than one whose files are missing."""
         return self.format in ("csv", "json", "jsonl", "sentences") and not any(
             item.path or is_media_name(item.media or "") for item in self.items
         )
 
     def with_media(self, split: str) -> list[Item]:
-        """The items of a split, or of "all", whose media was found. The others are named in a warning."""
+        """Return the items of a split, or of "all", whose media was found, and warn of the others."""
         items = [item for item in self.items if split in (item.split, "all")]
         missing = [item.media or item.id for item in items if item.path is None]
         if items and len(missing) == len(items):

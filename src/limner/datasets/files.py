@@ -1,10 +1,10 @@
-"""Text and JSON from users' files, with errors that name the place."""
+"""Read text and JSON from users' files, with errors that say where the problem is."""
 
 import codecs
 import json
 import logging
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,14 @@ _JSON = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, UTF-16 or Windows-1252, with any line ending made a line feed."""
-    most = limit("LIMNER_MAX_ANNOTATION_MIB", 2048)
+    """Read a file in UTF-8, UTF-16 or Windows-1252, and turn every line ending into a line feed."""
+    mib = limit("LIMNER_MAX_ANNOTATION_MIB", 2048)
     try:
         status = path.stat()
         if stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
             raise DataError(f"{path}: a device, not a file; name an annotation file")
-        if status.st_size > most * 2**20:
-            raise DataError(
-                f"{path}: past the limit of {most} MiB; set LIMNER_MAX_ANNOTATION_MIB to raise it"
-            )
+        if status.st_size > mib * 2**20:
+            raise DataError(f"{path}: past the limit of {mib} MiB; set LIMNER_MAX_ANNOTATION_MIB to raise it")
         content = path.read_bytes()
     except OSError as error:
         raise DataError(f"{path}: {first_line(error).lower()}") from None
@@ -36,7 +34,7 @@ def read_text(path: Path) -> str:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
-        if "\0" not in text:  # any bytes pass for Windows-1252, so the guess is shown
+        if "\0" not in text:  # Any bytes decode as Windows-1252, so the user is told of the guess.
             line = content.count(b"\n", 0, error.start) + 1
             log.warning("%s, line %d: not UTF-8, so the file is read as Windows-1252", path, line)
     if "\0" in text.rstrip("\0"):
@@ -55,32 +53,14 @@ def parse_json(text: str, path: Path, first_line_number: int = 1) -> Any:
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
-    """The lines that are not blank. Only a line feed ends one: captions may hold other separators."""
+    """Number the lines that are not blank. Only a line feed ends one, as captions may hold other breaks."""
     return [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
-def rows_of_entries(
-    entries: Any, key: str, path: Path, read: Callable[[Any, str], Iterable[Row]]
-) -> Iterator[Row]:
-    """The rows of the JSON list under `key`. An entry of the wrong shape is named by its number."""
-    if not isinstance(entries, list):
-        raise DataError(f"{path}: {key!r} must be a list of entries")
-    for number, entry in enumerate(entries, 1):
-        place = f"entry {number} of {key!r}"
-        try:
-            if not isinstance(entry, dict):
-                raise TypeError(f"{entry!r:.40} is not an object")
-            yield from read(entry, place)
-        except KeyError as error:
-            raise DataError(f"{path}, {place}: it has no {error}; add that, or remove the entry") from None
-        except TypeError as error:
-            raise DataError(f"{path}, {place}: {error}; repair or remove the entry") from None
-
-
 def check_lengths(rows: Iterable[Row], path: Path) -> Iterator[Row]:
-    most = longest_caption()
+    max_length = longest_caption()
     for row in rows:
-        if row.caption and len(row.caption) > most:
+        if row.caption and len(row.caption) > max_length:
             raise caption_too_long(f"{path}, {row.place}")
         yield row
 
@@ -97,7 +77,7 @@ def caption_too_long(place: str) -> DataError:
 
 
 def as_id(value: Any) -> str:
-    """42, 42.0 and "42" are one id, and so are the two spellings of a path."""
+    """Normalise an id, so that 42, 42.0 and "42" are equal, as are paths with either kind of slash."""
     if type(value) is int:
         return str(value)
     if isinstance(value, float) and value.is_integer():
@@ -109,11 +89,11 @@ def as_id(value: Any) -> str:
 
 
 def as_caption(value: Any) -> str:
-    if type(value) is str and value.isascii():  # nearly all are
+    if type(value) is str and value.isascii():  # This is a fast path for nearly all captions.
         return value.strip()
     if value is None:
         return ""
     if isinstance(value, dict | list | bool):
         raise TypeError(f"{value!r:.40} is not a caption")
-    # JSON can spell half a surrogate pair, which is no character.
+    # JSON can hold half of a surrogate pair, which cannot be encoded later, so it is replaced here.
     return str(value).strip().encode(errors="replace").decode()

@@ -4,27 +4,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from limner.datasets import tables
-from limner.datasets.coco import read_coco
+from limner.datasets import published, tables
 from limner.datasets.dataset import Row
-from limner.datasets.delimited import csv_records
+from limner.datasets.delimited import SENTENCES_HEADING, csv_records, read_sentences
 from limner.datasets.files import check_lengths, numbered_lines, parse_json, read_text
-from limner.datasets.flickr import FLICKR_LINE, read_flickr
-from limner.datasets.karpathy import read_karpathy
-from limner.datasets.msrvtt import read_msrvtt
-from limner.datasets.msvd import MSVD_COLUMNS, MSVD_LINE, read_msvd_table, read_msvd_text
-from limner.datasets.sentences import SENTENCES_HEADING, read_sentences
 from limner.datasets.sidecars import has_sidecars
 from limner.datasets.splits import split_named_by
 from limner.errors import DataError
 from limner.text import name_some
 
-# The names that published sets use, fullest first. Files that match one line are read together.
+# These are the file names of published datasets, best first. Files that match one line are read together.
 _KNOWN_NAMES = (
     ("dataset_*.json",),
     ("captions_*.json", "annotations/captions_*.json"),
     ("*videodatainfo*.json",),
-    ("*[!a].token.txt", "*.token"),  # not Flickr8k.lemma.token.txt
+    ("*[!a].token.txt", "*.token"),  # This leaves out Flickr8k.lemma.token.txt.
     ("AllVideoDescriptions.txt",),
     ("video_corpus.csv",),
     ("metadata.jsonl", "*/metadata.jsonl"),
@@ -34,7 +28,7 @@ _ANY_NAME = ("*.csv", "*.tsv", "*.jsonl", "*.json", "*.txt")
 
 
 def annotation_files(folder: Path) -> list[Path]:
-    """The files that hold the folder's captions; none if sidecars do."""
+    """Return the files that hold a folder's captions, or an empty list if they are in sidecars."""
     for patterns in _KNOWN_NAMES:
         if files := _matching(folder, patterns):
             return files
@@ -53,7 +47,7 @@ def annotation_files(folder: Path) -> list[Path]:
 
 
 def read_rows(path: Path) -> tuple[str, list[Row]]:
-    """The name of the file's format, and its rows."""
+    """Return the name of the file's format, and its rows."""
     text = read_text(path)
     if not text.strip():
         raise DataError(f"{path}: the file is empty")
@@ -70,13 +64,13 @@ def _detect(text: str, path: Path) -> tuple[str, Iterator[Row]]:
     first = next((line for line in lines if not line.startswith("#")), "")[:1000]
     if SENTENCES_HEADING.fullmatch(first):
         return "sentences", read_sentences(text)
-    if FLICKR_LINE.fullmatch(first):
-        return "flickr", read_flickr(text, path)
-    if MSVD_LINE.fullmatch(first):
-        return "msvd", read_msvd_text(text, path)
+    if published.FLICKR_LINE.fullmatch(first):
+        return "flickr", published.read_flickr(text, path)
+    if published.MSVD_LINE.fullmatch(first):
+        return "msvd", published.read_msvd_text(text, path)
     records = csv_records(text, path)
-    if records and set(records[0].cells) >= MSVD_COLUMNS:
-        return "msvd", read_msvd_table(records, path)
+    if records and set(records[0].cells) >= published.MSVD_COLUMNS:
+        return "msvd", published.read_msvd_table(records, path)
     return "csv", tables.read_table(records, path)
 
 
@@ -90,11 +84,11 @@ def _detect_json(document: Any, path: Path) -> tuple[str, Iterator[Row]]:
     if not isinstance(document, dict):
         raise DataError(f"{path}: expected a JSON object or list")
     if "annotations" in document:
-        return "coco", read_coco(document, path)
+        return "coco", published.read_coco(document, path)
     if "sentences" in document:
-        return "msrvtt", read_msrvtt(document, path)
+        return "msrvtt", published.read_msrvtt(document, path)
     if "images" in document:
-        return "karpathy", read_karpathy(document, path)
+        return "karpathy", published.read_karpathy(document, path)
     return "json", tables.read_table(tables.object_records(document, path), path)
 
 

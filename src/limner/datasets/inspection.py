@@ -1,36 +1,47 @@
-"""What a dataset holds, and what is wrong with it."""
+"""Report what a dataset holds and what is wrong with it, including leaks between its splits."""
 
+import hashlib
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from statistics import median
 from typing import Any
 
-from limner.datasets.dataset import Item
-from limner.datasets.leaks import find_leaks
+from limner.datasets.dataset import Dataset, Item
 from limner.datasets.reader import read_dataset
+from limner.datasets.splits import UNASSIGNED
 
 
 def inspect_dataset(source: str | os.PathLike[str]) -> dict[str, Any]:
-    """What `limner inspect --json` prints. Media files are found and compared, but not decoded."""
+    """Count a dataset's items and captions, and list its problems.
+
+    Media files are found and compared with each other, but they are not decoded.
+
+    Args:
+        source: An annotation file, or a folder with annotations or sidecars.
+
+    Returns:
+        The dictionary that `limner inspect --json` prints.
+    """
     dataset = read_dataset(source, allow_leaks=True)
     without_media = [item for item in dataset.items if item.path is None]
     captions = [caption for item in dataset.items for caption in item.captions]
-    captions_only = dataset.captions_only  # such a table names no files, so none is missing
+    captions_only = dataset.captions_only  # Such a table names no files, so none can be missing.
     return {
         "format": dataset.format,
         **_counts([item for item in dataset.items if item.path is not None]),
         "has_splits": dataset.has_splits,
         "captions_only": captions_only,
         "without_media": _counts(without_media),
-        "caption_words": _spread([len(caption.split()) for caption in captions]),
-        "caption_characters": _spread([len(caption) for caption in captions]),
+        "caption_words": _length_statistics([len(caption.split()) for caption in captions]),
+        "caption_characters": _length_statistics([len(caption) for caption in captions]),
         "missing": [item.media or item.id for item in without_media if not captions_only],
         "uncaptioned": list(dataset.uncaptioned),
         "empty_captions": list(dataset.empty_captions),
         "leaks": [
-            {"cause": leak.cause, "items": [{"id": name, "split": split} for name, split in leak.items]}
-            for leak in find_leaks(dataset)
+            {"cause": cause, "items": [{"id": name, "split": split} for name, split in items]}
+            for cause, items in _find_leaks(dataset)
         ],
     }
 
@@ -43,11 +54,42 @@ def _counts(items: Sequence[Item]) -> dict[str, Any]:
     }
 
 
-def _spread(lengths: list[int]) -> dict[str, float]:
+def _length_statistics(lengths: list[int]) -> dict[str, float]:
     lengths.sort()
-    return {
-        "min": lengths[0],
-        "median": median(lengths),
-        "p95": lengths[len(lengths) * 95 // 100],
-        "max": lengths[-1],
-    }
+    p95 = lengths[len(lengths) * 95 // 100]
+    return {"min": lengths[0], "median": median(lengths), "p95": p95, "max": lengths[-1]}
+
+
+def _find_leaks(dataset: Dataset) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+    """Find items that a model would be both trained and scored on. Yield a cause, and ids with splits."""
+    for name, splits in dataset.in_several_splits:
+        yield "same id", [(name, split) for split in splits]
+    items = [item for item in dataset.items if item.split != UNASSIGNED]
+    for same_size in _across_splits(items, _size):  # Compare sizes first, so that few files need reading.
+        for group in _across_splits(same_size, _digest):
+            yield "same content", [(item.id, item.split) for item in group]
+    if dataset.format == "msvd":  # A clip's name is its YouTube id, its start and its end.
+        for group in _across_splits(items, lambda item: item.id.rsplit("_", 2)[0]):
+            yield "same source video", [(item.id, item.split) for item in group]
+
+
+def _across_splits(items: Iterable[Item], key: Callable[[Item], Hashable]) -> Iterator[list[Item]]:
+    """Group items by key, and yield the groups that span several splits. A key of None is ignored."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    groups.pop(None, None)
+    return (group for group in groups.values() if len({item.split for item in group}) > 1)
+
+
+def _size(item: Item) -> int | None:
+    with suppress(OSError):
+        return (item.path.stat().st_size or None) if item.path else None
+    return None
+
+
+def _digest(item: Item) -> bytes | None:
+    if item.path:
+        with suppress(OSError), item.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    return None

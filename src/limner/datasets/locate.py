@@ -1,4 +1,4 @@
-"""Find the file that an annotation names, wherever its set keeps the media."""
+"""Find the media file that an annotation names, wherever the dataset keeps it."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from limner.errors import DataError
 from limner.media.walk import is_hidden, is_media_name, name_key
 
-_DEPTH = 3  # how many folders down to look
+_DEPTH = 3  # Media is looked for this many folders down.
 
 
 class _File(NamedTuple):
@@ -19,13 +19,13 @@ class _File(NamedTuple):
 
 
 class MediaFinder:
-    """It works on strings, since making a Path of every name would be most of the time spent."""
+    """Finds media below a folder. It works on strings, because making a Path of every name is slow."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def find(self, name: str) -> Path | None:
-        """By its path if that exists, else by the only file below the folder with that name or stem."""
+        """Find a file by its path, or else as the only file below the folder with that name or stem."""
         if os.path.isfile(os.path.join(self.folder, name)):  # noqa: PTH113, PTH118
             return self.folder / name
         *folders, last = name_key(name).rstrip("/").split("/")
@@ -42,9 +42,10 @@ class MediaFinder:
     @cached_property
     def _files(self) -> list[_File]:
         # COCO and its imitators keep annotations/ beside the pictures' folders, not above them.
-        is_annex = self.folder.resolve().name.lower() in ("annotations", "flickr8k_text")
-        root = self.folder.resolve().parent if is_annex else self.folder
-        files, seen = [], set()
+        is_annotations_folder = self.folder.resolve().name.lower() in ("annotations", "flickr8k_text")
+        root = self.folder.resolve().parent if is_annotations_folder else self.folder
+        files = []
+        seen = set()
         for parent, folders, names in os.walk(root, followlinks=True):
             here = Path(parent)
             if here.resolve() in seen or len(here.relative_to(root).parts) > _DEPTH:
@@ -72,6 +73,6 @@ class MediaFinder:
 
 
 def coco_number(stem: str) -> str | None:
-    """The image id in a name such as COCO_val2014_000000000042 or 000000000042."""
+    """Return the image id in a name such as COCO_val2014_000000000042 or 000000000042."""
     match = re.fullmatch(r"(?:COCO_\w+_)?(\d{12})", stem)
     return str(int(match[1])) if match else None

@@ -19,7 +19,7 @@ _TABLES = ("csv", "json", "jsonl")
 
 @dataclass
 class _Entry:
-    """An item while its rows are being gathered."""
+    """Holds an item's data while its rows are being gathered."""
 
     media: str | None
     folder: Path
@@ -29,7 +29,7 @@ class _Entry:
 
 @contextmanager
 def _without_cycle_collection() -> Iterator[None]:
-    """Millions of new objects would have Python search them for cycles again and again. They have none."""
+    """Pause the garbage collector, which would search millions of new objects for cycles in vain."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -43,9 +43,13 @@ def _without_cycle_collection() -> Iterator[None]:
 def read_dataset(
     source: str | os.PathLike[str], *, find_media: bool = True, allow_leaks: bool = False
 ) -> Dataset:
-    """Read an annotation file or a folder. Scoring needs no media, and can skip the search for it.
+    """Read an annotation file or a folder of any supported format.
 
-    An item in two splits is an error. With `allow_leaks` it counts for the first, and is listed.
+    Args:
+        source: An annotation file, or a folder with annotations or sidecars.
+        find_media: Whether to look for each item's file. Scoring needs none, and can skip the search.
+        allow_leaks: Whether an item may be in two splits. If so it counts for the first, and is listed in
+            `in_several_splits`. Otherwise it is an error.
     """
     source = Path(source).expanduser()
     entries: dict[str, _Entry] = {}
@@ -55,7 +59,9 @@ def read_dataset(
         _gather(entries, list(read_sidecars(source)), source, source, allow_leaks)
     for file in files:
         format_name, rows = read_rows(file)
-        _gather(entries, _place_rows(rows, format_name, file, source), file.parent, file, allow_leaks)
+        _gather(
+            entries, _apply_file_location(rows, format_name, file, source), file.parent, file, allow_leaks
+        )
     if not any(any(entry.captions) for entry in entries.values()):
         raise DataError(f"{source}: it holds no captions")
 
@@ -80,8 +86,8 @@ def read_dataset(
     return Dataset(source, format_name, captioned, uncaptioned, tuple(empty), has_splits, leaks)
 
 
-def _place_rows(rows: list[Row], format_name: str, file: Path, source: Path) -> list[Row]:
-    """Add what the file's name and place say about its rows."""
+def _apply_file_location(rows: list[Row], format_name: str, file: Path, source: Path) -> list[Row]:
+    """Give the rows the split and the id prefix that their file's name and folder imply."""
     if format_name in ("flickr", "msvd"):
         listed = splits.listed_splits(file.parent)
         return [
@@ -89,7 +95,7 @@ def _place_rows(rows: list[Row], format_name: str, file: Path, source: Path) -> 
         ]
     if any(row.split for row in rows):
         split = None
-    elif file == source and format_name in _TABLES:  # my_test.csv need not be a test split
+    elif file == source and format_name in _TABLES:  # A name like my_test.csv need not mean a split.
         split = splits.standard_split(file.stem) if splits.split_of_folder(f"{file.stem}/") else None
     else:
         split = splits.split_named_by(str(file.relative_to(source if file != source else file.parent)))

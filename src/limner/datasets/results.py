@@ -1,4 +1,4 @@
-"""A system's captions: COCO results JSON, or Limner's own JSONL and CSV."""
+"""Read a system's captions from COCO results JSON or Limner's JSONL and CSV, and match them to references."""
 
 import logging
 import os
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def read_results(source: str | os.PathLike[str]) -> dict[str, str]:
-    """Caption by id or path."""
+    """Return the caption for each id or path in a results file."""
     _, rows = read_rows(Path(source))
     captions = [(row.id, row.caption) for row in rows if row.caption is not None]
     if not captions:
@@ -68,7 +68,7 @@ def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple
 
 
 def _shorter_names(path: str) -> Iterator[str]:
-    """a/b/c.jpg, then b/c.jpg, c.jpg and c, then the number in a COCO name."""
+    """Yield ever shorter names for a path: a/b/c.jpg, b/c.jpg, c.jpg, c, and the number in a COCO name."""
     parts = path.split("/")
     yield from ("/".join(parts[start:]) for start in range(len(parts)))
     yield (stem := PurePosixPath(parts[-1]).stem)

@@ -1,4 +1,4 @@
-"""A folder where `photo.txt` or `photo.caption` stands beside `photo.jpg`: one caption a line."""
+"""Read a folder in which photo.txt or photo.caption holds the captions of photo.jpg, one on each line."""
 
 import logging
 import os
@@ -19,7 +19,8 @@ _SUFFIXES = (".txt", ".caption", ".TXT", ".CAPTION")
 
 
 def read_sidecars(folder: Path) -> Iterator[Row]:
-    used, parents = set(), {folder}
+    used = set()
+    parents = {folder}
     readers: Counter[Path] = Counter()
     for media in find_media(folder):
         if isinstance(media, MediaError):
@@ -41,10 +42,9 @@ def read_sidecars(folder: Path) -> Iterator[Row]:
         )
     for parent in sorted(parents):
         for sidecar in sorted(parent.iterdir()):
-            is_sidecar = (
-                sidecar.suffix in _SUFFIXES and not sidecar.name.startswith(".") and sidecar.is_file()
-            )
-            if is_sidecar and sidecar not in used:  # its media is missing, which is reported later
+            is_named_like_one = sidecar.suffix in _SUFFIXES and not sidecar.name.startswith(".")
+            # A sidecar that no media file used has lost its media, which is reported later.
+            if is_named_like_one and sidecar not in used and sidecar.is_file():
                 yield from _captions(sidecar.relative_to(folder).with_suffix("").as_posix(), sidecar)
 
 
@@ -58,7 +58,7 @@ def has_sidecars(folder: Path) -> bool:
 
 
 def _possible_sidecars(media: Path) -> list[Path]:
-    """In order of preference: photo.jpg.txt is more specific than photo.txt."""
+    """List a file's possible sidecars, best first: photo.jpg.txt is more specific than photo.txt."""
     return [media.with_name(base + suffix) for base in (media.name, media.stem) for suffix in _SUFFIXES]
 
 

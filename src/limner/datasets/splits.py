@@ -1,4 +1,4 @@
-"""Where an item's split comes from: the annotations, list files beside them, a name, or a hash."""
+"""Work out an item's split from the annotations, from list files beside them, from a name, or from a hash."""
 
 import hashlib
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from limner.datasets.files import numbered_lines, read_text
 
-UNASSIGNED = "unassigned"  # left out by a set that assigns its other items
+UNASSIGNED = "unassigned"  # An item gets this split if it has none while other items have one.
 _SPELLINGS = {
     **dict.fromkeys(["train", "training", "restval"], "train"),
     **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
@@ -21,19 +21,19 @@ def standard_split(name: object) -> str | None:
 
 
 def split_named_by(text: str) -> str | None:
-    """The split in a name such as captions_val2014, if it names exactly one."""
+    """Return the split in a name such as captions_val2014, if it names exactly one."""
     found = {_SPELLINGS[word] for word in re.findall("[a-z]+", text.lower()) if word in _SPELLINGS}
     return found.pop() if len(found) == 1 else None
 
 
 def split_of_folder(relative_path: str) -> str | None:
-    """The split of a file under train/, val/ or test/."""
+    """Return the split of a file under train/, val/ or test/."""
     folder, separator, _ = relative_path.partition("/")
     return _SPELLINGS.get(folder.lower()) if separator else None
 
 
 def listed_splits(folder: Path) -> dict[str, str]:
-    """Split by id, from the list files that Flickr8k, Flickr30k and MSVD keep beside their captions."""
+    """Read each id's split from the list files that Flickr8k, Flickr30k and MSVD come with."""
     splits: dict[str, str] = {}
     for path in sorted(folder.glob("*.txt")):
         if match := _LIST_FILE.fullmatch(path.name):
@@ -42,6 +42,6 @@ def listed_splits(folder: Path) -> dict[str, str]:
 
 
 def hashed_split(item_id: str) -> str:
-    """80% train, 10% val and 10% test, by the id alone, so that new files move no old one."""
+    """Assign 80% to train, 10% to val and 10% to test by the id alone, so that new files move no old ones."""
     digest = hashlib.sha256(item_id.encode(errors="surrogatepass")).digest()
     return {0: "val", 1: "test"}.get(int.from_bytes(digest[:8]) % 10, "train")

@@ -1,4 +1,4 @@
-"""CSV, TSV, JSONL and JSON lists: a record for each caption or item, under the usual column names."""
+"""Read the records of CSV, TSV, JSONL and JSON tables, which hold a caption or an item each."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from limner.datasets.dataset import Row
 from limner.datasets.files import as_caption, as_id, numbered_lines, parse_json
 from limner.errors import DataError
 
-# In order of preference, and as `column_key` spells them.
+# Column names are listed in order of preference, and spelled as `column_key` returns them.
 _MEDIA_COLUMNS = (
     "filename",
     "path",
@@ -31,17 +31,26 @@ EXPECTED_COLUMNS = (
 
 
 class Record(NamedTuple):
-    place: str  # "line 12" or "entry 3"
+    """A table's row by column name, and its place for messages, such as "line 12" or "entry 3"."""
+
+    place: str
     cells: dict[str, Any]
 
 
 class _Layout(NamedTuple):
-    """Which of a record's columns hold what, the likeliest first."""
+    """Says which of a record's columns hold what. Each list has the likeliest column first.
+
+    Attributes:
+        media: The columns that name a file.
+        ids: The columns that hold an id.
+        file_ids: The id columns other than a bare `id`, which beside a file name may number the captions.
+        captions: One caption column and its numbered siblings, such as caption, caption_2 and caption_3.
+    """
 
     media: list[str]
     ids: list[str]
-    file_ids: list[str]  # beside a file name, a bare `id` may well number the captions rather than the files
-    captions: list[str]  # one column and its numbered siblings: caption, caption_2, caption_3
+    file_ids: list[str]
+    captions: list[str]
 
 
 @lru_cache(maxsize=256)
@@ -68,7 +77,7 @@ def list_records(entries: list[Any], path: Path) -> list[Record]:
 
 
 def object_records(document: dict[str, Any], path: Path) -> list[Record]:
-    """One JSON object is a JSONL file of a single line, or else captions by id."""
+    """Read a single JSON object, which is either a JSONL file of one line or a map of ids to captions."""
     only = _record("line 1", document, path)
     if only.cells.keys() & KNOWN_COLUMNS:
         return [only]
@@ -88,14 +97,15 @@ def _rows(cells: dict[str, Any], place: str) -> list[Row]:
     name = _first_id(cells, layout.media) or _first_id(cells, layout.ids)
     if not name:
         raise TypeError(f"no file name or id; a record needs {EXPECTED_COLUMNS}")
-    item_id, split = _first_id(cells, layout.file_ids) or name, cells.get("split")
+    item_id = _first_id(cells, layout.file_ids) or name
+    split = cells.get("split")
     values = [cells[column] for column in layout.captions]
-    # Limner's own record of a file that failed, or whose caption was left unwritten.
+    # Limner's own output has no caption for a file that failed or had too little confidence.
     if (cells.get("error") or cells.get("skipped")) and not any(values):
         return [Row(item_id, name, None, split, place)]
     if not values:
         raise TypeError(f"no caption; a record needs {EXPECTED_COLUMNS}")
-    if len(values) > 1:  # not every item fills every numbered column
+    if len(values) > 1:  # An item need not fill every numbered column.
         values = [value for value in values if value not in (None, "")]
     captions = [caption for value in values for caption in (value if isinstance(value, list) else [value])]
     return [Row(item_id, name, as_caption(caption), split, place) for caption in captions or [""]]

@@ -1,1 +1,1 @@
-"""Resumable captioning jobs and their writers. `job.CaptionJob` is the way in."""
+"""Resumable captioning jobs and their output formats. Start reading at `job.CaptionJob`."""

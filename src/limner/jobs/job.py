@@ -3,10 +3,10 @@
 import os
 import re
 import sys
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Collection, Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import KW_ONLY, asdict, dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,15 +15,11 @@ from pydantic import TypeAdapter
 from limner.captioner import Captioner, load
 from limner.captions import CaptionOptions, check_counts
 from limner.errors import MediaError, UsageError
-from limner.jobs import formats, subtitles, tables
+from limner.jobs import formats, writers
 from limner.jobs.inputs import common_folder, file_key, find_inputs, is_folder
 from limner.jobs.output_file import OutputFile
-from limner.jobs.records import Destination, Result, Writer
-from limner.jobs.review import Review
+from limner.jobs.records import CaptionTask, Destination, JobSummary, Record, RecordProcessor
 from limner.jobs.sidecars import Sidecars, overwrite_log, sidecar_format
-from limner.jobs.stream import Stream
-from limner.jobs.tally import JobSummary, Tally
-from limner.jobs.worker import Task
 from limner.media.shots import SegmentLengths
 from limner.media.walk import is_media_name
 from limner.progress import track
@@ -34,56 +30,92 @@ AnyPath = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class CaptionJob:
-    """`limner caption` as a Python call: `CaptionJob("photos/", output="captions.csv").run()`."""
+    """`limner caption` as a Python call: `CaptionJob("photos/", output="captions.csv").run()`.
+
+    Attributes:
+        paths: A file or a folder, or several of them. Folders are searched with their subfolders.
+        model: A model's name or folder. By default each file goes to the built-in model for its kind.
+        options: How captions are searched for and worded.
+        segments: If given, videos are captioned shot by shot, in segments of these lengths. The vtt and srt
+            formats use the default lengths without it.
+        format: One of text, jsonl, csv, coco, sidecar, xmp, vtt and srt. By default it is the format that the
+            output's extension implies, or else text.
+        output: The file to write. A job that is run again with the same output resumes.
+        overwrite: Whether to replace captions that exist already.
+        sidecar_extension: The extension of text sidecars.
+        prepend: Fixed text to put before every caption. The model never sees it.
+        append: Fixed text to put after every caption. The model never sees it.
+        min_confidence: Captions with a lower confidence than this, from 0 to 1, are left unwritten.
+        device: Where the model runs, as in `limner.load`.
+        runtime: What runs the model, as in `limner.load`.
+        precision: The model's number format, as in `limner.load`.
+        quality: The trade between speed and quality, as in `limner.load`.
+        batch_size: How many files the model takes at a time. The default is 8, or 128 on a GPU.
+        cluster: The address of a running Ray cluster to caption on: "auto" or HOST:PORT.
+        workers: How many workers to start on the cluster. The default is one for each GPU, or for each CPU if
+            there are no GPUs.
+    """
 
     paths: AnyPath | Sequence[AnyPath]
     _: KW_ONLY
     model: AnyPath | None = None
     options: CaptionOptions = field(default_factory=CaptionOptions)
-    segments: SegmentLengths | None = None  # vtt and srt take the default lengths without it
-    format: str | None = None  # by default what the output's name implies, or else text
+    segments: SegmentLengths | None = None
+    format: str | None = None
     output: AnyPath | None = None
     overwrite: bool = False
     sidecar_extension: str = "txt"
-    prepend: str = ""  # fixed text round every caption; the model never sees it
+    prepend: str = ""
     append: str = ""
     min_confidence: float = 0.0
     device: str = "auto"
     runtime: str = "auto"
     precision: str = "auto"
     quality: str = "default"
-    batch_size: int | None = None  # by default 8, or 128 on a GPU
-    cluster: str | None = None  # the address of a Ray cluster
-    workers: int | None = None  # on the cluster; by default one for each GPU, or else for each CPU
+    batch_size: int | None = None
+    cluster: str | None = None
+    workers: int | None = None
 
     def run(self, stream: TextIO | None = None) -> JobSummary:
-        """A bad file is counted and the rest go on. Results with no file of their own go to `stream`."""
+        """Caption every file that still needs it. A bad file is counted as failed, and the job goes on.
+
+        Args:
+            stream: Where results go if the job writes neither an output file nor sidecars. The default is
+                standard output.
+
+        Returns:
+            The counts of done and skipped files, the failures, and the captions of low confidence.
+        """
         self._check_options()
         captioner = load(self.model, **asdict(self._engine))
         captioner.check(self.options)
         inputs = find_inputs(self._paths)
         self._check_output(inputs)
-        tally, stream = Tally(len(inputs)), stream or sys.stdout
-        review = Review(
-            tally, self._format in formats.SUBTITLES, self.min_confidence, self.prepend, self.append
-        )
-        with self._open_destination(captioner, list(inputs), tally, stream) as destination:
+        stream = stream or sys.stdout
+        needs_times = self._format in formats.SUBTITLES
+        processor = RecordProcessor(needs_times, self.min_confidence, self.prepend, self.append)
+        destination = self._destination(captioner, list(inputs), processor, stream)
+        streams = isinstance(destination, writers.StreamOutput)
+
+        with destination.open():
             pending = _pending(inputs, destination)
-            readable = [path for path, problem in pending.items() if problem is None]
-            with closing(self._caption(captioner, readable)) as captioned:
-                results: Iterable[Result] = (
-                    Result(path, review([problem.to_record()] if problem else next(captioned).records))
-                    for path, problem in pending.items()
-                )
-                if not (isinstance(destination, Stream) and stream.isatty()):  # there, they are the progress
-                    results = track(results, "Captioning", len(inputs), len(inputs) - len(pending))
-                destination.write(results)
-        return tally.summary()
+            readable = [path for path, error in pending.items() if error is None]
+            with closing(self._caption(captioner, readable)) as results:
+                for path in _with_progress(pending, len(inputs), silent=streams and stream.isatty()):
+                    error = pending[path]
+                    records = [error.to_record()] if error else next(results)
+                    if streams:  # A long video's segments are shown as they come.
+                        for record in records:
+                            destination.add([processor.process(record)])
+                    else:
+                        destination.add([processor.process(record) for record in records])
+                destination.finish()
+        return processor.summary(len(inputs))
 
     @property
     def prints_one_file(self) -> bool:
-        """Whether all that the job gives is one file's result, on the stream."""
-        return self._lone_file is not None and self._output is None and not self._writes_sidecars
+        """Whether the job has a single input file and prints its result to the stream."""
+        return self._single_file is not None and self._output is None and not self._writes_sidecars
 
     @cached_property
     def _paths(self) -> list[str]:
@@ -91,7 +123,7 @@ class CaptionJob:
         return [os.fspath(path) for path in paths]
 
     @cached_property
-    def _lone_file(self) -> str | None:
+    def _single_file(self) -> str | None:
         return self._paths[0] if len(self._paths) == 1 and not is_folder(self._paths[0]) else None
 
     @property
@@ -104,7 +136,9 @@ class CaptionJob:
 
     @property
     def _writes_sidecars(self) -> bool:
-        return self._format in formats.SIDECARS or (self._format in formats.SUBTITLES and not self._lone_file)
+        return self._format in formats.SIDECARS or (
+            self._format in formats.SUBTITLES and not self._single_file
+        )
 
     @property
     def _suffix(self) -> str:
@@ -136,12 +170,8 @@ class CaptionJob:
             raise UsageError(f"--min-confidence must be from 0 to 1, not {self.min_confidence}")
         if self.workers and not self.cluster:
             raise UsageError("--workers counts a cluster's workers; give --cluster too")
-        suffix = self._suffix
-        if (
-            not re.fullmatch(r"(\.[\w-]+)+", suffix)
-            or is_media_name("a" + suffix)
-            or suffix.lower() == ".xmp"
-        ):
+        is_extension = re.fullmatch(r"(\.[\w-]+)+", self._suffix)
+        if not is_extension or is_media_name("a" + self._suffix) or self._suffix.lower() == ".xmp":
             raise UsageError(
                 f"{self.sidecar_extension!r} cannot be a text sidecar's extension; try txt or caption"
             )
@@ -154,38 +184,41 @@ class CaptionJob:
             raise UsageError(f"{output}: not a regular file; give --output a file's name")
         if is_media_name(real.name) or file_key(str(output)) in map(file_key, inputs):
             raise UsageError(f"{output}: that names a picture or a video; choose another --output")
-        if self.overwrite and not any(map(os.path.lexists, self._paths)):  # a typing slip must cost nothing
+        # A mistyped input must not replace a good output with a single error.
+        if self.overwrite and not any(map(os.path.lexists, self._paths)):
             raise MediaError("no such file", self._paths[0])
 
-    def _open_destination(
-        self, captioner: Captioner, inputs: list[str], tally: Tally, stream: TextIO
-    ) -> AbstractContextManager[Destination]:
+    def _destination(
+        self, captioner: Captioner, inputs: list[str], processor: RecordProcessor, stream: TextIO
+    ) -> Destination:
         if self._output:
             writer = None if self._format == "jsonl" else self._writer()
-            settings = self._settings(captioner) | self._place(self._output)
-            return OutputFile(self._output, writer, inputs, settings).claim(self.overwrite)
+            settings = self._settings(captioner) | self._path_settings(self._output)
+            return OutputFile(self._output, writer, inputs, settings, self.overwrite)
         if not self._writes_sidecars:
-            return nullcontext(Stream(stream, self._writer()))
+            return writers.StreamOutput(stream, self._writer())
         overwritten = None
         if self.overwrite:
-            overwritten = overwrite_log(
-                [self._settings(captioner), self._suffix, *map(file_key, self._paths)]
-            )
-        return nullcontext(Sidecars(sidecar_format(self._format, self._suffix), tally, overwritten))
+            identity = [self._settings(captioner), self._suffix, *map(file_key, self._paths)]
+            overwritten = overwrite_log(identity)
+        return Sidecars(sidecar_format(self._format, self._suffix), processor, overwritten)
 
-    def _writer(self) -> Writer:
-        writers: dict[str, Writer] = {
-            "text": partial(tables.as_text, with_paths=not self._lone_file),
-            "jsonl": tables.as_jsonl,
-            "csv": partial(tables.as_csv, timed=self.segments is not None),
-            "coco": lambda records: tables.as_coco(records, common_folder(self._paths)),
-            "vtt": subtitles.as_vtt,
-            "srt": subtitles.as_srt,
-        }
-        return writers[self._format]
+    def _writer(self) -> writers.Writer:
+        if self._format == "text":
+            return writers.TextWriter(with_paths=not self._single_file)
+        if self._format == "csv":
+            return writers.CsvWriter(timed=self.segments is not None)
+        if self._format == "coco":
+            return writers.CocoWriter(common_folder(self._paths))
+        if self._format == "jsonl":
+            return writers.JsonlWriter()
+        return writers.VttWriter() if self._format == "vtt" else writers.SrtWriter()
 
     def _settings(self, captioner: Captioner) -> dict[str, Any]:
-        """All that decides what is written. Defaults are left out, so a later version's new ones agree."""
+        """Return the settings that decide what is written, which a resumed job must repeat.
+
+        Defaults are left out, so that a later version with more options can resume the job.
+        """
         options = TypeAdapter(CaptionOptions).dump_python(self.options, mode="json", exclude_defaults=True)
         lengths = self._lengths
         others = {
@@ -198,27 +231,30 @@ class CaptionJob:
         }
         return options | {name: value for name, value in others.items() if value}
 
-    def _place(self, output: Path) -> dict[str, str]:
-        """What the names in an output depend on. It stays the same when the whole tree is moved."""
-        place = {}
+    def _path_settings(self, output: Path) -> dict[str, str]:
+        """Return what the output's file names depend on. Moving the whole tree does not change it."""
+        settings = {}
+        folder = output.resolve().parent
         if not all(Path(path).is_absolute() for path in self._paths):
-            place["working folder, from the output's"] = os.path.relpath(Path.cwd(), output.resolve().parent)
-        if self._lone_file and self._format in ("text", *formats.SUBTITLES):  # these name no file
-            place["input"] = os.path.normpath(self._lone_file)
-        return place
+            settings["working folder, from the output's"] = os.path.relpath(Path.cwd(), folder)
+        if self._single_file and self._format in ("text", *formats.SUBTITLES):  # These omit the file's name.
+            settings["input"] = os.path.normpath(self._single_file)
+        return settings
 
-    def _caption(self, captioner: Captioner, paths: list[str]) -> Generator[Result, None, None]:
-        task = Task(self.options, self._lengths, self.batch_size or captioner.batch_size)
+    def _caption(self, captioner: Captioner, paths: list[str]) -> Generator[Iterable[Record], None, None]:
+        task = CaptionTask(self.options, self._lengths, self.batch_size or captioner.batch_size)
         if self.cluster is None:
             yield from task.run(captioner, paths)
         else:
-            from limner.jobs.cluster import Assignment, run_on_cluster
+            from limner.jobs.cluster import WorkerConfig, run_on_cluster
 
-            assignment = Assignment.of(task, self.model, captioner, self._engine)
-            yield from run_on_cluster(self.cluster, self.workers, assignment, paths)
+            model = None if self.model is None else os.fspath(self.model)
+            config = WorkerConfig(task, model, captioner.fingerprint(), self._engine)
+            yield from run_on_cluster(self.cluster, self.workers, config, paths)
 
 
 def _pending(inputs: dict[str, MediaError | None], destination: Destination) -> dict[str, MediaError | None]:
+    """Return the inputs that still need a record, each with its error if one is known already."""
     pending: dict[str, MediaError | None] = {}
     for path, problem in inputs.items():
         try:
@@ -227,3 +263,8 @@ def _pending(inputs: dict[str, MediaError | None], destination: Destination) -> 
         except MediaError as error:
             pending[path] = error
     return pending
+
+
+def _with_progress(pending: Collection[str], total: int, silent: bool) -> Iterable[str]:
+    """Report progress unless `silent`, which is for captions that appear on a terminal as they come."""
+    return pending if silent else track(pending, "Captioning", total, total - len(pending))

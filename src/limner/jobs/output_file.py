@@ -1,51 +1,76 @@
-"""`--output FILE`: a journal while the job runs, and the whole file, in order, at its end."""
+"""Write `--output FILE` so that a job can resume after a kill or a full disk.
 
+Records are appended to a journal while the job runs. At its end the whole file is written, in the order of
+the inputs. The journal, the job's settings and a lock are kept in a hidden folder beside the output.
+"""
+
+import errno
 import hashlib
 import json
+import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from limner.errors import UsageError
+from limner.errors import JobError, UsageError, first_line
 from limner.jobs.inputs import file_key
-from limner.jobs.journal import Journal, stopping_on_write_failure
-from limner.jobs.records import Record, Result, Writer
+from limner.jobs.records import Destination, Record
+from limner.jobs.writers import JsonlWriter, Writer
 from limner.store.files import write_atomically
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LINE_START = b'{"path": '
 
 
 @dataclass(frozen=True)
-class _State:
+class _JobState:
+    """The content of job.json, from which a later run decides whether it may resume.
+
+    Attributes:
+        settings: Everything that decides what the job writes.
+        digests: Each SHA-256 that the output can have if nobody else changed it. None means no content.
+        finished: Whether the job ran to its end.
+    """
+
     settings: dict[str, Any]
-    digests: list[str | None]  # what the output may hold if nobody else has written it; None for nothing
+    digests: list[str | None]
     finished: bool = False
 
 
-class OutputFile:
-    """A `Destination`. Without a `writer` the output is JSONL, and is its own journal."""
+class OutputFile(Destination):
+    """Writes all records to one file. Without a `writer` the file is JSONL, and serves as its own journal."""
 
     def __init__(
-        self, path: Path, writer: Writer | None, inputs: Sequence[str], settings: dict[str, Any]
+        self,
+        path: Path,
+        writer: Writer | None,
+        inputs: Sequence[str],
+        settings: dict[str, Any],
+        overwrite: bool,
     ) -> None:
-        self._name, self._writer, self._settings = path, writer, settings
+        self._name = path
+        self._writer = writer
+        self._settings = settings
+        self._overwrite = overwrite
         self._inputs = [file_key(each) for each in inputs]
-        self._path = Path(os.path.realpath(path))  # a link stays a link, and shares its target's lock
+        self._path = Path(os.path.realpath(path))  # A link is kept, and shares its target's lock.
         self._folder = self._path.with_name(f".{self._path.name}.limner")
         journal = self._folder / "journal.jsonl" if writer else self._path
         self._journal = Journal(journal, self._folder / "segments.jsonl")
         self._finished: dict[str, list[Record]] = {}
         self._digest_at_start: str | None = None
+        self._has_started = False
 
     @contextmanager
-    def claim(self, overwrite: bool) -> Iterator["OutputFile"]:
-        """Keep other jobs out, and take up what an earlier run left."""
-        if not overwrite and not self._folder.exists():
-            self._refuse_foreign_file()  # before anything is made beside it
+    def open(self) -> Iterator[None]:
+        """Lock the output against other jobs, and load the results of an earlier run."""
+        if not self._overwrite and not self._folder.exists():
+            self._refuse_foreign_file()  # Refuse now, so that no folder is left beside the file.
         with stopping_on_write_failure(self._name):
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
@@ -57,43 +82,49 @@ class OutputFile:
         with lock:
             with stopping_on_write_failure(self._name):
                 self._digest_at_start = self._digest()
-                self._finished = self._finished_earlier(overwrite)
-            yield self
+                self._finished = self._read_earlier_results()
+            yield
 
     def needs(self, path: str) -> bool:
         return file_key(path) not in self._finished
 
-    def write(self, results: Iterable[Result]) -> None:
-        answers = (list(result.records) for result in results)
-        first = list(islice(answers, 1))  # nothing is replaced until the model has shown that it runs
+    def add(self, records: list[Record]) -> None:
         with stopping_on_write_failure(self._name):
-            self._journal.replace(self._finished)
-            self._save([self._digest_at_start])
-        for records in chain(first, answers):
-            with stopping_on_write_failure(self._name):
-                self._journal.append(records)
-        with stopping_on_write_failure(self._name):
-            self._finish()
+            self._start_journal()
+            self._journal.append(records)
 
-    def _finished_earlier(self, overwrite: bool) -> dict[str, list[Record]]:
-        state = self._load()
+    def finish(self) -> None:
+        with stopping_on_write_failure(self._name):
+            self._start_journal()
+            self._write_output()
+
+    def _start_journal(self) -> None:
+        """Replace the old journal only once there is a result, so that a broken model destroys nothing."""
+        if not self._has_started:
+            self._journal.replace(self._finished)
+            self._save_state([self._digest_at_start])
+            self._has_started = True
+
+    def _read_earlier_results(self) -> dict[str, list[Record]]:
+        """Return the results that need not be made again. Files that failed are tried again."""
+        state = self._load_state()
         if state is None:
-            if not overwrite:
+            if not self._overwrite:
                 self._refuse_foreign_file()
             return {}
-        changes = _changes(state.settings, self._settings)
-        if overwrite and (state.finished or changes):
+        changes = _describe_changes(state.settings, self._settings)
+        if self._overwrite and (state.finished or changes):
             return {}
         if self._writer and self._digest_at_start not in state.digests:
-            if self._digest_at_start is not None and not overwrite:
+            if self._digest_at_start is not None and not self._overwrite:
                 raise self._changed_by_others()
-            return {}  # to delete the output is to ask for a new one
+            return {}  # The output was deleted or is to be overwritten, so the job starts again.
         try:
             results = {
                 key: records for key, records in self._journal.read().items() if "error" not in records[-1]
             }
         except UsageError:
-            if not overwrite:
+            if not self._overwrite:
                 raise
             return {}
         if changes and results:
@@ -103,42 +134,45 @@ class OutputFile:
             )
         return results
 
-    def _finish(self) -> None:
+    def _write_output(self) -> None:
         results = self._journal.read()
-        # Files that this run was not given keep their captions, ahead of the rest.
+        # Files of earlier runs that this run was not given keep their captions, and come first.
         in_order = {key: results.pop(key) for key in self._inputs if key in results}
         results |= in_order
         if self._writer is None:
             self._journal.replace(results)
-            self._save([], finished=True)
+            self._save_state([], finished=True)
             return
         records = (record for records in results.values() for record in records)
-        content = "".join(self._writer(records)).encode()
+        content = self._writer.document(records).encode()
         if self._digest() != self._digest_at_start:
             raise self._changed_by_others()
         digest = hashlib.sha256(content).hexdigest() if content else None
-        self._save([self._digest_at_start, digest])  # a kill may leave either
+        self._save_state([self._digest_at_start, digest])  # A kill now may leave the old content or the new.
         write_atomically(self._path, content)
-        self._save([digest], finished=True)
+        self._save_state([digest], finished=True)
+
+    def _has_content(self) -> bool:
+        return self._path.exists() and self._path.stat().st_size > 0
 
     def _digest(self) -> str | None:
-        if not self._path.exists() or not self._path.stat().st_size:
+        if not self._has_content():
             return None
         with self._path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def _load(self) -> _State | None:
+    def _load_state(self) -> _JobState | None:
         try:
-            return _State(**json.loads((self._folder / "job.json").read_bytes()))
+            return _JobState(**json.loads((self._folder / "job.json").read_bytes()))
         except (FileNotFoundError, TypeError, ValueError):
             return None
 
-    def _save(self, digests: list[str | None], finished: bool = False) -> None:
-        state = _State(self._settings, digests, finished)
+    def _save_state(self, digests: list[str | None], finished: bool = False) -> None:
+        state = _JobState(self._settings, digests, finished)
         write_atomically(self._folder / "job.json", json.dumps(asdict(state)).encode())
 
     def _refuse_foreign_file(self) -> None:
-        if self._path.exists() and self._path.stat().st_size:
+        if self._has_content():
             raise UsageError(
                 f"{self._name}: it exists and is not the output of a job that can be resumed; "
                 "choose another --output, or pass --overwrite"
@@ -151,7 +185,7 @@ class OutputFile:
         )
 
 
-def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+def _describe_changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     def shown(settings: dict[str, Any], name: str) -> str:
         return json.dumps(settings[name], ensure_ascii=False) if name in settings else "the default"
 
@@ -160,3 +194,94 @@ def _changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
         for name in before | now
         if before.get(name) != now.get(name)
     ]
+
+
+class RecordLog:
+    """A JSONL file that is appended to. A last line that a kill left incomplete is ignored."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def read(self) -> list[Record]:
+        lines = self.path.read_bytes().split(b"\n") if self.path.exists() else []
+        records = []
+        for number, line in enumerate(lines, 1):
+            if record := _parse_record(line):
+                records.append(record)
+            elif line.strip() and not (number == len(lines) and _is_torn(line)):
+                raise UsageError(
+                    f"{self.path}, line {number}: not one of Limner's results; "
+                    "repair or delete the line, or pass --overwrite to start again"
+                )
+        return records
+
+    def append(self, records: Iterable[Record]) -> None:
+        with self.path.open("ab") as file:
+            file.write(JsonlWriter().document(records).encode())
+
+    def replace(self, records: Iterable[Record]) -> None:
+        """Rewrite the file. Do this before appending, so that no record follows an incomplete line."""
+        write_atomically(self.path, JsonlWriter().document(records).encode())
+
+
+class Journal:
+    """Stores records by their `file_key`, and reads back either all of a file's records or none."""
+
+    def __init__(self, records: Path, counts: Path) -> None:
+        self._records = RecordLog(records)
+        # A kill may cut a video's segments off between two lines. Only their count can reveal that.
+        self._counts = RecordLog(counts)
+
+    def read(self) -> dict[str, list[Record]]:
+        results: dict[str, list[Record]] = {}
+        for record in self._records.read():
+            results.setdefault(file_key(record["path"]), []).append(record)
+        last = next(reversed(results.values()), None)
+        if last and "start" in last[0]:
+            counts = {each["path"]: each["count"] for each in self._counts.read()}
+            if len(last) < counts.get(last[0]["path"], math.inf):
+                results.popitem()
+        return results
+
+    def append(self, records: list[Record]) -> None:
+        if counts := _count_segments([records]):
+            self._counts.append(counts)
+        self._records.append(records)
+
+    def replace(self, results: Mapping[str, list[Record]]) -> None:
+        # Keep the old counts, because a kill between these two writes leaves the old records in place.
+        counts = [*self._counts.read(), *_count_segments(results.values())]
+        self._counts.replace({each["path"]: each for each in counts}.values())
+        self._records.replace(record for records in results.values() for record in records)
+
+
+@contextmanager
+def stopping_on_write_failure(path: Path) -> Iterator[None]:
+    """Turn an OSError into a JobError that tells the user how to resume."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "make room" if error.errno in DISK_FULL else "put that right"
+        raise JobError(
+            f"{path}: {first_line(error).lower()}; {remedy} and run the same command to go on"
+        ) from None
+
+
+def _count_segments(results: Iterable[list[Record]]) -> list[Record]:
+    return [
+        {"path": records[0]["path"], "count": len(records)} for records in results if "start" in records[0]
+    ]
+
+
+def _parse_record(line: bytes) -> Record | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) and isinstance(record.get("path"), str) else None
+
+
+def _is_torn(line: bytes) -> bool:
+    """Tell whether a line could be the start of a record whose writing was interrupted."""
+    written = line.rstrip(b"\0")  # A power cut can leave zeros in place of the data.
+    return written.startswith(_LINE_START) or _LINE_START.startswith(written)

@@ -1,25 +1,153 @@
-"""What flows through a job: the records that `--format jsonl` shows, file by file."""
+"""The records that pass through a job: how the model makes them, and how they are edited and counted."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
 
-# Has "path", and one of "caption", "error" and "skipped" (why a caption is left unwritten).
+from limner.captioner import Captioner
+from limner.captions import CaptionOptions
+from limner.errors import MediaError
+from limner.media.shots import SegmentLengths
+
+log = logging.getLogger(__name__)
+
+# A record is one line of `--format jsonl`. It has "path", and one of "caption", "error" and "skipped".
 Record = dict[str, Any]
-Writer = Callable[[Iterable[Record]], Iterator[str]]
+
+_SECONDS_BETWEEN_PROGRESS_LINES = 30
+_IMAGE_HAS_NO_TIMES = "an image has no times for subtitles; choose another --format"
 
 
-class Result(NamedTuple):
-    path: str
-    records: Iterable[Record]  # one, or one for each segment; they may be computed as they are read
+class Destination(ABC):
+    """Receives a job's records. The job opens it, adds each file's records, and then finishes it."""
 
-
-class Destination(Protocol):
-    """Where a job's results go."""
+    def open(self) -> AbstractContextManager[None]:
+        """Prepare to write, and hold any lock until the `with` block ends."""
+        return nullcontext()
 
     def needs(self, path: str) -> bool:
-        """Whether this file is still to be captioned. Raises MediaError if its result can have no place."""
-        ...
+        """Tell whether a file still needs a caption. Raise MediaError if its caption cannot be stored."""
+        return True
 
-    def write(self, results: Iterable[Result]) -> None:
-        """Keep each result as it comes."""
-        ...
+    @abstractmethod
+    def add(self, records: list[Record]) -> None:
+        """Store the records of one file."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Complete the output. A job that is interrupted does not call this."""
+
+
+@dataclass(frozen=True)
+class CaptionTask:
+    """Says how to caption each file. A local job and a cluster's workers run the same task."""
+
+    options: CaptionOptions
+    segments: SegmentLengths | None
+    batch_size: int
+
+    def batches(self, paths: Sequence[str]) -> list[Sequence[str]]:
+        """Divide files as `run` does, because a confidence's last digits depend on the rest of its batch."""
+        size = 1 if self.segments else self.batch_size
+        return [paths[start : start + size] for start in range(0, len(paths), size)]
+
+    def run(self, captioner: Captioner, paths: Sequence[str]) -> Iterator[Iterable[Record]]:
+        """Yield each file's records, in order. A video's segments are captioned as they are iterated."""
+        if self.segments:
+            return (self._segments(captioner, path) for path in paths)
+        results = captioner.caption_many(paths, self.options, batch_size=self.batch_size, errors="yield")
+        return ([result.to_record()] for result in results)
+
+    def _segments(self, captioner: Captioner, path: str) -> Iterator[Record]:
+        last_report = monotonic()
+        try:
+            for segment in captioner.caption_segments(path, self.options, lengths=self.segments):
+                yield segment.to_record()
+                if segment.end and monotonic() - last_report >= _SECONDS_BETWEEN_PROGRESS_LINES:
+                    log.info("%s: captioned up to %s", path, timestamp(segment.end))
+                    last_report = monotonic()
+        except MediaError as error:
+            yield error.to_record()
+
+
+@dataclass(frozen=True)
+class JobSummary:
+    """What became of a job's files.
+
+    Attributes:
+        done: The number of files whose captions this run wrote.
+        skipped: The number of files that had a caption already, or got none with enough confidence.
+        failed: The error of each file that could not be captioned or written.
+        doubtful: The records below the minimum confidence, with the captions that were left unwritten.
+    """
+
+    done: int
+    skipped: int
+    failed: tuple[MediaError, ...]
+    doubtful: tuple[Record, ...]
+
+    def __str__(self) -> str:
+        text = f"{self.done:,} done, {self.skipped:,} skipped, {len(self.failed):,} failed"
+        if self.doubtful:
+            text += f"; {len(self.doubtful):,} left unwritten for low confidence"
+        return text
+
+
+@dataclass
+class RecordProcessor:
+    """Turns the model's records into those that a job writes, and keeps count for the job's summary."""
+
+    needs_times: bool
+    min_confidence: float
+    prepend: str
+    append: str
+    done: set[str] = field(default_factory=set)
+    failed: list[MediaError] = field(default_factory=list)
+    doubtful: list[Record] = field(default_factory=list)
+
+    def process(self, record: Record) -> Record:
+        """Return the record to write. Failures and captions of low confidence are logged at once."""
+        path = record["path"]
+        if self.needs_times and record.get("kind") == "image":
+            record = MediaError(_IMAGE_HAS_NO_TIMES, path).to_record()
+        if "error" in record:
+            self.fail(MediaError(record["error"], path))
+            return record
+        if (confidence := record["confidence"]) < self.min_confidence:
+            self.doubtful.append(record)
+            place = f"{path} at {timestamp(record['start'])}" if "start" in record else path
+            log.warning("%s: left unwritten, with confidence %.3f: %s", place, confidence, record["caption"])
+            kept = {name: value for name, value in record.items() if name not in ("caption", "alternatives")}
+            return kept | {"skipped": f"confidence below {self.min_confidence:g}"}
+        self.done.add(path)
+        alternatives = [self._add_fixed_text(each) for each in record.get("alternatives", ())]
+        return self._add_fixed_text(record) | ({"alternatives": alternatives} if alternatives else {})
+
+    def fail(self, error: MediaError) -> None:
+        """Count a file as failed, even if it was counted as done before."""
+        self.done.discard(error.path or "")
+        self.failed.append(error)
+        log.error("%s", error)
+
+    def summary(self, total_files: int) -> JobSummary:
+        skipped = total_files - len(self.done) - len(self.failed)
+        return JobSummary(len(self.done), skipped, tuple(self.failed), tuple(self.doubtful))
+
+    def _add_fixed_text(self, record: Record) -> Record:
+        return record | {"caption": _join(_join(self.prepend, record["caption"]), self.append)}
+
+
+def timestamp(seconds: float) -> str:
+    """Format a time as 01:02:03.456."""
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+
+
+def _join(first: str, second: str) -> str:
+    """Join two texts with a space, unless they have one already or the second starts with punctuation."""
+    no_space = not first or not second or first[-1].isspace() or second[0].isspace() or second[0] in ",.;:!?"
+    return first + second if no_space else f"{first} {second}"

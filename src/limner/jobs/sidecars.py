@@ -1,10 +1,11 @@
-"""A file beside each input: text, XMP or subtitles."""
+"""Write a sidecar file beside each input: text, XMP or subtitles."""
 
 import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +14,11 @@ from limner.environment import cache_folder
 from limner.errors import MediaError, first_line
 from limner.jobs import xmp
 from limner.jobs.inputs import file_key
-from limner.jobs.journal import DISK_FULL, RecordLog, stopping_on_write_failure
-from limner.jobs.records import Record, Result
-from limner.jobs.sidecar_names import SidecarNames
-from limner.jobs.subtitles import as_srt, as_vtt
-from limner.jobs.tally import Tally
+from limner.jobs.output_file import DISK_FULL, RecordLog, stopping_on_write_failure
+from limner.jobs.records import Destination, Record, RecordProcessor
+from limner.jobs.writers import SrtWriter, VttWriter
 from limner.media.reader import guess_kind, open_regular_file
+from limner.media.walk import list_folder, name_key
 from limner.store.files import write_atomically
 
 log = logging.getLogger(__name__)
@@ -26,9 +26,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SidecarFormat:
+    """Describes one kind of sidecar.
+
+    Attributes:
+        suffix: The sidecar's extension, with its dot.
+        render: Makes the sidecar's content from a file's records and the old sidecar's content.
+        has_caption: Tells whether an existing sidecar holds a caption, for a format that holds other data
+            too. If it is None, every existing sidecar counts as a caption.
+        applies_to: Tells whether a media file gets a sidecar of this kind.
+    """
+
     suffix: str
-    render: Callable[[list[Record], bytes], bytes]  # from a file's records and its old sidecar
-    # None: a sidecar is all caption. Otherwise it holds other things too, and a caption may be added to it.
+    render: Callable[[list[Record], bytes], bytes]
     has_caption: Callable[[bytes], bool] | None = None
     applies_to: Callable[[Path], bool] = lambda media: True
 
@@ -40,20 +49,24 @@ def sidecar_format(name: str, text_suffix: str) -> SidecarFormat:
         return SidecarFormat(
             ".xmp", lambda records, old: xmp.with_description(old, records[0]["caption"]), xmp.has_description
         )
-    writer = {"vtt": as_vtt, "srt": as_srt}[name]
+    writer = VttWriter if name == "vtt" else SrtWriter
     return SidecarFormat(
         f".{name}",
-        lambda records, _: "".join(writer(records)).encode(),
+        lambda records, _: writer().document(records).encode(),
         applies_to=lambda media: guess_kind(media) == "video",
     )
 
 
-class Sidecars:
-    """A `Destination`. The sidecars that exist show what is done, so it needs no journal."""
+class Sidecars(Destination):
+    """Writes a sidecar for each file. It needs no journal, because the sidecars show which files are done."""
 
-    def __init__(self, kind: SidecarFormat, tally: Tally, overwritten: RecordLog | None) -> None:
-        """With `overwritten` it replaces captions, and lists there which, so that it too can resume."""
-        self._format, self._tally, self._overwritten = kind, tally, overwritten
+    def __init__(
+        self, kind: SidecarFormat, processor: RecordProcessor, overwritten: RecordLog | None
+    ) -> None:
+        """If `overwritten` is given, replace existing captions and log each there, so as to resume later."""
+        self._format = kind
+        self._processor = processor
+        self._overwritten = overwritten
         self._names = SidecarNames(kind.suffix, kind.applies_to)
         self._finished: set[str] = set()
         if overwritten:
@@ -62,11 +75,11 @@ class Sidecars:
 
     def needs(self, path: str) -> bool:
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name too long)
-            return True  # to get the reader's error
+            return True  # The media reader will report what is wrong with it.
         media = Path(path)
         if not self._format.applies_to(media):
             return False
-        with _failing_alone(path):
+        with _as_media_error(path):
             sidecar = self._names.sidecar_of(media)
             if self._names.is_media(sidecar):
                 raise MediaError(f"would be {sidecar.name}, which is a picture or a video; rename that file")
@@ -76,20 +89,22 @@ class Sidecars:
                 return False
             if not self._format.has_caption and (shared := self._names.shared_sidecar(media)):
                 raise MediaError(
-                    f"{shared.name} may be {self._names.rivals(media)[0].name}'s instead; "
+                    f"{shared.name} may be {self._names.same_stem(media)[0].name}'s instead; "
                     f"rename it to {sidecar.name} or to the other's full name"
                 )
         return True
 
-    def write(self, results: Iterable[Result]) -> None:
-        for path, lazy_records in results:
-            records = list(lazy_records)
-            if "error" not in records[-1] and any("caption" in record for record in records):
-                try:
-                    with stopping_on_write_failure(Path(path)), _failing_alone(path):
-                        self._write_beside(Path(path), records)
-                except MediaError as error:
-                    self._tally.fail(error)
+    def add(self, records: list[Record]) -> None:
+        if "error" in records[-1] or not any("caption" in record for record in records):
+            return
+        path = records[0]["path"]
+        try:
+            with stopping_on_write_failure(Path(path)), _as_media_error(path):
+                self._write_beside(Path(path), records)
+        except MediaError as error:
+            self._processor.fail(error)
+
+    def finish(self) -> None:
         if self._overwritten:
             self._overwritten.path.unlink(missing_ok=True)
 
@@ -98,20 +113,20 @@ class Sidecars:
         exists = os.path.lexists(sidecar)
         old = _read(sidecar) if exists and self._format.has_caption else b""
         try:
-            # Looked at again, since someone else may have written it while the model ran.
+            # Check again, because someone else may have written the sidecar while the model ran.
             if not self._overwritten and self._holds_caption(sidecar):
                 raise FileExistsError
             write_atomically(
                 Path(os.path.realpath(sidecar)), self._format.render(records, old), replace=exists
             )
         except FileExistsError:
-            self._tally.skip(records[0]["path"])
+            self._processor.done.discard(records[0]["path"])  # The file now counts as skipped.
             return
         if self._overwritten:
             self._overwritten.append([{"path": file_key(str(media))}])
-        if not exists and (rivals := self._names.rivals(media)):
+        if not exists and (same_stem := self._names.same_stem(media)):
             log.warning(
-                "%s: its caption is in %s, since %s has the same stem", media, sidecar.name, rivals[0].name
+                "%s: its caption is in %s, since %s has the same stem", media, sidecar.name, same_stem[0].name
             )
 
     def _holds_caption(self, sidecar: Path) -> bool:
@@ -119,16 +134,60 @@ class Sidecars:
         return os.path.lexists(sidecar) and (has_caption is None or has_caption(_read(sidecar)))
 
 
+class SidecarNames:
+    """Names sidecars so that no two media files share one.
+
+    The sidecar of a.jpg is a.txt. If a.png is in the same folder it is a.jpg.txt, whether or not a.png is
+    part of the job.
+    """
+
+    def __init__(self, suffix: str, takes_sidecar: Callable[[Path], bool]) -> None:
+        self._suffix = suffix
+        self._takes_sidecar = takes_sidecar
+        self._folders: dict[Path, dict[str, list[Path]]] = {}
+
+    def sidecar_of(self, media: Path) -> Path:
+        """Return the file's existing sidecar, or else the path at which to make one."""
+        bases = [media.name] if self.same_stem(media) else [media.name, media.stem]
+        return self._existing(media, bases) or media.with_name(bases[-1] + self._suffix)
+
+    def shared_sidecar(self, media: Path) -> Path | None:
+        """Return an existing a.txt if it could also belong to another file with that stem."""
+        return self._existing(media, [media.stem]) if self.same_stem(media) else None
+
+    def same_stem(self, media: Path) -> list[Path]:
+        """Return the other media files in the folder that could claim this file's sidecar."""
+        others = self._media_in(media.parent).get(name_key(media.stem), [])
+        return [other for other in others if other != media and self._takes_sidecar(other)]
+
+    def is_media(self, path: Path) -> bool:
+        return path in self._media_in(path.parent).get(name_key(path.name), [])
+
+    def _existing(self, media: Path, bases: list[str]) -> Path | None:
+        names = [base + suffix for base in bases for suffix in (self._suffix, self._suffix.upper())]
+        return next(filter(os.path.lexists, map(media.with_name, names)), None)
+
+    def _media_in(self, folder: Path) -> dict[str, list[Path]]:
+        """Index a folder's media files by name and by stem. Each folder is listed only once."""
+        if folder not in self._folders:
+            by_key = defaultdict(list)
+            for path, is_folder in list_folder(folder):
+                if not is_folder:
+                    for key in {name_key(path.name), name_key(path.stem)}:
+                        by_key[key].append(path)
+            self._folders[folder] = by_key
+        return self._folders[folder]
+
+
 def overwrite_log(job: object) -> RecordLog:
-    """Where a job lists the sidecars that it has replaced. `job` is JSON that tells it from other jobs."""
-    return RecordLog(
-        cache_folder() / "jobs" / f"{hashlib.sha256(json.dumps(job).encode()).hexdigest()}.jsonl"
-    )
+    """Return the log of the sidecars that a job has replaced. `job` is JSON data that identifies the job."""
+    digest = hashlib.sha256(json.dumps(job).encode()).hexdigest()
+    return RecordLog(cache_folder() / "jobs" / f"{digest}.jsonl")
 
 
 @contextmanager
-def _failing_alone(media: str) -> Iterator[None]:
-    """Trouble with one sidecar is its file's failure. A full disk would fail them all, and stops the job."""
+def _as_media_error(media: str) -> Iterator[None]:
+    """Make trouble with a sidecar fail only its own file. A full disk is passed on, to stop the job."""
     try:
         yield
     except MediaError as error:
@@ -148,5 +207,5 @@ def _read(sidecar: Path) -> bytes:
 
 
 def _one_line(caption: str) -> bytes:
-    """Readers of sidecars take each line for a caption."""
+    """Put the caption on one line, because programs that read sidecars take each line for a caption."""
     return (" ".join(caption.splitlines()) + "\n").encode(errors="backslashreplace")

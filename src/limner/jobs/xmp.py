@@ -1,4 +1,4 @@
-"""The description and the alt text in an XMP sidecar. All else in it is kept."""
+"""Read and write the description and the alt text of an XMP sidecar, and keep everything else in it."""
 
 import re
 
@@ -22,7 +22,7 @@ _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def has_description(sidecar: bytes) -> bool:
-    """Whether there is a description or an alt text, in any language."""
+    """Tell whether the sidecar has a description or an alt text, in any language."""
     return any(
         text.strip()
         for subject in _parse(sidecar).iterchildren(f"{_RDF}Description")
@@ -35,7 +35,7 @@ def has_description(sidecar: bytes) -> bool:
 
 
 def with_description(sidecar: bytes, caption: str) -> bytes:
-    """The sidecar, which may be empty, with the caption as both texts in the default language."""
+    """Return the sidecar with the caption as its description and alt text. `sidecar` may be empty."""
     rdf = _parse(sidecar)
     text = _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], caption)
     if rdf.find(f"{_RDF}Description") is None:
@@ -58,18 +58,20 @@ def _parse(sidecar: bytes) -> etree._Element:
 
 
 def _property(rdf: etree._Element, prefix: str, name: etree.QName) -> etree._Element:
+    """Return the element of a property, and create it if it is missing."""
     subjects = rdf.findall(f"{_RDF}Description")
     for subject in subjects:
-        subject.attrib.pop(name.text, None)  # the short form, which has no room for languages
+        subject.attrib.pop(name.text, None)  # The attribute form cannot hold several languages.
     found = rdf.find(f"{_RDF}Description/{name}")
     return etree.SubElement(subjects[0], name, nsmap={prefix: name.namespace}) if found is None else found
 
 
 def _default_entry(element: etree._Element) -> etree._Element:
-    """The x-default entry of a property's alternatives, which readers expect first."""
+    """Give the property a new entry for the default language, in first place, where readers expect it."""
     alternatives = element.find(f"{_RDF}Alt")
     if alternatives is None:
-        element.text, element[:] = None, []
+        element.text = None
+        element[:] = []
         alternatives = etree.SubElement(element, f"{_RDF}Alt")
     for old in alternatives.findall(f"{_RDF}li"):
         if old.get(_LANGUAGE, "x-default") == "x-default":
