@@ -1,3 +1,4 @@
+import errno
 import os
 import re
 import signal
@@ -9,7 +10,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
+from starlette import formparsers
 
 from builders import run_limner
 from limner.runtimes.stored import StoredRuntime
@@ -36,8 +39,15 @@ def wait_until(condition):
 
 @pytest.fixture
 def uploads(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    return lambda: list(tmp_path.glob("limner-upload-*"))
+    """Gives the temporary files that are still open. They have no names, so closing one removes it."""
+    files = []
+
+    def record(**options):
+        files.append(tempfile.SpooledTemporaryFile(dir=tmp_path, **options))  # noqa: SIM115
+        return files[-1]
+
+    monkeypatch.setattr(formparsers, "SpooledTemporaryFile", record)
+    return lambda: [file for file in files if not file.closed]
 
 
 @pytest.fixture
@@ -96,6 +106,9 @@ def test_explanations_metrics_and_the_openapi_document(client, red, clip):
         ({"files": [("file", ("a", b"1")), ("file", ("b", b"2"))]}, 400, "one file"),
         ({"files": {"file": ("a", b"1")}, "data": {"model": "uat"}}, 404, "not served here"),
         ({"files": {"file": ("a", b"1")}, "data": {"prefix": "a" * 70_000}}, 400, "too large"),
+        ({"files": {"file": ("a", b"1")}, "data": dict.fromkeys("abc", "a" * 30_000)}, 400, "too large"),
+        ({"files": {"file": ("a", b"1"), "other": ("b", bytes(70_000))}}, 400, "too large"),
+        ({"files": {"file": ("a", b"1"), "model": ("model", b"uat")}}, 404, "not served here"),
         ({"files": {"file": ("a", b"1")}, "data": {"bean": "2"}}, 400, "bean"),
         ({"files": {"file": ("a", b"1")}, "params": {"beam": 999}}, 400, "beam"),
         ({"files": {"file": ("a", b"1")}, "params": {"style": "x"}}, 400, "no style"),
@@ -129,6 +142,18 @@ def test_an_abandoned_upload_is_removed_and_frees_its_place(client, uploads):
         wait_until(uploads)
     wait_until(lambda: figure(client, "limner_queued_requests") == 0)
     assert uploads() == []
+
+
+def test_a_large_upload_goes_to_disk_and_a_full_disk_is_reported(client, red, uploads, monkeypatch):
+    files = {"file": ("large.png", red.read_bytes() + bytes(2**21))}
+    assert client.post("/v1/captions", files=files).json()["caption"] == "a red square"
+
+    def full_disk(**options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", full_disk)
+    answer = client.post("/v1/captions", files=files)
+    assert (answer.status_code, answer.json()["path"], uploads()) == (507, "large.png", [])
 
 
 def test_waiting_images_are_batched_a_full_queue_says_so_and_each_gets_its_own(
@@ -209,11 +234,14 @@ def test_sigterm_finishes_the_request_in_flight(image_model, red, tmp_path):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
         try:
             announced = next(line for line in server.stderr if "http://127.0.0.1:" in line)
-            with socket.create_connection(
-                ("127.0.0.1", int(announced.rpartition(":")[2])), timeout=60
-            ) as connection:
+            port = int(announced.rpartition(":")[2])
+            before = set(tmp_path.iterdir())
+            with (
+                socket.create_connection(("127.0.0.1", port), timeout=60) as connection,
+                httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
+            ):
                 connection.sendall(f"{HEAD}Content-Length: {len(body)}\r\n\r\n".encode() + body[:-20])
-                wait_until(lambda: list(tmp_path.glob("limner-upload-*")))
+                wait_until(lambda: figure(client, "limner_queued_requests") == 1)
                 server.send_signal(signal.SIGTERM)
                 time.sleep(0.5)
                 connection.sendall(body[-20:])
@@ -221,4 +249,4 @@ def test_sigterm_finishes_the_request_in_flight(image_model, red, tmp_path):
             assert server.wait(60) in (0, -signal.SIGTERM)
         finally:
             server.kill()
-    assert not list(tmp_path.glob("limner-upload-*"))
+    assert set(tmp_path.iterdir()) <= before

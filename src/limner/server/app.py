@@ -17,10 +17,9 @@ from limner import __version__
 from limner.captioner import Captioner
 from limner.errors import LimnerError, UsageError, first_line
 from limner.server import captions, openai
-from limner.server.desk import Desk
-from limner.server.failures import Refusal
-from limner.server.guard import Guard
-from limner.server.metrics import Measuring, Metrics
+from limner.server.errors import HTTPError, describe_validation_error
+from limner.server.middleware import AccessMiddleware, Metrics, MetricsMiddleware
+from limner.server.queue import RequestQueue
 from limner.server.settings import ServerSettings
 
 log = logging.getLogger(__name__)
@@ -29,17 +28,18 @@ _PAGE = Path(__file__).parent / "page"
 
 
 def build_app(captioners: Mapping[str | None, Captioner], settings: ServerSettings) -> FastAPI:
-    """`captioners` is what `limner.captioner.load_several` returns."""
-    # FastAPI's own documentation pages load their scripts from other sites.
-    app, metrics = FastAPI(title="Limner", version=__version__, docs_url=None, redoc_url=None), Metrics()
-    app.state.desk = Desk(captioners, settings, metrics)
+    """Build the application. `captioners` has each model by its name, and the default under None."""
+    # FastAPI's documentation pages are turned off, because they load scripts from other sites.
+    app = FastAPI(title="Limner", version=__version__, docs_url=None, redoc_url=None)
+    metrics = Metrics()
+    app.state.queue = RequestQueue(captioners, settings, metrics)
     app.include_router(captions.router)
     app.include_router(openai.router)
     app.mount("/page", StaticFiles(directory=_PAGE))
-    for kind in (Refusal, RequestValidationError, LimnerError):
-        app.add_exception_handler(kind, _refuse)
-    app.add_middleware(Guard, settings=settings)
-    app.add_middleware(Measuring, metrics=metrics)
+    for kind in (HTTPError, RequestValidationError, LimnerError):
+        app.add_exception_handler(kind, _error_response)
+    app.add_middleware(AccessMiddleware, settings=settings)
+    app.add_middleware(MetricsMiddleware, metrics=metrics)
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
@@ -59,24 +59,22 @@ def build_app(captioners: Mapping[str | None, Captioner], settings: ServerSettin
 
 
 def serve(captioners: Mapping[str | None, Captioner], settings: ServerSettings) -> None:
-    """Until Ctrl-C or SIGTERM, after which the requests in flight are finished."""
-    with _bind(settings) as listener:  # first, so that a port in use is known at once
+    """Serve until Ctrl-C or SIGTERM, and then finish the requests in flight."""
+    with _bind(settings) as listener:  # Bind first, so that a port in use is reported at once.
         for name, captioner in captioners.items():
             if name:
-                captioner.caption(Image.new("RGB", (32, 32)))  # loads it
+                captioner.caption(Image.new("RGB", (32, 32)))  # The first caption loads the model.
         config = uvicorn.Config(build_app(captioners, settings), log_level="warning", server_header=False)
         listener.listen(config.backlog)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        log.info(
-            "Serving %s at http://%s:%d", ", ".join(filter(None, captioners)), host, listener.getsockname()[1]
-        )
+        models = ", ".join(filter(None, captioners))
+        log.info("Serving %s at http://%s:%d", models, host, listener.getsockname()[1])
         uvicorn.Server(config).run([listener])
 
 
 def _bind(settings: ServerSettings) -> socket.socket:
-    listener = socket.socket(
-        socket.AF_INET6 if ":" in settings.host else socket.AF_INET, proto=socket.IPPROTO_TCP
-    )
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    listener = socket.socket(family, proto=socket.IPPROTO_TCP)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind((settings.host, settings.port))
@@ -89,12 +87,12 @@ def _bind(settings: ServerSettings) -> socket.socket:
     return listener
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        error = Refusal(400, captions.first_problem(error.errors()))
+        error = HTTPError(400, describe_validation_error(error.errors()))
     elif isinstance(error, UsageError):
-        error = Refusal(400, str(error))
-    elif not isinstance(error, Refusal):
-        log.error("%s", error)  # it may name the server's own paths
-        error = Refusal(500, "the model failed; the server's log says why")
+        error = HTTPError(400, str(error))
+    elif not isinstance(error, HTTPError):
+        log.error("%s", error)  # The client is not told the message, which may name the server's paths.
+        error = HTTPError(500, "the model failed; the server's log says why")
     return error.response(request.url.path)

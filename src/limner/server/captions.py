@@ -1,4 +1,4 @@
-"""Limner's own routes: a file in, its caption or its explanation out."""
+"""Limner's own routes, which take a file and return its caption or its explanation."""
 
 import base64
 import io
@@ -12,13 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from limner.captions import CaptionOptions
 from limner.errors import MediaError
-from limner.server.desk import Desk
-from limner.server.failures import Refusal
+from limner.server.errors import HTTPError, describe_validation_error
+from limner.server.queue import RequestQueue
 from limner.server.uploads import Upload, receive_upload
 
 router = APIRouter()
 
-# The body is read by hand, as a stream, so FastAPI has to be told of it.
+# The routes read their bodies themselves, so FastAPI cannot work this part of the OpenAPI schema out.
 _FILE = {
     "type": "object",
     "required": ["file"],
@@ -27,8 +27,8 @@ _FILE = {
 _TAKES_A_FILE = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FILE}}}}
 
 
-class Asked(BaseModel):
-    """Each is a query parameter or a form field. The bounds keep one request from taking the machine."""
+class CaptionParameters(BaseModel):
+    """A request's options, from its query or its form. The bounds limit what one request can cost."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -96,14 +96,15 @@ _FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}}
 @router.post(
     "/v1/captions", openapi_extra=_TAKES_A_FILE, responses=_FAILURES, response_model_exclude_none=True
 )
-async def caption(request: Request, query: Annotated[Asked, Query()]) -> CaptionRecord:
+async def caption(request: Request, query: Annotated[CaptionParameters, Query()]) -> CaptionRecord:
     """Describe an image or a video."""
-    desk: Desk = request.app.state.desk
-    async with _received(request, query) as (upload, asked):
-        captioner, options = desk.captioner(asked.model), asked.options()
-        record = (await desk.caption(captioner, upload.path, options)).to_record() | {"path": upload.name}
-        if asked.segments and record["kind"] == "video":
-            segments = await desk.slowly(lambda: list(captioner.caption_segments(upload.path, options)))
+    queue: RequestQueue = request.app.state.queue
+    async with _read_request(request, query) as (upload, parameters):
+        captioner = queue.captioner(parameters.model)
+        options = parameters.options()
+        record = (await queue.caption(captioner, upload.file, options)).to_record() | {"path": upload.name}
+        if parameters.segments and record["kind"] == "video":
+            segments = await queue.run_slow(lambda: list(captioner.caption_segments(upload.file, options)))
             record["segments"] = [segment.to_record() for segment in segments if segment.start is not None]
     return CaptionRecord(**record)
 
@@ -111,12 +112,13 @@ async def caption(request: Request, query: Annotated[Asked, Query()]) -> Caption
 @router.post(
     "/v1/explanations", openapi_extra=_TAKES_A_FILE, responses=_FAILURES, response_model_exclude_none=True
 )
-async def explain(request: Request, query: Annotated[Asked, Query()]) -> ExplanationRecord:
+async def explain(request: Request, query: Annotated[CaptionParameters, Query()]) -> ExplanationRecord:
     """For each word of the caption, the regions or the frames and encoder steps that it rests on."""
-    desk: Desk = request.app.state.desk
-    async with _received(request, query) as (upload, asked):
-        captioner, options = desk.captioner(asked.model), asked.options()
-        explanation = await desk.slowly(lambda: captioner.explain(upload.path, options))
+    queue: RequestQueue = request.app.state.queue
+    async with _read_request(request, query) as (upload, parameters):
+        captioner = queue.captioner(parameters.model)
+        options = parameters.options()
+        explanation = await queue.run_slow(lambda: captioner.explain(upload.file, options))
     return ExplanationRecord(
         caption=explanation.caption.text,
         pictures=[_as_data_url(picture) for picture in explanation.pictures],
@@ -125,20 +127,18 @@ async def explain(request: Request, query: Annotated[Asked, Query()]) -> Explana
 
 
 @asynccontextmanager
-async def _received(request: Request, query: Asked) -> AsyncIterator[tuple[Upload, Asked]]:
-    with request.app.state.desk.admit():
+async def _read_request(
+    request: Request, query: CaptionParameters
+) -> AsyncIterator[tuple[Upload, CaptionParameters]]:
+    """Take a place in the queue and receive the upload. A form field overrides a query parameter."""
+    with request.app.state.queue.admit():
         async with receive_upload(request) as upload:
             try:
-                yield upload, Asked(**query.model_dump(exclude_unset=True) | upload.fields)
+                yield upload, CaptionParameters(**query.model_dump(exclude_unset=True) | upload.fields)
             except ValidationError as error:
-                raise Refusal(400, first_problem(error.errors()), name=upload.name) from None
+                raise HTTPError(400, describe_validation_error(error.errors()), name=upload.name) from None
             except MediaError as error:
-                raise Refusal(422, error.cause, name=upload.name) from None
-
-
-def first_problem(problems: Any) -> str:
-    place = ".".join(str(part) for part in problems[0]["loc"] if part != "query")
-    return f"{place[:80]}: {problems[0]['msg']}" if place else problems[0]["msg"]
+                raise HTTPError(422, error.cause, name=upload.name) from None
 
 
 def _as_data_url(picture: Image.Image) -> str:

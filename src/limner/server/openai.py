@@ -16,14 +16,13 @@ from starlette.responses import JSONResponse, Response
 
 from limner.captions import CaptionOptions
 from limner.errors import MediaError
-from limner.server.captions import first_problem
-from limner.server.desk import Desk
-from limner.server.failures import Refusal
+from limner.server.errors import HTTPError, describe_validation_error
+from limner.server.queue import RequestQueue
 from limner.server.uploads import limited_body
 
 router = APIRouter()
 
-_MOST_FILES = 16
+_MAX_FILES = 16
 _STARTED = int(time.time())
 
 
@@ -51,8 +50,8 @@ class StreamOptions(BaseModel):
     include_usage: bool = False
 
 
-class Chat(BaseModel):
-    """Other keys are accepted and have no effect."""
+class ChatRequest(BaseModel):
+    """The body of a chat request. Other keys are accepted and have no effect."""
 
     model: str | None = None
     messages: list[Message]
@@ -70,17 +69,17 @@ _BODY = {"type": "object", "required": ["messages"], "description": "OpenAI's sh
 )
 async def complete(request: Request) -> Response:
     """Describe the pictures of the last message that has any, a line for each."""
-    desk: Desk = request.app.state.desk
-    with desk.admit():
+    queue: RequestQueue = request.app.state.queue
+    with queue.admit():
         body = b"".join([chunk async for chunk in limited_body(request, "LIMNER_MAX_CHAT_MIB", 64)])
         chat, files = await asyncio.to_thread(_parse, body)
         del body
-        captioner = desk.captioner(chat.model)
+        captioner = queue.captioner(chat.model)
         options = CaptionOptions(count=chat.n or 1, prompt=_prompt(chat) if captioner.takes_prompts else None)
         try:
-            captions = [await desk.caption(captioner, file, options) for file in files]
+            captions = [await queue.caption(captioner, file, options) for file in files]
         except MediaError as error:
-            raise Refusal(400, error.cause) from None
+            raise HTTPError(400, error.cause) from None
     ranked = [[each.text, *(other.text for other in each.alternatives)] for each in captions]
     texts = ["\n".join(each[index % len(each)] for each in ranked) for index in range(options.count)]
     head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": captions[0].model}
@@ -88,13 +87,10 @@ async def complete(request: Request) -> Response:
     usage = {"prompt_tokens": 0, "completion_tokens": words, "total_tokens": words}
     if chat.stream:
         with_usage = chat.stream_options is not None and chat.stream_options.include_usage
-        events = [
-            json.dumps(head | {"object": "chat.completion.chunk"} | each)
-            for each in _chunks(texts, usage if with_usage else None)
-        ]
-        return Response(
-            "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"]), media_type="text/event-stream"
-        )
+        head["object"] = "chat.completion.chunk"
+        events = [json.dumps(head | chunk) for chunk in _chunks(texts, usage if with_usage else None)]
+        content = "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"])
+        return Response(content, media_type="text/event-stream")
     choices = [
         {
             "index": index,
@@ -109,12 +105,12 @@ async def complete(request: Request) -> Response:
 
 @router.get("/v1/models")
 async def list_models(request: Request) -> dict[str, Any]:
-    return {"object": "list", "data": [_model(name) for name in request.app.state.desk.captioners if name]}
+    return {"object": "list", "data": [_model(name) for name in request.app.state.queue.captioners if name]}
 
 
 @router.get("/v1/models/{name:path}")
 async def show_model(request: Request, name: str) -> dict[str, Any]:
-    request.app.state.desk.captioner(name)
+    request.app.state.queue.captioner(name)
     return _model(name)
 
 
@@ -122,52 +118,47 @@ def _model(name: str) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": _STARTED, "owned_by": "limner"}
 
 
-def _parse(body: bytes) -> tuple[Chat, list[bytes]]:
+def _parse(body: bytes) -> tuple[ChatRequest, list[bytes]]:
+    """Return the request, and the files of its last message that has any."""
     try:
-        chat = Chat.model_validate_json(body)
+        chat = ChatRequest.model_validate_json(body)
     except ValidationError as error:
-        raise Refusal(400, first_problem(error.errors())) from None
+        raise HTTPError(400, describe_validation_error(error.errors())) from None
     for message in reversed(chat.messages):
         if links := [link for part in message.parts for link in (part.image_url, part.video_url) if link]:
-            if len(links) > _MOST_FILES:
-                raise Refusal(400, f"a message may hold at most {_MOST_FILES} pictures")
+            if len(links) > _MAX_FILES:
+                raise HTTPError(400, f"a message may hold at most {_MAX_FILES} pictures")
             return chat, [_decode(link if isinstance(link, str) else link.url) for link in links]
-    raise Refusal(400, "no message holds a picture; add an image_url part with a data: URL")
+    raise HTTPError(400, "no message holds a picture; add an image_url part with a data: URL")
 
 
 def _decode(url: str) -> bytes:
     head, _, content = url.partition(",")
     if not (head.lower().startswith("data:") and head.lower().endswith(";base64")):
-        raise Refusal(400, "this server fetches nothing; send the picture itself, as a base64 data: URL")
+        raise HTTPError(400, "this server fetches nothing; send the picture itself, as a base64 data: URL")
     try:
         return base64.b64decode("".join(unquote(content).split()), validate=True)
     except ValueError:
-        raise Refusal(400, "the data: URL is not valid base64") from None
+        raise HTTPError(400, "the data: URL is not valid base64") from None
 
 
-def _prompt(chat: Chat) -> str | None:
+def _prompt(chat: ChatRequest) -> str | None:
+    """Join the system messages and the last user message into one prompt."""
     last = [message for message in chat.messages if message.role == "user"][-1:]
-    asking = [message for message in chat.messages if message.role in ("system", "developer")] + last
-    prompt = "\n".join(part.text for message in asking for part in message.parts if part.text)
+    instructions = [message for message in chat.messages if message.role in ("system", "developer")] + last
+    prompt = "\n".join(part.text for message in instructions for part in message.parts if part.text)
     if len(prompt) > 4000:
-        raise Refusal(400, "the prompt is longer than 4,000 characters")
+        raise HTTPError(400, "the prompt is longer than 4,000 characters")
     return prompt or None
 
 
 def _chunks(texts: list[str], usage: dict[str, int] | None) -> Iterator[dict[str, Any]]:
-    """A search knows no word for sure until it ends, so the stream starts then."""
+    """Split finished captions into stream chunks. Beam search is sure of no word until it ends."""
     for index, text in enumerate(texts):
-        for delta in [
-            {"role": "assistant", "content": ""},
-            *({"content": word} for word in re.findall(r"\s*\S+", text)),
-            {},
-        ]:
-            choice = {
-                "index": index,
-                "delta": delta,
-                "logprobs": None,
-                "finish_reason": None if delta else "stop",
-            }
+        words = [{"content": word} for word in re.findall(r"\s*\S+", text)]
+        for delta in [{"role": "assistant", "content": ""}, *words, {}]:
+            finish_reason = None if delta else "stop"
+            choice = {"index": index, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
             yield {"choices": [choice]} | ({"usage": None} if usage else {})
     if usage:
         yield {"choices": [], "usage": usage}

@@ -1,4 +1,4 @@
-"""How a server is set up."""
+"""The server's settings."""
 
 import ipaddress
 from dataclasses import dataclass, field
@@ -9,21 +9,32 @@ from limner.errors import UsageError
 
 @dataclass(frozen=True)
 class ServerSettings:
+    """Where the server listens, whom it lets in, and how much work it takes on.
+
+    Attributes:
+        host: The address to listen on.
+        port: The port to listen on.
+        api_key: The key that clients must send as a bearer token.
+        no_api_key: Whether other machines may be served without a key.
+        allowed_hosts: The names, besides localhost and IP addresses, by which clients may call the server.
+        queue_size: How many requests are held at a time, counting those that are still uploading.
+        batch_size: The most images that are captioned in one batch.
+    """
+
     host: str = "127.0.0.1"
     port: int = 8000
     api_key: str | None = field(default=None, repr=False)
-    no_api_key: bool = False  # serve other machines without one
-    allowed_hosts: tuple[str, ...] = ()  # names, besides localhost and addresses, that clients may use
+    no_api_key: bool = False
+    allowed_hosts: tuple[str, ...] = ()
     queue_size: int = 64
     batch_size: int = 8
 
     def __post_init__(self) -> None:
         check_counts(queue_size=self.queue_size, batch_size=self.batch_size)
-        if self.api_key is not None and not (
-            self.api_key.isascii() and self.api_key.split() == [self.api_key]
-        ):
+        key = self.api_key
+        if key is not None and not (key.isascii() and key.split() == [key]):
             raise UsageError("--api-key must be ASCII, with no spaces, and not empty")
-        if not (self.api_key or self.no_api_key or _is_loopback(self.host)):
+        if not (key or self.no_api_key or _is_loopback(self.host)):
             raise UsageError(
                 f"--host {self.host} lets other machines in; give --api-key, or --no-api-key to let all in"
             )

@@ -1,37 +1,41 @@
-"""Read request bodies as they arrive, within a limit. A file goes to disk, never whole into memory."""
+"""Read request bodies as they arrive, within a size limit. A large file goes to disk, not into memory."""
 
-import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass
 from typing import BinaryIO
 
 import anyio
-from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
 from limner.environment import limit
-from limner.server.failures import Refusal
+from limner.server.errors import HTTPError
 
-_MOST_BESIDE_THE_FILE = 2**16  # bytes of headers and fields
-_SECONDS_OF_SILENCE = 30  # a stalled client must not keep its place in the queue
+_MAX_FORM_BYTES = 2**16  # This bounds all the headers and fields of a form together, but not its file.
+_SECONDS_OF_SILENCE = 30  # A stalled client must not keep its place in the queue.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Upload:
-    path: Path  # the client's name for the file plays no part in it
-    name: str | None = None
-    fields: dict[str, str] = field(default_factory=dict)
+    """An uploaded file, the client's name for it, and the form's other fields."""
+
+    file: BinaryIO
+    name: str | None
+    fields: dict[str, str]
 
 
-async def limited_body(request: Request, variable: str, default_mib: int) -> AsyncIterator[bytes]:
-    mib, received, chunks = limit(variable, default_mib), 0, request.stream()
-    too_large = Refusal(413, f"past the limit of {mib} MiB; start the server with a higher {variable}")
+async def limited_body(request: Request, variable: str, default_mib: int) -> AsyncGenerator[bytes, None]:
+    """Yield the body's chunks, up to the size that the environment variable `variable` allows."""
+    mib = limit(variable, default_mib)
+    too_large = HTTPError(413, f"past the limit of {mib} MiB; start the server with a higher {variable}")
     if int(request.headers.get("content-length", 0)) > mib * 2**20:
         raise too_large
+    chunks = request.stream()
+    received = 0
     while True:
         try:
             with anyio.fail_after(_SECONDS_OF_SILENCE):
@@ -39,7 +43,7 @@ async def limited_body(request: Request, variable: str, default_mib: int) -> Asy
         except StopAsyncIteration:
             return
         except (TimeoutError, ClientDisconnect):
-            raise Refusal(408, "the upload stopped before its end") from None
+            raise HTTPError(408, "the upload stopped before its end") from None
         if (received := received + len(chunk)) > mib * 2**20:
             raise too_large
         yield chunk
@@ -47,73 +51,71 @@ async def limited_body(request: Request, variable: str, default_mib: int) -> Asy
 
 @asynccontextmanager
 async def receive_upload(request: Request) -> AsyncIterator[Upload]:
-    """The multipart field `file`, which is removed when the block ends."""
+    """Receive the multipart field `file` into a temporary file, which is removed when the block ends."""
     kind, parameters = parse_options_header(request.headers.get("content-type", ""))
     if kind.lower() != b"multipart/form-data" or not parameters.get(b"boundary"):
-        raise Refusal(415, "send the picture or video as the multipart/form-data field `file`")
-    with tempfile.TemporaryDirectory(prefix="limner-upload-", ignore_cleanup_errors=True) as folder:
-        upload = Upload(Path(folder) / "upload")
+        raise HTTPError(415, "send the picture or video as the multipart/form-data field `file`")
+    body = limited_body(request, "LIMNER_MAX_UPLOAD_MIB", 512)
+    with closing(_OneFileParser(request.headers, body)) as parser:
         try:
-            with upload.path.open("wb") as file:
-                form = _Form(upload, file, parameters[b"boundary"])
-                async for chunk in limited_body(request, "LIMNER_MAX_UPLOAD_MIB", 512):
-                    form.parser.write(chunk)
-        except FormParserError:
-            raise Refusal(400, "the multipart body is malformed") from None
+            form = await parser.parse()
+        except (MultiPartException, FormParserError):
+            raise HTTPError(400, "the multipart body is malformed") from None
         except OSError:
-            raise Refusal(507, "the server has no room for the upload", name=upload.name) from None
-        if not form.is_complete:
-            raise Refusal(400, "the multipart body is cut short", name=upload.name)
-        if upload.name is None:
-            raise Refusal(400, "send the picture or video as the field `file`, with a file name")
-        yield upload
+            raise HTTPError(507, "the server has no room for the upload", name=parser.filename) from None
+        if not parser.is_complete:
+            raise HTTPError(400, "the multipart body is cut short", name=parser.filename)
+        if parser.upload is None:
+            raise HTTPError(400, "send the picture or video as the field `file`, with a file name")
+        fields = {name: value for name, value in form.multi_items() if name and isinstance(value, str)}
+        yield Upload(parser.upload.file, parser.filename, fields)
 
 
-class _Form:
-    """Sorts the parser's pieces into the file and the fields."""
+class _OneFileParser(MultiPartParser):
+    """Starlette's parser, limited to one file and a small form.
 
-    def __init__(self, upload: Upload, file: BinaryIO, boundary: bytes) -> None:
-        self._upload, self._file, self._room = upload, file, _MOST_BESIDE_THE_FILE
-        self._header, self._value = bytearray(), bytearray()
-        self._field: str | None = ""  # None: the file
-        self.is_complete = False
-        self.parser = MultipartParser(
-            boundary,
-            {
-                "on_header_field": lambda data, start, end: self._keep(self._header, data[start:end]),
-                "on_header_value": lambda data, start, end: self._keep(self._value, data[start:end]),
-                "on_header_end": self._end_header,
-                "on_part_data": lambda data, start, end: self._add(data[start:end]),
-                "on_part_end": self._end_part,
-                "on_end": lambda: setattr(self, "is_complete", True),
-            },
-        )
+    Starlette alone bounds each field but not their total, and accepts a body that is cut short.
+    """
 
-    def _keep(self, buffer: bytearray, piece: bytes) -> None:
-        self._room -= len(piece)
-        if self._room < 0:
-            raise Refusal(400, "the form is too large; only the field `file` may hold a file")
-        buffer += piece
+    upload: UploadFile | None = None
+    filename: str | None = None
+    is_complete = False
+    _form_bytes = 0
 
-    def _end_header(self) -> None:
-        if self._header.lower() == b"content-disposition":
-            named = parse_options_header(bytes(self._value))[1]
-            self._field = named.get(b"name", b"").decode(errors="replace")
-            if self._field == "file" and b"filename" in named:
-                if self._upload.name is not None:
-                    raise Refusal(400, "send one file in each request")
-                self._field, self._upload.name = None, named[b"filename"].decode(errors="replace")
-        self._header.clear()
-        self._value.clear()
+    def on_header_field(self, data: bytes, start: int, end: int) -> None:
+        self._count(end - start)
+        super().on_header_field(data, start, end)
 
-    def _add(self, piece: bytes) -> None:
-        if self._field is None:
-            self._file.write(piece)
-        else:
-            self._keep(self._value, piece)
+    def on_header_value(self, data: bytes, start: int, end: int) -> None:
+        self._count(end - start)
+        super().on_header_value(data, start, end)
 
-    def _end_part(self) -> None:
-        if self._field:
-            self._upload.fields[self._field] = self._value.decode(errors="replace")
-        self._field = ""
-        self._value.clear()
+    def on_headers_finished(self) -> None:
+        super().on_headers_finished()
+        part = self._current_part
+        if part.file and part.field_name != "file":  # Some clients give a file name to plain fields too.
+            part.file.file.close()
+            part.file = None
+        elif part.file:
+            if self.upload:
+                raise HTTPError(400, "send one file in each request")
+            self.upload = part.file
+            self.filename = part.file.filename
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        if self._current_part.file is None:
+            self._count(end - start)
+        super().on_part_data(data, start, end)
+
+    def on_end(self) -> None:
+        self.is_complete = True
+
+    def close(self) -> None:
+        if self.upload:
+            with suppress(OSError):  # Closing flushes the file, which fails on a full disk.
+                self.upload.file.close()
+
+    def _count(self, size: int) -> None:
+        self._form_bytes += size
+        if self._form_bytes > _MAX_FORM_BYTES:
+            raise HTTPError(400, "the form is too large; only the field `file` may hold a file")

@@ -1,85 +1,87 @@
-"""The queue in front of the models. Images are batched in one lane; slow work has lanes of its own."""
+"""The queue in front of the models. Images are batched on one thread, and slow work has its own threads."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 from limner.captioner import Captioner
 from limner.captions import Caption, CaptionOptions
 from limner.errors import MediaError
-from limner.media.reader import guess_kind
-from limner.server.failures import Refusal
-from limner.server.metrics import Metrics
+from limner.media.reader import Source, guess_kind
+from limner.server.errors import HTTPError
+from limner.server.middleware import Metrics
 from limner.server.settings import ServerSettings
 
 T = TypeVar("T")
-_SLOW_LANES = 2
+_SLOW_THREADS = 2
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _ImageRequest:
     batch_key: tuple[Captioner, CaptionOptions]
-    source: Path | bytes
+    source: Source
     answer: asyncio.Future[Caption]
 
 
-class Desk:
-    """Its methods run on the event loop, so its counts need no lock."""
+class RequestQueue:
+    """Limits and schedules the models' work. Its methods run on the event loop, so it needs no lock."""
 
     def __init__(
         self, captioners: Mapping[str | None, Captioner], settings: ServerSettings, metrics: Metrics
     ) -> None:
-        self.captioners, self._settings, self._metrics = captioners, settings, metrics
-        self._admitted = self._slow = 0
-        self._waiting: list[_Waiting] = []
+        self.captioners = captioners
+        self._settings = settings
+        self._metrics = metrics
+        self._admitted = self._slow_requests = 0
+        self._waiting: list[_ImageRequest] = []
         self._batching: asyncio.Task[None] | None = None
-        self._image_lane, self._slow_lanes = ThreadPoolExecutor(1), ThreadPoolExecutor(_SLOW_LANES)
+        self._image_thread = ThreadPoolExecutor(1)
+        self._slow_threads = ThreadPoolExecutor(_SLOW_THREADS)
         metrics.queued.set_function(lambda: self._admitted)
 
     def captioner(self, model: str | None) -> Captioner:
-        """Only ever one that the server was started with."""
+        """Return a model that the server was started with. A request can never load another."""
         if (captioner := self.captioners.get(model or None)) is None:
             names = ", ".join(filter(None, self.captioners))
-            raise Refusal(404, f"the model {model!r:.80} is not served here; ask for {names}")
+            raise HTTPError(404, f"the model {model!r:.80} is not served here; ask for {names}")
         return captioner
 
     @contextmanager
     def admit(self) -> Iterator[None]:
-        """A place in the queue, taken before the body is read, so that uploads are bounded too."""
+        """Hold a place in the queue. Take it before reading the body, so that uploads are limited too."""
         if self._admitted >= self._settings.queue_size:
-            raise _busy()
+            raise _queue_full()
         self._admitted += 1
         try:
             yield
         finally:
             self._admitted -= 1
 
-    async def caption(self, captioner: Captioner, source: Path | bytes, options: CaptionOptions) -> Caption:
-        captioner.check(options)  # now, or it would fail the others in its batch
+    async def caption(self, captioner: Captioner, source: Source, options: CaptionOptions) -> Caption:
+        captioner.check(options)  # Check now, so that bad options cannot fail a whole batch.
         if not captioner.is_quick or await asyncio.to_thread(guess_kind, source) == "video":
-            return await self.slowly(lambda: captioner.caption(source, options))
-        waiting = _Waiting((captioner, options), source, asyncio.get_running_loop().create_future())
-        self._waiting.append(waiting)
+            return await self.run_slow(lambda: captioner.caption(source, options))
+        request = _ImageRequest((captioner, options), source, asyncio.get_running_loop().create_future())
+        self._waiting.append(request)
         if self._batching is None or self._batching.done():
             self._batching = asyncio.create_task(self._run_batches())
-        return await waiting.answer
+        return await request.answer
 
-    async def slowly(self, work: Callable[[], T]) -> T:
-        """A quarter of the queue is kept from slow work, so that images always get in."""
-        if self._slow >= self._settings.queue_size - self._settings.queue_size // 4:
-            raise _busy()
-        self._slow += 1
+    async def run_slow(self, work: Callable[[], T]) -> T:
+        """Run slow work on a thread. It may fill only three quarters of the queue, so images get in."""
+        if self._slow_requests >= self._settings.queue_size - self._settings.queue_size // 4:
+            raise _queue_full()
+        self._slow_requests += 1
         try:
-            return await asyncio.wrap_future(self._slow_lanes.submit(work))
+            return await asyncio.wrap_future(self._slow_threads.submit(work))
         finally:
-            self._slow -= 1
+            self._slow_requests -= 1
 
     async def _run_batches(self) -> None:
-        """A batch is whatever came in during the last one, so a lone request waits for nothing."""
+        """Batch the images that arrived during the previous batch, so that a single request never waits."""
         while self._waiting:
             key = self._waiting[0].batch_key
             batch = [each for each in self._waiting if each.batch_key == key][: self._settings.batch_size]
@@ -87,7 +89,7 @@ class Desk:
             self._metrics.batches.observe(len(batch))
             outcomes: list[Caption | Exception]
             try:
-                outcomes = [*await asyncio.wrap_future(self._image_lane.submit(_caption_batch, batch))]
+                outcomes = [*await asyncio.wrap_future(self._image_thread.submit(_caption_batch, batch))]
             except Exception as error:
                 outcomes = [error] * len(batch)
             for each, outcome in zip(batch, outcomes, strict=True):
@@ -99,11 +101,11 @@ class Desk:
                     each.answer.set_result(outcome)
 
 
-def _caption_batch(batch: list[_Waiting]) -> list[Caption | MediaError]:
+def _caption_batch(batch: list[_ImageRequest]) -> list[Caption | MediaError]:
     captioner, options = batch[0].batch_key
     sources = [each.source for each in batch]
     return list(captioner.caption_many(sources, options, batch_size=len(batch), errors="yield"))
 
 
-def _busy() -> Refusal:
-    return Refusal(429, "the queue is full; try again shortly", headers={"Retry-After": "1"})
+def _queue_full() -> HTTPError:
+    return HTTPError(429, "the queue is full; try again shortly", headers={"Retry-After": "1"})
