@@ -10,8 +10,8 @@ import pytest
 
 from limner import DataError
 from limner.datasets import read_dataset, read_results
-from limner.datasets.delimited import add_formula_guard
 from limner.datasets.inspection import inspect_dataset
+from limner.datasets.tables import add_formula_guard
 
 WESTERN = [
     "a",

@@ -53,9 +53,8 @@ class MediaFinder:
                 continue
             seen.add(here.resolve())
             folders[:] = sorted(name for name in folders if not is_hidden(name))
-            files += [
-                _File(here, name) for name in sorted(names) if is_media_name(name) and not is_hidden(name)
-            ]
+            media_names = sorted(name for name in names if is_media_name(name) and not is_hidden(name))
+            files += [_File(here, name) for name in media_names]
         return files
 
     @cached_property

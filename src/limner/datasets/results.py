@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from limner.datasets.dataset import Dataset, Item
-from limner.datasets.formats import read_rows
 from limner.datasets.locate import coco_number
+from limner.datasets.reader import read_rows
 from limner.errors import DataError
 from limner.text import name_some
 
@@ -42,29 +42,24 @@ def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple
             for key in {item.id, *_shorter_names(item.media or item.id)}:
                 by_name[key].append(item)
 
-    matched: dict[str, tuple[str, Item]] = {}
+    result_of: dict[str, str] = {}  # This maps an item's id to the name of its result.
     unknown = []
     for name in results:
-        candidates = [by_id[name]] if name in by_id else None
-        candidates = candidates or next(
-            (by_name[key] for key in _shorter_names(name) if key in by_name), None
-        )
-        if not candidates:
+        by_shorter_name = (by_name[key] for key in _shorter_names(name) if key in by_name)
+        candidates = [by_id[name]] if name in by_id else next(by_shorter_name, [])
+        ids = [item.id for item in candidates[:2]]
+        if not ids:
             unknown.append(name)
-            continue
-        item = candidates[0]
-        if len(candidates) > 1:
-            raise DataError(
-                f"the result {name} could be {item.id} or {candidates[1].id}; give its relative path"
-            )
-        if item.id in matched:
-            raise DataError(f"the results {matched[item.id][0]} and {name} are both for {item.id}; keep one")
-        matched[item.id] = name, item
+        elif len(ids) > 1:
+            raise DataError(f"the result {name} could be {ids[0]} or {ids[1]}; give its relative path")
+        elif ids[0] in result_of:
+            raise DataError(f"the results {result_of[ids[0]]} and {name} are both for {ids[0]}; keep one")
+        else:
+            result_of[ids[0]] = name
     if unknown:
-        raise DataError(
-            f"{references.source}: no references for {name_some(unknown)}; check that the ids agree"
-        )
-    return [(item, results[matched[item.id][0]]) for item in references.items if item.id in matched]
+        names = name_some(unknown)
+        raise DataError(f"{references.source}: no references for {names}; check that the ids agree")
+    return [(item, results[result_of[item.id]]) for item in references.items if item.id in result_of]
 
 
 def _shorter_names(path: str) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Collection, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, asdict, dataclass, field
 from functools import cached_property
@@ -19,7 +19,7 @@ from limner.jobs import formats, writers
 from limner.jobs.inputs import common_folder, file_key, find_inputs, is_folder
 from limner.jobs.output_file import OutputFile
 from limner.jobs.records import CaptionTask, Destination, JobSummary, Record, RecordProcessor
-from limner.jobs.sidecars import Sidecars, overwrite_log, sidecar_format
+from limner.jobs.sidecars import Sidecars, overwrite_log
 from limner.media.shots import SegmentLengths
 from limner.media.walk import is_media_name
 from limner.progress import track
@@ -96,12 +96,14 @@ class CaptionJob:
         processor = RecordProcessor(needs_times, self.min_confidence, self.prepend, self.append)
         destination = self._destination(captioner, list(inputs), processor, stream)
         streams = isinstance(destination, writers.StreamOutput)
+        on_terminal = streams and stream.isatty()  # There the captions themselves show the progress.
 
         with destination.open():
             pending = _pending(inputs, destination)
+            skipped = len(inputs) - len(pending)
             readable = [path for path, error in pending.items() if error is None]
             with closing(self._caption(captioner, readable)) as results:
-                for path in _with_progress(pending, len(inputs), silent=streams and stream.isatty()):
+                for path in pending if on_terminal else track(pending, "Captioning", len(inputs), skipped):
                     error = pending[path]
                     records = [error.to_record()] if error else next(results)
                     if streams:  # A long video's segments are shown as they come.
@@ -136,9 +138,8 @@ class CaptionJob:
 
     @property
     def _writes_sidecars(self) -> bool:
-        return self._format in formats.SIDECARS or (
-            self._format in formats.SUBTITLES and not self._single_file
-        )
+        is_subtitles = self._format in formats.SUBTITLES
+        return self._format in formats.SIDECARS or (is_subtitles and not self._single_file)
 
     @property
     def _suffix(self) -> str:
@@ -197,11 +198,9 @@ class CaptionJob:
             return OutputFile(self._output, writer, inputs, settings, self.overwrite)
         if not self._writes_sidecars:
             return writers.StreamOutput(stream, self._writer())
-        overwritten = None
-        if self.overwrite:
-            identity = [self._settings(captioner), self._suffix, *map(file_key, self._paths)]
-            overwritten = overwrite_log(identity)
-        return Sidecars(sidecar_format(self._format, self._suffix), processor, overwritten)
+        identity = [self._suffix, *map(file_key, self._paths)]
+        overwritten = overwrite_log([self._settings(captioner), *identity]) if self.overwrite else None
+        return Sidecars(self._format, self._suffix, processor, overwritten)
 
     def _writer(self) -> writers.Writer:
         if self._format == "text":
@@ -256,15 +255,10 @@ class CaptionJob:
 def _pending(inputs: dict[str, MediaError | None], destination: Destination) -> dict[str, MediaError | None]:
     """Return the inputs that still need a record, each with its error if one is known already."""
     pending: dict[str, MediaError | None] = {}
-    for path, problem in inputs.items():
+    for path, known_error in inputs.items():
         try:
-            if problem or destination.needs(path):
-                pending[path] = problem
+            if known_error or destination.needs(path):
+                pending[path] = known_error
         except MediaError as error:
             pending[path] = error
     return pending
-
-
-def _with_progress(pending: Collection[str], total: int, silent: bool) -> Iterable[str]:
-    """Report progress unless `silent`, which is for captions that appear on a terminal as they come."""
-    return pending if silent else track(pending, "Captioning", total, total - len(pending))

@@ -42,25 +42,20 @@ class _JobState:
     finished: bool = False
 
 
+@dataclass
 class OutputFile(Destination):
     """Writes all records to one file. Without a `writer` the file is JSONL, and serves as its own journal."""
 
-    def __init__(
-        self,
-        path: Path,
-        writer: Writer | None,
-        inputs: Sequence[str],
-        settings: dict[str, Any],
-        overwrite: bool,
-    ) -> None:
-        self._name = path
-        self._writer = writer
-        self._settings = settings
-        self._overwrite = overwrite
-        self._inputs = [file_key(each) for each in inputs]
-        self._path = Path(os.path.realpath(path))  # A link is kept, and shares its target's lock.
+    name: Path
+    writer: Writer | None
+    inputs: Sequence[str]
+    settings: dict[str, Any]
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        self._path = Path(os.path.realpath(self.name))  # A link is kept, and shares its target's lock.
         self._folder = self._path.with_name(f".{self._path.name}.limner")
-        journal = self._folder / "journal.jsonl" if writer else self._path
+        journal = self._folder / "journal.jsonl" if self.writer else self._path
         self._journal = Journal(journal, self._folder / "segments.jsonl")
         self._finished: dict[str, list[Record]] = {}
         self._digest_at_start: str | None = None
@@ -69,18 +64,18 @@ class OutputFile(Destination):
     @contextmanager
     def open(self) -> Iterator[None]:
         """Lock the output against other jobs, and load the results of an earlier run."""
-        if not self._overwrite and not self._folder.exists():
+        if not self.overwrite and not self._folder.exists():
             self._refuse_foreign_file()  # Refuse now, so that no folder is left beside the file.
-        with stopping_on_write_failure(self._name):
+        with stopping_on_write_failure(self.name):
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
                 lock = FileLock(self._folder / "lock").acquire(blocking=False)
             except Timeout:
                 raise UsageError(
-                    f"{self._name}: another job is writing it; wait for that one, or choose another --output"
+                    f"{self.name}: another job is writing it; wait for that one, or choose another --output"
                 ) from None
         with lock:
-            with stopping_on_write_failure(self._name):
+            with stopping_on_write_failure(self.name):
                 self._digest_at_start = self._digest()
                 self._finished = self._read_earlier_results()
             yield
@@ -89,12 +84,12 @@ class OutputFile(Destination):
         return file_key(path) not in self._finished
 
     def add(self, records: list[Record]) -> None:
-        with stopping_on_write_failure(self._name):
+        with stopping_on_write_failure(self.name):
             self._start_journal()
             self._journal.append(records)
 
     def finish(self) -> None:
-        with stopping_on_write_failure(self._name):
+        with stopping_on_write_failure(self.name):
             self._start_journal()
             self._write_output()
 
@@ -109,27 +104,26 @@ class OutputFile(Destination):
         """Return the results that need not be made again. Files that failed are tried again."""
         state = self._load_state()
         if state is None:
-            if not self._overwrite:
+            if not self.overwrite:
                 self._refuse_foreign_file()
             return {}
-        changes = _describe_changes(state.settings, self._settings)
-        if self._overwrite and (state.finished or changes):
+        changes = _describe_changes(state.settings, self.settings)
+        if self.overwrite and (state.finished or changes):
             return {}
-        if self._writer and self._digest_at_start not in state.digests:
-            if self._digest_at_start is not None and not self._overwrite:
+        if self.writer and self._digest_at_start not in state.digests:
+            if self._digest_at_start is not None and not self.overwrite:
                 raise self._changed_by_others()
             return {}  # The output was deleted or is to be overwritten, so the job starts again.
         try:
-            results = {
-                key: records for key, records in self._journal.read().items() if "error" not in records[-1]
-            }
+            journalled = self._journal.read()
         except UsageError:
-            if not self._overwrite:
+            if not self.overwrite:
                 raise
             return {}
+        results = {key: records for key, records in journalled.items() if "error" not in records[-1]}
         if changes and results:
             raise UsageError(
-                f"{self._name}: it was begun with {'; '.join(changes)}. "
+                f"{self.name}: it was begun with {'; '.join(changes)}. "
                 "Repeat those settings, choose another --output, or pass --overwrite"
             )
         return results
@@ -137,14 +131,14 @@ class OutputFile(Destination):
     def _write_output(self) -> None:
         results = self._journal.read()
         # Files of earlier runs that this run was not given keep their captions, and come first.
-        in_order = {key: results.pop(key) for key in self._inputs if key in results}
+        in_order = {key: results.pop(key) for key in map(file_key, self.inputs) if key in results}
         results |= in_order
-        if self._writer is None:
+        if self.writer is None:
             self._journal.replace(results)
             self._save_state([], finished=True)
             return
         records = (record for records in results.values() for record in records)
-        content = self._writer.document(records).encode()
+        content = self.writer.document(records).encode()
         if self._digest() != self._digest_at_start:
             raise self._changed_by_others()
         digest = hashlib.sha256(content).hexdigest() if content else None
@@ -168,19 +162,19 @@ class OutputFile(Destination):
             return None
 
     def _save_state(self, digests: list[str | None], finished: bool = False) -> None:
-        state = _JobState(self._settings, digests, finished)
+        state = _JobState(self.settings, digests, finished)
         write_atomically(self._folder / "job.json", json.dumps(asdict(state)).encode())
 
     def _refuse_foreign_file(self) -> None:
         if self._has_content():
             raise UsageError(
-                f"{self._name}: it exists and is not the output of a job that can be resumed; "
+                f"{self.name}: it exists and is not the output of a job that can be resumed; "
                 "choose another --output, or pass --overwrite"
             )
 
     def _changed_by_others(self) -> UsageError:
         return UsageError(
-            f"{self._name}: it has been changed since Limner wrote it; "
+            f"{self.name}: it has been changed since Limner wrote it; "
             "choose another --output, or pass --overwrite to lose the changes"
         )
 
@@ -262,15 +256,12 @@ def stopping_on_write_failure(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         remedy = "make room" if error.errno in DISK_FULL else "put that right"
-        raise JobError(
-            f"{path}: {first_line(error).lower()}; {remedy} and run the same command to go on"
-        ) from None
+        cause = first_line(error).lower()
+        raise JobError(f"{path}: {cause}; {remedy} and run the same command to go on") from None
 
 
 def _count_segments(results: Iterable[list[Record]]) -> list[Record]:
-    return [
-        {"path": records[0]["path"], "count": len(records)} for records in results if "start" in records[0]
-    ]
+    return [{"path": each[0]["path"], "count": len(each)} for each in results if "start" in each[0]]
 
 
 def _parse_record(line: bytes) -> Record | None:

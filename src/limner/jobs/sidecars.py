@@ -7,12 +7,12 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from limner.environment import cache_folder
 from limner.errors import MediaError, first_line
 from limner.jobs import xmp
+from limner.jobs.formats import SUBTITLES
 from limner.jobs.inputs import file_key
 from limner.jobs.output_file import DISK_FULL, RecordLog, stopping_on_write_failure
 from limner.jobs.records import Destination, Record, RecordProcessor
@@ -24,50 +24,18 @@ from limner.store.files import write_atomically
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class SidecarFormat:
-    """Describes one kind of sidecar.
-
-    Attributes:
-        suffix: The sidecar's extension, with its dot.
-        render: Makes the sidecar's content from a file's records and the old sidecar's content.
-        has_caption: Tells whether an existing sidecar holds a caption, for a format that holds other data
-            too. If it is None, every existing sidecar counts as a caption.
-        applies_to: Tells whether a media file gets a sidecar of this kind.
-    """
-
-    suffix: str
-    render: Callable[[list[Record], bytes], bytes]
-    has_caption: Callable[[bytes], bool] | None = None
-    applies_to: Callable[[Path], bool] = lambda media: True
-
-
-def sidecar_format(name: str, text_suffix: str) -> SidecarFormat:
-    if name == "sidecar":
-        return SidecarFormat(text_suffix, lambda records, _: _one_line(records[0]["caption"]))
-    if name == "xmp":
-        return SidecarFormat(
-            ".xmp", lambda records, old: xmp.with_description(old, records[0]["caption"]), xmp.has_description
-        )
-    writer = VttWriter if name == "vtt" else SrtWriter
-    return SidecarFormat(
-        f".{name}",
-        lambda records, _: writer().document(records).encode(),
-        applies_to=lambda media: guess_kind(media) == "video",
-    )
-
-
 class Sidecars(Destination):
     """Writes a sidecar for each file. It needs no journal, because the sidecars show which files are done."""
 
     def __init__(
-        self, kind: SidecarFormat, processor: RecordProcessor, overwritten: RecordLog | None
+        self, format_name: str, text_suffix: str, processor: RecordProcessor, overwritten: RecordLog | None
     ) -> None:
         """If `overwritten` is given, replace existing captions and log each there, so as to resume later."""
-        self._format = kind
+        self._format = format_name
         self._processor = processor
         self._overwritten = overwritten
-        self._names = SidecarNames(kind.suffix, kind.applies_to)
+        suffix = text_suffix if format_name == "sidecar" else f".{format_name}"
+        self._names = SidecarNames(suffix, self._applies_to)
         self._finished: set[str] = set()
         if overwritten:
             overwritten.replace(earlier := overwritten.read())
@@ -77,7 +45,7 @@ class Sidecars(Destination):
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name too long)
             return True  # The media reader will report what is wrong with it.
         media = Path(path)
-        if not self._format.applies_to(media):
+        if not self._applies_to(media):
             return False
         with _as_media_error(path):
             sidecar = self._names.sidecar_of(media)
@@ -87,7 +55,7 @@ class Sidecars(Destination):
                 return file_key(path) not in self._finished or not sidecar.exists()
             if self._holds_caption(sidecar):
                 return False
-            if not self._format.has_caption and (shared := self._names.shared_sidecar(media)):
+            if self._format != "xmp" and (shared := self._names.shared_sidecar(media)):
                 raise MediaError(
                     f"{shared.name} may be {self._names.same_stem(media)[0].name}'s instead; "
                     f"rename it to {sidecar.name} or to the other's full name"
@@ -111,14 +79,12 @@ class Sidecars(Destination):
     def _write_beside(self, media: Path, records: list[Record]) -> None:
         sidecar = self._names.sidecar_of(media)
         exists = os.path.lexists(sidecar)
-        old = _read(sidecar) if exists and self._format.has_caption else b""
+        old = _read(sidecar) if exists and self._format == "xmp" else b""
         try:
             # Check again, because someone else may have written the sidecar while the model ran.
             if not self._overwritten and self._holds_caption(sidecar):
                 raise FileExistsError
-            write_atomically(
-                Path(os.path.realpath(sidecar)), self._format.render(records, old), replace=exists
-            )
+            write_atomically(Path(os.path.realpath(sidecar)), self._render(records, old), replace=exists)
         except FileExistsError:
             self._processor.done.discard(records[0]["path"])  # The file now counts as skipped.
             return
@@ -130,8 +96,19 @@ class Sidecars(Destination):
             )
 
     def _holds_caption(self, sidecar: Path) -> bool:
-        has_caption = self._format.has_caption
-        return os.path.lexists(sidecar) and (has_caption is None or has_caption(_read(sidecar)))
+        """An XMP sidecar may hold only other metadata. Any other sidecar that exists is a caption."""
+        return os.path.lexists(sidecar) and (self._format != "xmp" or xmp.has_description(_read(sidecar)))
+
+    def _applies_to(self, media: Path) -> bool:
+        return self._format not in SUBTITLES or guess_kind(media) == "video"
+
+    def _render(self, records: list[Record], old: bytes) -> bytes:
+        if self._format in SUBTITLES:
+            return (VttWriter() if self._format == "vtt" else SrtWriter()).document(records).encode()
+        if self._format == "xmp":
+            return xmp.with_description(old, records[0]["caption"])
+        # The caption goes on one line, because programs that read sidecars take each line for a caption.
+        return (" ".join(records[0]["caption"].splitlines()) + "\n").encode(errors="backslashreplace")
 
 
 class SidecarNames:
@@ -195,17 +172,10 @@ def _as_media_error(media: str) -> Iterator[None]:
     except OSError as error:
         if error.errno in DISK_FULL:
             raise
-        cause = first_line(error).lower()
-        raise MediaError(
-            f"its sidecar cannot be written: {cause}; put that right, or use --output", media
-        ) from None
+        cause = f"its sidecar cannot be written: {first_line(error).lower()}"
+        raise MediaError(f"{cause}; put that right, or use --output", media) from None
 
 
 def _read(sidecar: Path) -> bytes:
     with open_regular_file(sidecar) as file:
         return file.read()
-
-
-def _one_line(caption: str) -> bytes:
-    """Put the caption on one line, because programs that read sidecars take each line for a caption."""
-    return (" ".join(caption.splitlines()) + "\n").encode(errors="backslashreplace")

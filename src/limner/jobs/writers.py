@@ -12,8 +12,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TextIO
 
-from limner.datasets.delimited import add_formula_guard
 from limner.datasets.locate import coco_number
+from limner.datasets.tables import add_formula_guard
 from limner.jobs.records import Destination, Record, timestamp
 from limner.text import printable
 

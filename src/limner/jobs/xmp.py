@@ -23,15 +23,12 @@ _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 def has_description(sidecar: bytes) -> bool:
     """Tell whether the sidecar has a description or an alt text, in any language."""
-    return any(
-        text.strip()
-        for subject in _parse(sidecar).iterchildren(f"{_RDF}Description")
-        for name in _PROPERTIES.values()
-        for text in (
-            subject.get(name, ""),
-            *("".join(each.itertext()) for each in subject.iterchildren(name)),
-        )
-    )
+    for subject in _parse(sidecar).iterchildren(f"{_RDF}Description"):
+        for name in _PROPERTIES.values():
+            texts = ["".join(element.itertext()) for element in subject.iterchildren(name)]
+            if any(text.strip() for text in [subject.get(name, ""), *texts]):
+                return True
+    return False
 
 
 def with_description(sidecar: bytes, caption: str) -> bytes:
