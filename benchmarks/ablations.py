@@ -16,6 +16,7 @@ import numpy as np
 
 import limner
 from limner.datasets import read_dataset
+from limner.metrics.measure import Measure, middle_95
 from limner.store.model_folder import open_model
 
 SMALL = {
@@ -27,7 +28,7 @@ SMALL = {
     "train.epochs": 2,
     "train.learning_rate": 2e-3,
     "train.warmup_steps": 60,
-    "train.validate_every": 10**6,  # at the end only, so that validation picks no step
+    "train.validate_every": 10**6,  # Validate only at the end, so that no step is picked by its score.
 }
 PLAIN_TEACHER = {
     "model.features": "grid",
@@ -73,7 +74,7 @@ def test_ciders(run: Path, data: Path) -> np.ndarray:
 
 
 def milliseconds_a_caption(run: Path, data: Path) -> float:
-    """From cached features, so without the backbone: the best of three passes over 64 items."""
+    """Time captioning from cached features, as the best of three passes over 64 items."""
     paths = [item.path for item in read_dataset(data).with_media("val")][:64]
     captioner, times = limner.load(run, runtime="torch"), []
     for _ in range(3):
@@ -84,9 +85,9 @@ def milliseconds_a_caption(run: Path, data: Path) -> float:
 
 
 def with_interval(values: np.ndarray, sign: str = "") -> str:
-    """The mean, and its 95% bootstrap interval over the items."""
-    means = np.random.default_rng(0).choice(values, (2000, len(values))).mean(axis=1)
-    low, high = np.percentile(means, [2.5, 97.5])
+    """Format the mean and its 95% bootstrap interval over the items."""
+    measure = Measure.mean_of(values / 100)  # A measure multiplies by 100, which these scores have had.
+    low, high = middle_95(measure.bootstrap(samples=2000, seed=0))
     return f"{values.mean():{sign}.1f} ({low:{sign}.1f} to {high:{sign}.1f})"
 
 
@@ -122,7 +123,7 @@ def main() -> None:
     runs: dict[str, list[Path]] = {row: [] for row in ROWS[given.model]}
     for seed in range(given.seeds):
         for row in runs:
-            with suppress(*[limner.TrainingError] * given.train_only):  # another copy is on this row
+            with suppress(*[limner.TrainingError] * given.train_only):  # Another copy is training this row.
                 runs[row].append(train(given.model, row, seed, given.data, given.out))
     if not given.train_only:
         print_table(runs, given.data)
