@@ -16,21 +16,27 @@ from limner.media.timeline import ROUNDING, TimedFrame, even_moments
 
 # A cut changes a thumbnail by this many of 255 levels, on top of a multiple of the recent motion.
 _CUT_LEVELS, _CUT_OVER_MOTION, _MOTION_FRAMES = 14.0, 1.5, 5
-_DISSOLVE_LEVELS, _DISSOLVE_SECONDS, _MOST_FRAMES_A_SECOND = 30.0, 1.0, 240
-_FEWEST_CANDIDATES = 16  # frames kept of a part, from which the evenly spread ones are chosen
+_DISSOLVE_LEVELS, _DISSOLVE_SECONDS = 30.0, 1.0
+_MOST_FRAMES_A_SECOND = 240
+_FEWEST_CANDIDATES = 16  # A part keeps at least this many frames to choose evenly spaced ones from.
 
 Shrink = Callable[[Image.Image], np.ndarray]
 
 
 @dataclass(frozen=True)
 class SegmentLengths:
-    """Bounds in seconds on the parts that a video is divided into."""
+    """Bounds on the length of the segments that a video is divided into.
+
+    Attributes:
+        shortest: The shortest length in seconds, at least 0.01. Shorter shots are joined to a neighbour.
+        longest: The longest length in seconds, at least twice `shortest`. Longer shots are divided.
+    """
 
     shortest: float = 2.0
     longest: float = 30.0
 
     def __post_init__(self) -> None:
-        # Otherwise a shot just over the maximum could not be divided into two allowed parts.
+        # The maximum must be twice the minimum, so that a shot just over it can be divided in two.
         if not 0.01 <= self.shortest <= self.longest / 2 < math.inf:
             raise UsageError(
                 f"segments cannot be {self.shortest:g} to {self.longest:g} seconds long; --min-segment "
@@ -42,17 +48,17 @@ class SegmentLengths:
 class Part:
     start: float
     end: float
-    frames: np.ndarray  # [count, ...], even in time
+    frames: np.ndarray  # The shape is [count, ...], and the frames are evenly spaced in time.
 
 
 def split_at_shots(
     frames: Iterable[TimedFrame], lengths: SegmentLengths, count: int, shrink: Shrink
 ) -> Iterator[Part]:
-    """Parts that follow each other without a gap, each with `count` frames as `shrink` gives them."""
+    """Yield consecutive parts without gaps, each with `count` frames that have passed through `shrink`."""
     shortest, longest = lengths.shortest - ROUNDING, lengths.longest
     kept = _KeptFrames(count, longest)
     start = end = 0.0
-    cut = None  # stands only once enough video follows it, so that the last part is not too short
+    cut = None  # A cut counts only once enough video follows it, so that the last part is not too short.
     for frame, is_cut in _mark_cuts(frames):
         end = max(end, frame.end)
         if not kept.moments:
@@ -75,15 +81,16 @@ def split_at_shots(
 
 
 def _mark_cuts(frames: Iterable[TimedFrame]) -> Iterator[tuple[TimedFrame, bool]]:
-    """Whether each frame starts a shot, after a hard cut or in the midst of a dissolve."""
-    previous, changes = None, deque([0.0], maxlen=_MOTION_FRAMES)
+    """Yield each frame with whether it starts a shot, after a hard cut or during a dissolve."""
+    previous = None
+    changes = deque([0.0], maxlen=_MOTION_FRAMES)
     palettes: deque[tuple[float, np.ndarray]] = deque(maxlen=_MOST_FRAMES_A_SECOND)
     for frame in frames:
         pixels = frame.thumbnail.reshape(-1, 3).astype(np.int16)
-        # A cut is a change far above the recent ones, which a pan or a shaky hand is not.
+        # A cut must stand far above the recent changes, so that a pan or a shaky camera is not one.
         change = 0.0 if previous is None else _difference(pixels, previous)
         is_cut = change > _CUT_LEVELS + _CUT_OVER_MOTION * median(changes)
-        # A dissolve is gentle from frame to frame. It shows in the colours, which sorting frees of motion.
+        # A dissolve is gradual, so compare colours over a longer time. Sorting the pixels removes motion.
         palette = np.sort(pixels, axis=0)
         while palettes and palettes[0][0] < frame.start - _DISSOLVE_SECONDS:
             palettes.popleft()
@@ -101,16 +108,17 @@ def _difference(first: np.ndarray, second: np.ndarray) -> float:
 
 
 class _KeptFrames:
-    """Frames of parts whose ends are not known yet.
+    """Holds sample frames of the parts whose ends are not known yet.
 
-    They lie further apart as a part grows. Wherever it ends there are enough to choose from, and
-    their number grows only with the logarithm of its length.
+    Frames are kept further apart as a part grows. There are enough to choose from wherever it ends, and their
+    number grows only with the logarithm of its length.
     """
 
     def __init__(self, count: int, longest: float) -> None:
         self.moments: list[float] = []
         self._frames: list[np.ndarray] = []
-        self._count, self._longest = count, longest
+        self._count = count
+        self._longest = longest
 
     def wants(self, moment: float, part_start: float) -> bool:
         if not self.moments or self.moments[-1] < part_start:
@@ -123,13 +131,13 @@ class _KeptFrames:
         self._frames.append(frame)
 
     def take(self, start: float, end: float) -> Iterator[Part]:
-        """The stretch as the fewest equal parts that are short enough. Its frames are then forgotten."""
+        """Yield the stretch as the fewest equal parts that are short enough, and then drop its frames."""
         pieces = max(1, math.ceil((end - start - ROUNDING) / self._longest))
         for first, last in pairwise(np.linspace(start, end, pieces + 1).tolist()):
             moments = even_moments(first, last, self._count)
-            yield Part(first, last, np.stack([self._frames[self._on_show(each)] for each in moments]))
-        passed = self._on_show(end)
+            yield Part(first, last, np.stack([self._frames[self._index_at(each)] for each in moments]))
+        passed = self._index_at(end)
         del self.moments[:passed], self._frames[:passed]
 
-    def _on_show(self, moment: float) -> int:
+    def _index_at(self, moment: float) -> int:
         return max(0, bisect_right(self.moments, moment) - 1)

@@ -1,4 +1,4 @@
-"""The one frame sampler, through PyAV. It trusts the frames that decode, not the header."""
+"""Sample and play videos through PyAV. Timing comes from the frames that decode, because headers can lie."""
 
 from array import array
 from collections import deque
@@ -18,33 +18,35 @@ from limner.errors import MediaError
 from limner.media.images import FRAME_LIMIT, to_upright_rgb
 from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, even_moments, frames_on_show
 
-# Self-contained formats only, and no protocol, so that no file can make FFmpeg open another.
+# Allow only self-contained formats and no protocol, so that no file can make FFmpeg open another.
 # The audio formats are listed so that they get the right error.
 _CONTAINER_OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpeg,mpegts,flv,asf,ogg,mxf,dv,rm,nut,ivf,wtv,yuv4mpegpipe,"
     "h264,hevc,obu,m4v,mpegvideo,mp3,wav,flac,aac,aiff",
     "protocol_whitelist": "none",
 }
-_SEEK_ABOVE_FRAMES = 300  # a shorter clip is quicker to read through
-_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop WebM's alpha plane
-# A timestamp further than this from the last is a new clock, as in recordings that were joined.
+_SEEK_ABOVE_FRAMES = 300  # A shorter clip is quicker to read through than to seek in.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha.
+# A larger jump between timestamps means that the clock restarted, as in recordings that were joined.
 _STEP_BACK_SECONDS, _STEP_ON_SECONDS = 1, 3600
 _NO_FRAME = "no frame of the video decodes; copy or download it again"
 
 
 def sample_video(file: BinaryIO, count: int) -> list[Image.Image]:
-    """`count` upright frames, even in time."""
+    """Return `count` upright frames, evenly spaced in time."""
     with _open(file) as clip:
         frames = _sample_by_seeking(clip, count) if clip.is_long else None
     return frames or _sample_by_reading(file, count)
 
 
 def play_video(file: BinaryIO) -> Iterator[TimedFrame]:
-    """Every frame that decodes, once, on a clock that never runs backwards."""
-    scaler, side = VideoReformatter(), THUMBNAIL_SIDE
+    """Yield every frame that decodes, with times that never run backwards."""
+    scaler = VideoReformatter()
+    side = THUMBNAIL_SIDE
     start = end = 0.0
     with _open(file) as clip:
-        offset, last_stamp = -(clip.container.start_time or 0) / av.time_base, None
+        offset = -(clip.container.start_time or 0) / av.time_base
+        last_stamp = None
         for frame in clip.frames():
             stamp = clip.start_of(frame)
             if stamp is None or stamp == last_stamp:
@@ -53,7 +55,8 @@ def play_video(file: BinaryIO) -> Iterator[TimedFrame]:
                 if not -_STEP_BACK_SECONDS < stamp + offset - start < _STEP_ON_SECONDS:
                     offset = end - stamp
                 start = max(start, stamp + offset)
-            end, last_stamp = start + clip.length_of(frame), stamp
+            end = start + clip.length_of(frame)
+            last_stamp = stamp
             thumbnail = scaler.reformat(frame, side, side, "rgb24", interpolation="AREA").to_ndarray()
             yield TimedFrame(start, end, thumbnail, partial(clip.picture, frame))
     if not end:
@@ -74,8 +77,8 @@ class _Clip:
         return (self.container.duration or 0) / av.time_base * self.rate > _SEEK_ABOVE_FRAMES
 
     def frames(self) -> Iterator[av.VideoFrame]:
-        """Whatever decodes from the current position on, in display order."""
-        with suppress(av.FFmpegError):  # a download cut short ends in an error
+        """Yield the frames that decode from the current position on, in display order."""
+        with suppress(av.FFmpegError):  # A file that was cut short ends in an error.
             for packet in self.container.demux(self.stream):
                 if packet.size:
                     yield from self._decode(packet)
@@ -84,7 +87,7 @@ class _Clip:
     def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
         try:
             return self.decoder.decode(packet)
-        except av.FFmpegError:  # later packets may be whole
+        except av.FFmpegError:  # Skip a damaged packet, because later ones may be whole.
             return []
 
     def seek(self, seconds: float) -> None:
@@ -103,7 +106,7 @@ class _Clip:
         return frame.duration * self._tick if frame.duration else 1 / self.rate
 
     def picture(self, frame: av.VideoFrame) -> Image.Image:
-        """The frame as a player shows it."""
+        """Convert a frame to the image that a player would show."""
         has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
         image = to_upright_rgb(Image.fromarray(frame.to_ndarray(format="rgba" if has_alpha else "rgb24")))
         aspect = float(self.stream.sample_aspect_ratio or 1)
@@ -116,7 +119,7 @@ class _Clip:
 def _open(file: BinaryIO) -> Iterator[_Clip]:
     file.seek(0)
     try:
-        container = av.open(_Nameless(file), "r", options=_CONTAINER_OPTIONS, metadata_errors="replace")
+        container = av.open(_NamelessFile(file), "r", options=_CONTAINER_OPTIONS, metadata_errors="replace")
     except (av.FFmpegError, OSError):
         file.seek(4)
         if file.read(4) == b"ftyp":
@@ -126,37 +129,36 @@ def _open(file: BinaryIO) -> Iterator[_Clip]:
         yield _Clip(container)
 
 
-class _Nameless:
-    """A file without its name, which FFmpeg would take as a hint at the format."""
+class _NamelessFile:
+    """Hides a file's name, which FFmpeg would take as a hint at the format."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self.read, self.tell, self._file = file.read, file.tell, file
+        self._file = file
+        self.read = file.read
+        self.tell = file.tell
 
     def seek(self, offset: int, whence: int = 0) -> int:
         try:
             return self._file.seek(offset, whence)
-        except (OSError, ValueError):  # FFmpeg probes outside small or damaged files, and expects -1
+        except (OSError, ValueError):  # FFmpeg seeks outside small or damaged files, and expects -1.
             return -1
 
 
 def _main_stream(container: InputContainer) -> av.VideoStream:
-    """What a player would show: no cover art, then the default stream, then the largest."""
+    """Choose the stream that a player would: no cover art, then the default one, then the largest."""
     streams = [each for each in container.streams.video if not each.disposition & Disposition.attached_pic]
     if not streams:
         raise MediaError("no video in this file" + (", only audio" if container.streams.audio else ""))
     decodable = [each for each in streams if each.codec_context is not None]
     if not decodable:
         raise MediaError("the video's codec is not supported; convert it to H.264")
-    stream = max(
-        decodable,
-        key=lambda each: (
-            each.frames != 1,
-            bool(each.disposition & Disposition.default),
-            each.width * each.height,
-        ),
-    )
+    stream = max(decodable, key=_stream_priority)
     FRAME_LIMIT.check(stream.width, stream.height)
     return stream
+
+
+def _stream_priority(stream: av.VideoStream) -> tuple[bool, bool, int]:
+    return stream.frames != 1, bool(stream.disposition & Disposition.default), stream.width * stream.height
 
 
 def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
@@ -167,7 +169,7 @@ def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
         assert isinstance(replacement, av.VideoCodecContext)
         decoder = replacement
     decoder.thread_type = "AUTO"
-    decoder.options = {"max_pixels": str(2 * FRAME_LIMIT.pixels)}  # frames can outgrow their header
+    decoder.options = {"max_pixels": str(2 * FRAME_LIMIT.pixels)}  # Frames can be larger than declared.
     return decoder
 
 
@@ -178,7 +180,8 @@ def _apply_display_matrix(image: Image.Image, frame: av.VideoFrame) -> Image.Ima
     # The matrix sends the point (x, y) to (a x + c y, b x + d y): quarter turns and mirrors.
     a, b, _, c, d = (int(value) for value in np.frombuffer(bytes(side_data), np.int32)[:5])
     if abs(b) > abs(a):
-        image, a, d = image.transpose(Image.Transpose.TRANSPOSE), c, b
+        image = image.transpose(Image.Transpose.TRANSPOSE)
+        a, d = c, b
     if a < 0:
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     return image.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if d < 0 else image
@@ -205,7 +208,7 @@ def _sample_by_reading(file: BinaryIO, count: int) -> list[Image.Image]:
 
 
 def _sample_by_seeking(clip: _Clip, count: int) -> list[Image.Image] | None:
-    """The frames that reading through would choose, or None if the file's index cannot be trusted."""
+    """Seek to the frames that a full read would choose. Return None if the file's index is unreliable."""
     pictures = []
     try:
         first = next(clip.frames(), None)
@@ -217,7 +220,7 @@ def _sample_by_seeking(clip: _Clip, count: int) -> list[Image.Image] | None:
             return None
         for moment in even_moments(start, last_start + clip.length_of(last[0]), count):
             clip.seek(moment)
-            if (frame := _frame_on_show(clip, moment)) is None:
+            if (frame := _frame_at(clip, moment)) is None:
                 return None
             pictures.append(clip.picture(frame))
     except av.FFmpegError:
@@ -225,7 +228,7 @@ def _sample_by_seeking(clip: _Clip, count: int) -> list[Image.Image] | None:
     return pictures
 
 
-def _frame_on_show(clip: _Clip, moment: float) -> av.VideoFrame | None:
+def _frame_at(clip: _Clip, moment: float) -> av.VideoFrame | None:
     shown, shown_from = None, float("-inf")
     for frame in clip.frames():
         start = clip.start_of(frame)

@@ -13,9 +13,9 @@ RAW_SUFFIXES = frozenset(
 )
 _IMAGES = "apng avif bmp gif heic heif hif jfif jp2 jpe jpeg jpg mpo pbm pgm png ppm qoi tif tiff webp"
 _VIDEOS = "3g2 3gp asf avi dv flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv rm rmvb ts vob webm wmv y4m"
-# Unsupported pictures are found too, so that they get an error rather than silence.
+# Unsupported pictures are found too, so that they get an error instead of being skipped silently.
 _SUFFIXES = {f".{suffix}" for suffix in f"{_IMAGES} {_VIDEOS} svg pdf".split()} | RAW_SUFFIXES
-# Thumbnails and deleted files that Windows and Synology hide, though their names have no leading dot.
+# Windows and Synology hide thumbnails and deleted files in these folders, which have no leading dot.
 _SYSTEM_FOLDERS = ("$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"\x1a\x45\xdf\xa3")
 
@@ -25,8 +25,8 @@ def is_media_name(name: str) -> bool:
 
 
 def find_media(folder: Path) -> Iterator[Path | MediaError]:
-    """Media files under `folder` in name order, without hidden ones. An unreadable folder is an error."""
-    # The folders above count as seen, or a link to one would lead to all that it holds.
+    """Yield the visible media files under `folder` in name order, and an error for each unreadable folder."""
+    # Parent folders count as seen, so that a link to one does not pull in everything it holds.
     seen = {str(parent) for parent in Path(os.path.realpath(folder)).parents}
     waiting = [(folder, True)]
     while waiting:
@@ -42,7 +42,7 @@ def find_media(folder: Path) -> Iterator[Path | MediaError]:
 
 
 def list_folder(folder: Path) -> list[tuple[Path, bool]]:
-    """A folder's own media files and folders in name order, each with whether it is a folder."""
+    """List a folder's own media files and subfolders in name order, each with whether it is a folder."""
     with os.scandir(folder) as entries:
         shown = sorted((entry.name, _is_folder(entry)) for entry in entries if not is_hidden(entry.name))
     return [
@@ -53,7 +53,7 @@ def list_folder(folder: Path) -> list[tuple[Path, bool]]:
 
 
 def name_key(name: str) -> str:
-    """Windows ignores letter case, and macOS stores accents apart from their letters."""
+    """Normalise a name for comparing, as Windows ignores case and macOS stores accents separately."""
     return unicodedata.normalize("NFC", name).lower()
 
 
@@ -64,12 +64,12 @@ def is_hidden(name: str) -> bool:
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
-    except OSError:  # a link to itself, or into a folder that may not be read
+    except OSError:  # The entry is a link to itself, or into a folder that may not be read.
         return False
 
 
 def _starts_like_media(path: Path) -> bool:
-    """Catches the commonest formats under a wrong or missing extension."""
+    """Recognise the commonest formats by their first bytes, in case the extension is wrong or missing."""
     try:
         if not path.is_file():
             return False

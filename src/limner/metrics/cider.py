@@ -1,4 +1,4 @@
-"""The one CIDEr-D (Vedantam et al. 2015), for scores and for training rewards."""
+"""CIDEr-D (Vedantam et al. 2015), which serves both for scores and for training rewards."""
 
 import math
 from collections.abc import Sequence
@@ -7,13 +7,13 @@ import numpy as np
 
 from limner.metrics.ngrams import ORDERS, Candidates, References, pack, unpack
 
-_SIGMA = 6.0  # of the Gaussian penalty on a difference in length
+_SIGMA = 6.0  # This is the width of the Gaussian penalty on a difference in length.
 
 
 class CiderD:
-    """Document frequencies and reference vectors are fixed here, so a score depends on nothing else.
+    """Scores candidates against a fixed set of references, from which the document frequencies come.
 
-    Sentences are tokenised already, with spaces between the tokens. A perfect score is 10.
+    Sentences must be tokenised already, with spaces between the tokens. A perfect score is 10.
     """
 
     def __init__(self, references: Sequence[Sequence[str]] | References) -> None:
@@ -34,31 +34,32 @@ class CiderD:
         self, candidates: Sequence[str] | Candidates, items: Sequence[int] | None = None
     ) -> np.ndarray:
         """Score candidate i against the references of `items[i]`; by default, of item i."""
-        matched = (
-            candidates if isinstance(candidates, Candidates) else self.references.match(candidates, items)
-        )
-        scores = sum(self._similarity(order, matched) for order in range(ORDERS))
-        return 10 * scores / ORDERS / self.references.per_item[matched.items]
+        if not isinstance(candidates, Candidates):
+            candidates = self.references.match(candidates, items)
+        scores = sum(self._similarity(order, candidates) for order in range(ORDERS))
+        return 10 * scores / ORDERS / self.references.per_item[candidates.items]
 
     def _similarity(self, order: int, candidates: Candidates) -> np.ndarray:
-        """The clipped, length-penalised cosine of each candidate, summed over its references."""
-        ours, theirs, total = candidates.orders[order], self.references.counted, len(candidates.items)
+        """Return each candidate's clipped, length-penalised cosine, summed over its references."""
+        ours = candidates.orders[order]
+        theirs = self.references.counted
+        total = len(candidates.items)
         weights = self._weights[order]
         vector = ours.count * weights[ours.gram.clip(max=len(weights) - 1)]
         norm = np.sqrt(np.bincount(ours.sentence, vector**2, total))
 
         entry, their_entry = candidates.shared[order]
-        weighs = vector[entry] > 0  # an n-gram that every item has weighs nothing
-        entry, their_entry = entry[weighs], their_entry[weighs]
-        reference, matched = theirs.orders[order].sentence[their_entry], self._vectors[order][their_entry]
+        has_weight = vector[entry] > 0  # An n-gram that every item has gets a weight of zero.
+        entry, their_entry = entry[has_weight], their_entry[has_weight]
+        reference = theirs.orders[order].sentence[their_entry]
+        matched = self._vectors[order][their_entry]
         candidate = ours.sentence[entry]
-        cosine = (
-            np.minimum(vector[entry], matched) * matched / (norm[candidate] * self._norms[order][reference])
-        )
+        clipped = np.minimum(vector[entry], matched)
+        cosine = clipped * matched / (norm[candidate] * self._norms[order][reference])
         gap = candidates.lengths[candidate] - theirs.lengths[reference]
         return np.bincount(candidate, cosine * np.exp(-(gap**2) / (2 * _SIGMA**2)), total)
 
 
 def _distinct(keys: np.ndarray) -> np.ndarray:
-    keys = np.sort(keys)  # np.unique hashes instead, which is many times slower on these
+    keys = np.sort(keys)  # np.unique would hash the keys, which is many times slower than sorting them.
     return keys[np.diff(keys, prepend=-1) != 0]

@@ -1,4 +1,4 @@
-"""Plain facts about a system's captions, which a score can hide."""
+"""Measure the length and variety of a system's captions, which a score can hide."""
 
 from collections.abc import Sequence
 
@@ -6,15 +6,15 @@ from limner.text import FUNCTION_WORDS
 
 
 def diagnose(tokenised: Sequence[str]) -> dict[str, float]:
-    """The shares run from 0 to 1."""
-    # The tokeniser takes the end of "with a." for an initial.
+    """Describe tokenised captions. The two shares run from 0 to 1."""
+    # The tokeniser keeps the full stop of "with a.", which it takes for an initial.
     captions = [caption.removesuffix(".").split() for caption in tokenised]
+    unfinished = sum(words[-1] in FUNCTION_WORDS for words in captions if words)
     return {
         "mean_words": sum(map(len, captions)) / len(captions),
         "distinct_words": len({word for words in captions for word in words}),
         "distinct_captions": len(set(tokenised)) / len(captions),
-        "function_word_endings": sum(words[-1] in FUNCTION_WORDS for words in captions if words)
-        / len(captions),
+        "function_word_endings": unfinished / len(captions),
     }
 
 

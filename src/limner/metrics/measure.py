@@ -1,4 +1,4 @@
-"""A metric as per-item statistics that add up, which makes intervals and paired tests cheap."""
+"""Hold a metric as per-item statistics that can be summed, which makes intervals and paired tests cheap."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,8 +12,15 @@ _CELLS_AT_A_TIME = 2**22
 
 @dataclass(frozen=True)
 class Measure:
-    statistics: np.ndarray  # [items, numbers]
-    formula: Callable[[np.ndarray], np.ndarray]  # from sums [..., numbers] to scores [...]
+    """One metric on one corpus.
+
+    Attributes:
+        statistics: An array [items, numbers] whose rows can be summed.
+        formula: Turns summed statistics [..., numbers] into scores [...].
+    """
+
+    statistics: np.ndarray
+    formula: Callable[[np.ndarray], np.ndarray]
 
     @classmethod
     def mean_of(cls, values: ArrayLike) -> Self:
@@ -21,7 +28,7 @@ class Measure:
         return cls(np.stack([values, np.ones_like(values)], axis=1), _ratio)
 
     def of(self, sums: np.ndarray) -> np.ndarray:
-        """On the papers' scale: times 100."""
+        """Score summed statistics, multiplied by 100 as papers report them."""
         return 100 * self.formula(sums)
 
     @property
@@ -29,19 +36,19 @@ class Measure:
         return float(self.of(self.statistics.sum(axis=0)))
 
     def bootstrap(self, samples: int, seed: int) -> np.ndarray:
-        """The score of each resampled corpus. One seed draws the same items for every measure."""
-        random, items = np.random.default_rng(seed), len(self.statistics)
+        """Score `samples` resampled corpora. The same seed draws the same items for every measure."""
+        random = np.random.default_rng(seed)
+        items = len(self.statistics)
         scores = []
         for rows in _chunks(samples, items):
-            times_drawn = np.stack(
-                [np.bincount(random.integers(items, size=items), minlength=items) for _ in range(rows)]
-            )
-            scores.append(self.of(times_drawn @ self.statistics.astype(float)))
+            counts = [np.bincount(random.integers(items, size=items), minlength=items) for _ in range(rows)]
+            scores.append(self.of(np.stack(counts) @ self.statistics.astype(float)))
         return np.concatenate(scores)
 
     def p_value(self, other: Self, samples: int, seed: int) -> float:
-        """How often swapping the two systems' captions at random gives as large a difference, either way."""
-        random, gaps = np.random.default_rng(seed), (self.statistics - other.statistics).astype(float)
+        """Estimate how often randomly swapping two systems' captions gives at least as large a difference."""
+        random = np.random.default_rng(seed)
+        gaps = (self.statistics - other.statistics).astype(float)
         ours, theirs = self.statistics.sum(axis=0), other.statistics.sum(axis=0)
         as_large = 0
         for rows in _chunks(samples, len(gaps)):

@@ -1,4 +1,4 @@
-"""N-gram counts of many sentences at once, as sorted integer arrays. BLEU and CIDEr share them."""
+"""Count the n-grams of many sentences at once, in sorted integer arrays that BLEU and CIDEr share."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from itertools import chain, count
 import numpy as np
 
 ORDERS = 4
-_SHIFT = 32  # two ids are packed into one int64 key
+_SHIFT = 32  # Two ids are packed into one int64 key.
 _SENTENCES_AT_A_TIME = 256
 
 
@@ -21,15 +21,16 @@ def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _number(high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct pairs as sorted keys, and each pair's place among them."""
+    """Return the distinct (high, low) pairs as sorted keys, and each pair's index among them."""
     high_bits, low_bits, place_bits = (
         int(most).bit_length() for most in (high.max(initial=0), low.max(initial=0), len(low))
     )
     if high_bits + low_bits + place_bits > 63:
         return np.unique(pack(high, low), return_inverse=True)
-    # The same, several times as fast: a plain sort of keys that carry their own places.
+    # This equals np.unique but is several times as fast, because each key carries its own index.
     keys = np.sort((high << low_bits | low) << place_bits | np.arange(len(low)))
-    places, is_first = keys & (1 << place_bits) - 1, np.diff(keys >> place_bits, prepend=-1) != 0
+    places = keys & (1 << place_bits) - 1
+    is_first = np.diff(keys >> place_bits, prepend=-1) != 0
     numbers = np.empty_like(keys)
     numbers[places] = np.cumsum(is_first) - 1
     return pack(high[places[is_first]], low[places[is_first]]), numbers
@@ -37,7 +38,7 @@ def _number(high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class Counts:
-    """For one order: each distinct (sentence, n-gram) pair, sorted, and how often it occurs."""
+    """Lists each distinct (sentence, n-gram) pair of one n-gram order, sorted, with how often it occurs."""
 
     keys: np.ndarray
     sentence: np.ndarray
@@ -53,8 +54,15 @@ class Counted:
 
 @dataclass(frozen=True)
 class Candidates(Counted):
-    items: np.ndarray  # whose references each is scored against
-    # For each order, the n-grams shared with those references: an entry in our `Counts`, and one in theirs.
+    """Counted candidates, matched with their references.
+
+    Attributes:
+        items: For each candidate, the item whose references it is scored against.
+        shared: For each order, the shared n-grams, as indices into the candidates' `Counts` and into the
+            references' `Counts`.
+    """
+
+    items: np.ndarray
     shared: list[tuple[np.ndarray, np.ndarray]]
 
 
@@ -71,7 +79,7 @@ class References:
         self.counted = self._count(list(chain.from_iterable(references)), learn=True)
 
     def match(self, sentences: Sequence[str], items: Sequence[int] | None = None) -> Candidates:
-        """Sentence i belongs to `items[i]`, or else to item i. N-grams that no reference has get new ids."""
+        """Count sentence i for `items[i]`, or else for item i. Unknown n-grams get new ids."""
         item_of = np.arange(len(sentences)) if items is None else np.asarray(items, dtype=np.int64)
         if len(item_of) != len(sentences) or not ((item_of >= 0) & (item_of < self.items)).all():
             raise ValueError(f"each candidate needs an item from 0 to {self.items - 1}")
@@ -89,7 +97,7 @@ class References:
         return known[index[found]], places[found]
 
     def _pairs(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Every (index into `items`, reference of that item), as two arrays in that order."""
+        """Pair each index into `items` with every reference of that item, as two parallel arrays."""
         counts = self.per_item[items]
         index = np.repeat(np.arange(len(items)), counts)
         return index, (self.first[items] - (np.cumsum(counts) - counts))[index] + np.arange(len(index))
@@ -98,7 +106,9 @@ class References:
         words, lengths = self._word_numbers(sentences, learn)
         sentence = np.repeat(np.arange(len(lengths)), lengths)
         words_left = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
-        starts, grams, orders = np.arange(len(words)), np.zeros(len(words), dtype=np.int64), []
+        starts = np.arange(len(words))
+        grams = np.zeros(len(words), dtype=np.int64)
+        orders = []
         for order in range(ORDERS):
             fits = words_left[starts] > order
             starts = starts[fits]
@@ -113,9 +123,10 @@ class References:
         return Counted(lengths, orders)
 
     def _word_numbers(self, sentences: Sequence[str], learn: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The id of every word, end to end, and each sentence's length."""
+        """Return the ids of all the sentences' words in one array, and each sentence's length."""
         ids = defaultdict(count(len(self._word_ids)).__next__, self._word_ids)
-        words, lengths = [np.empty(0, np.int64)], list[int]()
+        words = [np.empty(0, np.int64)]
+        lengths: list[int] = []
         for start in range(0, len(sentences), _SENTENCES_AT_A_TIME):
             split = list(map(str.split, sentences[start : start + _SENTENCES_AT_A_TIME]))
             words.append(np.fromiter(map(ids.__getitem__, chain.from_iterable(split)), np.int64))

@@ -1,4 +1,4 @@
-"""Where the official scorer's package keeps its data. Limner runs none of its Python."""
+"""Find the data files of the official scorer's package. Limner runs none of its Python code."""
 
 from importlib.util import find_spec
 from pathlib import Path

@@ -10,57 +10,72 @@ from limner.metrics.measure import Measure, middle_95
 from limner.metrics.ptb import tokenize
 from limner.text import name_some
 
-LABELS = {
-    **{f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)},
-    **{
-        "meteor": "METEOR",
-        "rouge_l": "ROUGE-L",
-        "cider": "CIDEr-D",
-        "spice": "SPICE",
-        "siglip": "SigLIP match",
-    },
-}
+LABELS = {f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)}
+LABELS.update(meteor="METEOR", rouge_l="ROUGE-L", cider="CIDEr-D", spice="SPICE", siglip="SigLIP match")
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of a paired test between two systems on one metric.
+
+    Attributes:
+        baseline: The baseline's score.
+        difference: This system's score minus the baseline's.
+        interval: The 95% interval of the difference, by paired bootstrap.
+        p_value: The two-sided p-value, by approximate randomisation.
+    """
+
     baseline: float
-    difference: float  # this system less the baseline
-    interval: tuple[float, float]  # 95%, of the difference, by paired bootstrap
-    p_value: float  # two-sided, by approximate randomisation
+    difference: float
+    interval: tuple[float, float]
+    p_value: float
 
 
 class Scores(dict[str, Any]):
-    """A dictionary of each score times 100, with `items` and `signature`."""
+    """A dictionary of each metric's score times 100, with the further keys `items` and `signature`.
+
+    Args:
+        captions: The captions that were scored, by id, in the order of the measures' rows.
+        measures: The per-item statistics of each metric, by the metric's name.
+        signature: A summary of the settings and the references, which shows whether scores are comparable.
+    """
 
     def __init__(self, captions: Mapping[str, str], measures: Mapping[str, Measure], signature: str) -> None:
-        self.captions = dict(captions)  # by id, in the order of the measures' rows
+        self.captions = dict(captions)
         self.measures = {name: measures[name] for name in LABELS if name in measures}
         values = {name: measure.value for name, measure in self.measures.items()}
         super().__init__(values, items=len(captions), signature=signature)
 
     def per_item(self) -> dict[str, dict[str, float]]:
-        """Each item's own scores. Corpus BLEU and METEOR are not the means of theirs."""
+        """Return each item's own scores, by id. Corpus BLEU and METEOR are not the means of these."""
         columns = {name: measure.of(measure.statistics).tolist() for name, measure in self.measures.items()}
-        return {
-            key: {name: values[row] for name, values in columns.items()}
-            for row, key in enumerate(self.captions)
-        }
+        return {key: {name: columns[name][row] for name in columns} for row, key in enumerate(self.captions)}
 
     def intervals(self, samples: int = 1000, seed: int = 0) -> dict[str, tuple[float, float]]:
-        """95% percentile bootstrap intervals over the items."""
+        """Return each metric's 95% percentile bootstrap interval over the items.
+
+        Args:
+            samples: How many times the items are resampled.
+            seed: The seed of the resampling.
+        """
         _check_sampling(samples, seed)
         return {name: middle_95(measure.bootstrap(samples, seed)) for name, measure in self.measures.items()}
 
     def compare(self, baseline: "Scores", samples: int = 1000, seed: int = 0) -> dict[str, Comparison]:
-        """A paired test against another system's scores on the same items and references."""
+        """Run a paired test against another system, for each metric that both have.
+
+        Args:
+            baseline: The other system's scores, on the same items and references.
+            samples: How many random samples the interval and the p-value each use.
+            seed: The seed of the sampling.
+        """
         _check_sampling(samples, seed)
         if unshared := sorted(self.captions.keys() ^ baseline.captions.keys()):
-            raise DataError(
-                f"a paired test needs the same items, but only one system has {name_some(unshared)}"
-            )
+            names = name_some(unshared)
+            raise DataError(f"a paired test needs the same items, but only one system has {names}")
         row_of = {key: row for row, key in enumerate(baseline.captions)}
-        rows, comparisons = [row_of[key] for key in self.captions], {}
+        rows = [row_of[key] for key in self.captions]
+        comparisons = {}
         for name, ours in self.measures.items():
             if name in baseline.measures:
                 theirs = Measure(baseline.measures[name].statistics[rows], ours.formula)
@@ -70,7 +85,7 @@ class Scores(dict[str, Any]):
         return comparisons
 
     def diagnostics(self) -> dict[str, float]:
-        """Length, variety, and the share of captions that end on a function word."""
+        """Return the captions' length and variety, and the share that end on a function word."""
         return diagnose([tokenize(caption) for caption in self.captions.values()])
 
 

@@ -29,14 +29,22 @@ _FEWEST_FOR_CIDER = 10
 def score(
     results: Mapping[Any, str], references: Mapping[Any, Sequence[str]], metrics: MetricNames = None
 ) -> Scores:
-    """Score each result against the references with its id. 42 and "42" are the same id.
+    """Score each result against the references with the same id. 42 and "42" are the same id.
 
-    By default the metrics are BLEU, METEOR if its extra is installed, ROUGE-L and CIDEr-D.
+    Args:
+        results: One caption for each id.
+        references: The reference captions for each id. Ids without a result are ignored.
+        metrics: Names from bleu, meteor, rouge_l, cider and spice, as a list or separated by commas. The
+            default is BLEU, METEOR if its extra is installed, ROUGE-L and CIDEr-D.
+
+    Returns:
+        Each metric's score times 100, with methods for intervals and paired tests.
     """
     chosen = choose_metrics(metrics)
     if "siglip" in chosen:
         raise UsageError("the siglip metric needs the pictures; use limner.score_file or limner.evaluate")
-    captions, truths = _by_text_id(results, "results"), _by_text_id(references, "references")
+    captions = _by_text_id(results, "results")
+    truths = _by_text_id(references, "references")
     if not captions:
         raise DataError("there are no results to score")
     if wrong := [key for key, caption in captions.items() if not isinstance(caption, str)]:
@@ -44,11 +52,8 @@ def score(
     if unknown := [key for key in captions if truths.get(key) is None or not len(truths[key])]:
         raise DataError(f"no references for {name_some(unknown)}; check that the ids agree")
     # The official scorer goes by the references' order, which can matter to its tokeniser.
-    truths = {
-        key: [each] if isinstance(each, str) else list(each)
-        for key, each in truths.items()
-        if key in captions
-    }
+    truths = {key: each for key, each in truths.items() if key in captions}
+    truths = {key: [each] if isinstance(each, str) else list(each) for key, each in truths.items()}
     if wrong := [key for key, texts in truths.items() if not all(isinstance(text, str) for text in texts)]:
         raise DataError(f"references must be strings, unlike those of {name_some(wrong)}")
     captions = {key: captions[key] for key in truths}
@@ -59,19 +64,17 @@ def score(
 def choose_metrics(metrics: MetricNames) -> list[str]:
     """Check the names, and that each metric can run, before any work is done."""
     if metrics is None:
-        from limner.metrics import meteor  # like SPICE, only when asked for: the import takes time
+        from limner.metrics import meteor  # METEOR and SPICE are imported late, because that takes time.
 
         if meteor.meteor_is_installed():
             return ["bleu", "meteor", "rouge_l", "cider"]
         log.warning("METEOR is left out; to get it: %s", install_hint("meteor"))
         return ["bleu", "rouge_l", "cider"]
-    names = [
-        str(name).strip().lower() for name in (metrics.split(",") if isinstance(metrics, str) else metrics)
-    ]
+    given = metrics.split(",") if isinstance(metrics, str) else metrics
+    names = [str(name).strip().lower() for name in given]
     if (unknown := [repr(name) for name in names if name not in METRICS]) or not names:
-        raise UsageError(
-            f"unknown metric {name_some(unknown) or 'list []'}; choose from {', '.join(METRICS)}"
-        )
+        shown = name_some(unknown) or "list []"
+        raise UsageError(f"unknown metric {shown}; choose from {', '.join(METRICS)}")
     if "meteor" in names:
         from limner.metrics import meteor
 
@@ -86,7 +89,8 @@ def choose_metrics(metrics: MetricNames) -> list[str]:
 def measure_text(
     captions: Sequence[str], references: Sequence[Sequence[str]], chosen: list[str]
 ) -> dict[str, Measure]:
-    candidates, tokenised = tokenize_all(captions), iter(tokenize_all(list(chain.from_iterable(references))))
+    candidates = tokenize_all(captions)
+    tokenised = iter(tokenize_all(list(chain.from_iterable(references))))
     truths = [list(islice(tokenised, len(texts))) for texts in references]
     measures = {}
     if "bleu" in chosen or "cider" in chosen:
@@ -103,10 +107,8 @@ def measure_text(
     if "rouge_l" in chosen:
         measures["rouge_l"] = Measure.mean_of(list(map(rouge_l, candidates, truths)))
     if "cider" in chosen:
-        if len(candidates) < _FEWEST_FOR_CIDER:
-            outcome = (
-                "is 0 for one item" if len(candidates) == 1 else f"means little on {len(candidates)} items"
-            )
+        if (items := len(candidates)) < _FEWEST_FOR_CIDER:
+            outcome = "is 0 for one item" if items == 1 else f"means little on {items} items"
             log.warning("CIDEr %s: the corpus is too small to tell rare words from common ones", outcome)
         measures["cider"] = Measure.mean_of(CiderD(counted_truths)(counted))
     if "spice" in chosen:
@@ -117,7 +119,7 @@ def measure_text(
 
 
 def signature(chosen: list[str], references: Sequence[Sequence[str]], **settings: object) -> str:
-    """Two scores are comparable if their signatures agree up to `digest`."""
+    """Summarise how a score was made. Scores are comparable if their signatures agree up to `digest`."""
     fields: dict[str, object] = {"limner": __version__, "metrics": ",".join(chosen), "items": len(references)}
     if counts := sorted({len(texts) for texts in references} - {0}):
         content = "\0".join(sorted("\1".join(sorted(texts)) for texts in references))
@@ -129,9 +131,8 @@ def signature(chosen: list[str], references: Sequence[Sequence[str]], **settings
 
 def _by_text_id(mapping: Mapping[Any, Any], name: str) -> dict[str, Any]:
     if not isinstance(mapping, Mapping):
-        raise UsageError(
-            f"{name} must be a dictionary by id, not {type(mapping).__name__}; for files, use score_file"
-        )
+        kind = type(mapping).__name__
+        raise UsageError(f"{name} must be a dictionary by id, not {kind}; for files, use score_file")
     if repeated := [key for key, count in Counter(map(str, mapping)).items() if count > 1]:
         raise DataError(f"the {name} have more than one entry for {name_some(repeated)}")
     return {str(key): value for key, value in mapping.items()}

@@ -16,11 +16,11 @@ from limner.metrics.official import official_folder
 
 _CORENLP_JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
 _CORENLP_ADDRESS = "https://nlp.stanford.edu/software/stanford-corenlp-full-2015-12-09.zip"
-_JAVA_VERSIONS = range(8, 15)  # the jar needs the JavaScript engine that Java 15 dropped
+_JAVA_VERSIONS = range(8, 15)  # The jar needs the JavaScript engine that Java 15 dropped.
 
 
 def spice(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> list[float]:
-    """Each candidate's F-score over all tuples. The sentences are tokenised already."""
+    """Return each candidate's F-score over all tuples. The sentences must be tokenised already."""
     command = spice_command()
     seconds = limit("LIMNER_SPICE_SECONDS", 600 + len(candidates))
     with tempfile.TemporaryDirectory(prefix="limner-spice-") as folder:
@@ -40,14 +40,13 @@ def spice(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> lis
 
 
 def spice_command() -> list[str]:
-    """The start of the command line. Raises one error that names all that is missing."""
+    """Return the start of SPICE's command line, or raise one error that names everything that is missing."""
     if (package := official_folder()) is None:
         raise UsageError(f"SPICE needs the official jar: {install_hint('spice')}")
     home = package / "spice"
     corenlp = Path(os.environ.get("LIMNER_CORENLP") or home / "lib").expanduser().absolute()
-    java = shutil.which(
-        "java", path=Path(os.environ["JAVA_HOME"], "bin") if os.environ.get("JAVA_HOME") else None
-    )
+    java_home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=Path(java_home, "bin") if java_home else None)
     version = _java_version(java) if java else None
     missing = []
     if version not in _JAVA_VERSIONS:
@@ -61,21 +60,15 @@ def spice_command() -> list[str]:
     if missing or not java:
         raise UsageError(f"SPICE needs {' and '.join(missing)}")
     jars = [home / "spice-1.0.jar", *(corenlp / name for name in _CORENLP_JARS)]
-    return [
-        str(Path(java).absolute()),
-        "-Xmx8G",
-        "-cp",
-        os.pathsep.join(map(str, jars)),
-        "edu.anu.spice.SpiceScorer",
-    ]
+    class_path = os.pathsep.join(map(str, jars))
+    return [str(Path(java).absolute()), "-Xmx8G", "-cp", class_path, "edu.anu.spice.SpiceScorer"]
 
 
 def spice_input(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> str:
-    """Items are numbered, not named, and escaped to ASCII, so Java's default encoding cannot matter."""
+    """Build the jar's input. It has numbers for ids and is ASCII, so that Java's encoding cannot matter."""
     pairs = enumerate(zip(candidates, references, strict=True))
-    return json.dumps(
-        [{"image_id": number, "test": text, "refs": list(texts)} for number, (text, texts) in pairs]
-    )
+    entries = [{"image_id": number, "test": text, "refs": list(texts)} for number, (text, texts) in pairs]
+    return json.dumps(entries)
 
 
 def parse_spice_output(content: bytes, items: int) -> list[float]:

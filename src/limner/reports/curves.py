@@ -1,4 +1,4 @@
-"""A picture of a training run."""
+"""Plot the loss, the reward and the validation score of a training run."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from limner.store.files import write_atomically
 
-# title -> (the stage whose lines it shows, if not all; the log's keys)
+# Each panel's title maps to the stage that it shows (None for all) and to the log's keys that it plots.
 _PANELS = {
     "Cross-entropy loss": ("cross-entropy", ["loss"]),
     "Self-critical reward (training CIDEr)": ("self-critical", ["reward"]),
@@ -18,17 +18,14 @@ _PANELS = {
 
 
 def draw_curves(records: Sequence[Mapping[str, Any]], path: Path) -> None:
-    panels = {
-        title: lines for title, (stage, keys) in _PANELS.items() if (lines := _lines(records, stage, keys))
-    }
+    panels = {title: lines for title, panel in _PANELS.items() if (lines := _lines(records, *panel))}
     if not panels:
         return
     figure = Figure(figsize=(4.5 * len(panels), 3.5), layout="constrained")
     second_stage = [record["step"] for record in records if record.get("stage") == "self-critical"]
     first_stage_end = max((each["step"] for each in records if each["step"] not in second_stage), default=0)
-    for axes, (title, lines) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
-    ):
+    for number, (title, lines) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(1, len(panels), number)
         for key, points in lines.items():
             axes.plot(*zip(*points, strict=True), marker=".", label=key.removesuffix("_cider"))
         axes.set(title=title, xlabel="step")

@@ -14,22 +14,21 @@ from limner.store.files import write_atomically
 
 _SOFTWARE = "limner explain"
 _TILE, _GAP, _LINE, _COLUMNS = 224, 12, 28, 5
-_FRAME, _STEP, _WORD = 112, 64, 150  # widths of the table's columns
-_INK, _SHADE = (24, 24, 27), np.array([29, 78, 216])
+_FRAME, _STEP, _WORD = 112, 64, 150  # These are the widths of the table's columns, in pixels.
+_INK = (24, 24, 27)
+_SHADE = np.array([29, 78, 216])
 
 
 def write_explanation(explanation: Explanation, path: Path) -> None:
-    body = (
-        _tiles(explanation)
-        if all(each.regions is not None for each in explanation.words)
-        else _table(explanation)
-    )
+    is_image = all(each.regions is not None for each in explanation.words)
+    body = _tiles(explanation) if is_image else _table(explanation)
     lines = textwrap.wrap(explanation.caption.text, (body.width - 2 * _GAP) // 11)
     sheet = Image.new("RGB", (body.width, body.height + len(lines) * _LINE + _GAP), "white")
     for number, line in enumerate(lines):
         _write(sheet, (_GAP, _GAP + number * _LINE), line, size=20)
     sheet.paste(body, (0, sheet.height - body.height))
-    content, notes = io.BytesIO(), PngImagePlugin.PngInfo()
+    content = io.BytesIO()
+    notes = PngImagePlugin.PngInfo()
     notes.add_text("Software", _SOFTWARE)
     notes.add_itxt("Description", explanation.caption.text)
     sheet.save(content, "PNG", pnginfo=notes)
@@ -43,13 +42,13 @@ def is_explanation(path: Path) -> bool:
 
 
 def _tiles(explanation: Explanation) -> Image.Image:
-    picture, words = explanation.pictures[0].copy(), explanation.words
+    words = explanation.words
+    picture = explanation.pictures[0].copy()
     picture.thumbnail((_TILE, _TILE))
     width, height = _TILE + _GAP, picture.height + _LINE + _GAP
     columns = max(2, min(_COLUMNS, len(words)))
-    sheet = Image.new(
-        "RGB", (_GAP + columns * width, _GAP + math.ceil(len(words) / columns) * height), "white"
-    )
+    rows = math.ceil(len(words) / columns)
+    sheet = Image.new("RGB", (_GAP + columns * width, _GAP + rows * height), "white")
     for number, word in enumerate(words):
         left, top = _GAP + number % columns * width, _GAP + number // columns * height
         _write(sheet, (left, top), word.word[:22])
@@ -58,7 +57,7 @@ def _tiles(explanation: Explanation) -> Image.Image:
 
 
 def _spotlight(picture: Image.Image, word: WordEvidence) -> Image.Image:
-    """The picture, darkened wherever the word does not rest."""
+    """Darken the picture everywhere but in the regions that the word rests on."""
     assert word.regions is not None
     light = np.sqrt(word.regions / max(word.regions.max(), 1e-12))
     mask = Image.fromarray((40 + 215 * light).astype(np.uint8)).resize(picture.size, Image.Resampling.BICUBIC)
@@ -74,7 +73,8 @@ def _table(explanation: Explanation) -> Image.Image:
         for each in explanation.words
         if each.frames is not None and each.steps is not None
     ]
-    steps, steps_left = len(rows[0][2]), _WORD + len(thumbnails) * _FRAME + 2 * _GAP
+    steps = len(rows[0][2])
+    steps_left = _WORD + len(thumbnails) * _FRAME + 2 * _GAP
     head = max(_LINE, *(each.height for each in thumbnails)) + 2 * _GAP
     sheet = Image.new("RGB", (steps_left + steps * _STEP + _GAP, head + len(rows) * _LINE + _GAP), "white")
     for number, thumbnail in enumerate(thumbnails):
@@ -91,12 +91,12 @@ def _table(explanation: Explanation) -> Image.Image:
 
 def _cells(sheet: Image.Image, shares: np.ndarray, left: int, top: int, width: int) -> None:
     for number, share in enumerate(shares):
-        depth, x = min(1, share * len(shares) / 3), left + number * width  # full at three times an even share
+        x = left + number * width
+        depth = min(1, share * len(shares) / 3)  # The shade is darkest at three times an even share.
         colour = tuple(int(each) for each in 255 - depth * (255 - _SHADE))
         ImageDraw.Draw(sheet).rectangle((x, top, x + width - 5, top + _LINE - 3), fill=colour)
-        _write(
-            sheet, (x + 6, top + 4), f"{share:.0%}", size=14, ink=(255, 255, 255) if depth > 0.65 else _INK
-        )
+        ink = (255, 255, 255) if depth > 0.65 else _INK
+        _write(sheet, (x + 6, top + 4), f"{share:.0%}", size=14, ink=ink)
 
 
 def _write(
@@ -104,7 +104,7 @@ def _write(
 ) -> None:
     font: ImageFont.FreeTypeFont | ImageFont.ImageFont
     try:
-        font = ImageFont.truetype("DejaVuSans.ttf", size)  # it has more scripts than Pillow's own
+        font = ImageFont.truetype("DejaVuSans.ttf", size)  # It covers more scripts than Pillow's font.
     except OSError:
         font = ImageFont.load_default(size)
     ImageDraw.Draw(sheet).text(place, text, fill=ink, font=font)

@@ -1,4 +1,4 @@
-"""One self-contained HTML page: the scores, and the best and worst items as thumbnails."""
+"""Build one self-contained HTML page with the scores, and thumbnails of the best and worst items."""
 
 import base64
 import io
@@ -16,7 +16,7 @@ from limner.metrics.scores import LABELS
 _ITEMS_AT_EACH_END = 12
 _REFERENCES_SHOWN = 5
 _THUMBNAIL = (360, 240)
-_RANKED_BY = ("cider", "spice", "meteor", "rouge_l", "bleu_4", "siglip")  # the first that was computed
+_RANKED_BY = ("cider", "spice", "meteor", "rouge_l", "bleu_4", "siglip")  # The first one computed is used.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.45 system-ui, sans-serif }
@@ -80,13 +80,13 @@ def _figure(item: Item, caption: str, value: float) -> str:
 
 
 def _thumbnail(path: Path | None) -> str:
-    """A data address of the image, or of a video's middle frame. An empty one shows the file's name."""
+    """Return a data: URL of an image or a video's middle frame. If it is empty, browsers show the name."""
     try:
         [picture] = read_media(path or b"").frames
     except MediaError:
         return "data:,"
     picture.thumbnail(_THUMBNAIL)
-    picture.info.clear()  # a comment in the original has no place in a page that may be passed on
+    picture.info.clear()  # Drop the original's metadata, because the page may be shared.
     buffer = io.BytesIO()
     picture.save(buffer, "JPEG", quality=80)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -18,14 +18,6 @@ from limner.server.uploads import Upload, receive_upload
 
 router = APIRouter()
 
-# The routes read their bodies themselves, so FastAPI cannot work this part of the OpenAPI schema out.
-_FILE = {
-    "type": "object",
-    "required": ["file"],
-    "properties": {"file": {"type": "string", "format": "binary"}},
-}
-_TAKES_A_FILE = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FILE}}}}
-
 
 class CaptionParameters(BaseModel):
     """A request's options, from its query or its form. The bounds limit what one request can cost."""
@@ -90,12 +82,18 @@ class ExplanationRecord(BaseModel):
     words: list[WordRecord]
 
 
-_FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}}
+# The routes read their bodies themselves, so FastAPI has to be told what those hold.
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "required": ["file"], "properties": {"file": _FILE}}
+_BODY = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}
+_UPLOAD_ROUTE: dict[str, Any] = {
+    "openapi_extra": {"requestBody": _BODY},
+    "responses": {"4XX": {"model": Failure}},
+    "response_model_exclude_none": True,
+}
 
 
-@router.post(
-    "/v1/captions", openapi_extra=_TAKES_A_FILE, responses=_FAILURES, response_model_exclude_none=True
-)
+@router.post("/v1/captions", **_UPLOAD_ROUTE)
 async def caption(request: Request, query: Annotated[CaptionParameters, Query()]) -> CaptionRecord:
     """Describe an image or a video."""
     queue: RequestQueue = request.app.state.queue
@@ -109,9 +107,7 @@ async def caption(request: Request, query: Annotated[CaptionParameters, Query()]
     return CaptionRecord(**record)
 
 
-@router.post(
-    "/v1/explanations", openapi_extra=_TAKES_A_FILE, responses=_FAILURES, response_model_exclude_none=True
-)
+@router.post("/v1/explanations", **_UPLOAD_ROUTE)
 async def explain(request: Request, query: Annotated[CaptionParameters, Query()]) -> ExplanationRecord:
     """For each word of the caption, the regions or the frames and encoder steps that it rests on."""
     queue: RequestQueue = request.app.state.queue

@@ -57,9 +57,8 @@ class AccessMiddleware:
         is_public = path in ("/", "/healthz") or path.startswith("/page/")
         if self.settings.api_key and not is_public:
             scheme, _, key = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(
-                key.encode(), self.settings.api_key.encode()
-            ):
+            is_right_key = hmac.compare_digest(key.encode(), self.settings.api_key.encode())
+            if scheme.lower() != "bearer" or not is_right_key:
                 message = "send the API key as Authorization: Bearer KEY"
                 raise HTTPError(401, message, headers={"WWW-Authenticate": "Bearer"})
 

@@ -60,13 +60,11 @@ class ChatRequest(BaseModel):
     stream_options: StreamOptions | None = None
 
 
-_BODY = {"type": "object", "required": ["messages"], "description": "OpenAI's shape, with data: URLs."}
+_SCHEMA = {"type": "object", "required": ["messages"], "description": "OpenAI's shape, with data: URLs."}
+_BODY = {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}
 
 
-@router.post(
-    "/v1/chat/completions",
-    openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": _BODY}}}},
-)
+@router.post("/v1/chat/completions", openapi_extra={"requestBody": _BODY})
 async def complete(request: Request) -> Response:
     """Describe the pictures of the last message that has any, a line for each."""
     queue: RequestQueue = request.app.state.queue
@@ -91,15 +89,10 @@ async def complete(request: Request) -> Response:
         events = [json.dumps(head | chunk) for chunk in _chunks(texts, usage if with_usage else None)]
         content = "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"])
         return Response(content, media_type="text/event-stream")
-    choices = [
-        {
-            "index": index,
-            "message": {"role": "assistant", "content": text, "refusal": None},
-            "logprobs": None,
-            "finish_reason": "stop",
-        }
-        for index, text in enumerate(texts)
-    ]
+    choices = []
+    for index, text in enumerate(texts):
+        message = {"role": "assistant", "content": text, "refusal": None}
+        choices.append({"index": index, "message": message, "logprobs": None, "finish_reason": "stop"})
     return JSONResponse(head | {"object": "chat.completion", "choices": choices, "usage": usage})
 
 

@@ -21,8 +21,8 @@ from limner.store.files import write_atomically
 
 log = logging.getLogger(__name__)
 
-Span = tuple[int, int, int]  # start, length, phrase id
-_LONGEST = 7  # words in a phrase
+Span = tuple[int, int, int]  # A span holds a start, a length and a phrase id.
+_MAX_PHRASE_WORDS = 7
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -37,7 +37,7 @@ class Paraphrases:
         kept = np.flatnonzero(occurs.take(index["source"]))
         kept = kept[occurs.take(index["target"][kept])]
         sources, targets = index["source"][kept], index["target"][kept]
-        # Each maps a phrase to its partners, and those to the entry's place in the table.
+        # Both map a phrase to its paraphrases, and each of those to the entry's place in the table.
         self.targets: dict[int, dict[int, int]] = defaultdict(dict)
         self.sources: dict[int, dict[int, int]] = defaultdict(dict)
         for place, (source, target) in enumerate(zip(sources.tolist(), targets.tolist(), strict=True)):
@@ -51,14 +51,13 @@ class Paraphrases:
         self._bounds = np.searchsorted(sentence[order], np.arange(len(sentences) + 1)).tolist()
 
     def spans(self, sentence: int) -> list[Span]:
-        """The phrases of a sentence that have a partner, by start and then by length."""
-        return list(
-            zip(*self._spans[:, self._bounds[sentence] : self._bounds[sentence + 1]].tolist(), strict=True)
-        )
+        """Return the phrases of a sentence that have a paraphrase, ordered by start and then by length."""
+        columns = self._spans[:, self._bounds[sentence] : self._bounds[sentence + 1]]
+        return list(zip(*columns.tolist(), strict=True))
 
 
 def _word_hashes(sentences: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of every word, end to end, and each sentence's length."""
+    """Return the hashes of all the sentences' words in one array, and each sentence's length."""
     words = list(chain.from_iterable(sentences))
     hashes = {
         word: int.from_bytes(hashlib.blake2b(word.encode(errors="replace"), digest_size=8).digest())
@@ -69,15 +68,18 @@ def _word_hashes(sentences: Sequence[Sequence[str]]) -> tuple[np.ndarray, np.nda
 
 
 def _find_phrases(sentences: Sequence[Sequence[str]], phrases: np.ndarray) -> np.ndarray:
-    """[4, occurrences]: sentence, start, length and phrase id."""
+    """Return each occurrence's sentence, start, length and phrase id, as an array [4, occurrences]."""
     words, lengths = _word_hashes(sentences)
-    sentence, firsts = np.repeat(np.arange(len(lengths)), lengths), np.cumsum(lengths) - lengths
-    places, hashes, found = np.arange(len(words)), np.zeros(len(words), np.uint64), []
-    for length in range(1, _LONGEST + 1):
+    sentence = np.repeat(np.arange(len(lengths)), lengths)
+    firsts = np.cumsum(lengths) - lengths
+    places = np.arange(len(words))
+    hashes = np.zeros(len(words), np.uint64)
+    found = []
+    for length in range(1, _MAX_PHRASE_WORDS + 1):
         fits = places + length <= (firsts + lengths)[sentence[places]]
         places = places[fits]
         hashes = hashes[fits] * _MULTIPLIER + words[places + length - 1]
-        distinct, inverse = np.unique(hashes, return_inverse=True)  # sorted keys search much faster
+        distinct, inverse = np.unique(hashes, return_inverse=True)  # Sorted keys are much faster to search.
         ids = np.searchsorted(phrases, distinct).clip(max=len(phrases) - 1)[inverse]
         known = phrases[ids] == hashes
         owner = sentence[places[known]]
@@ -96,16 +98,16 @@ def _load_index(table: Path, cache: Path) -> dict[str, np.ndarray]:
     try:
         write_atomically(path, save(index))
     except OSError as error:
-        log.warning(
-            "%s: %s, so the index is not kept; set LIMNER_CACHE", path.parent, first_line(error).lower()
-        )
+        cause = first_line(error).lower()
+        log.warning("%s: %s, so the index is not kept; set LIMNER_CACHE", path.parent, cause)
     return index
 
 
 def _build_index(table: Path) -> dict[str, np.ndarray]:
-    """The table has three lines an entry: a probability, a phrase and its paraphrase."""
+    """Index the table, in which an entry has three lines: a probability, a phrase and its paraphrase."""
     numbers: dict[bytes, int] = defaultdict(count().__next__)
-    entries, rest = array("i"), list[bytes]()
+    entries = array("i")
+    rest: list[bytes] = []
     with gzip.open(table) as file:
         while block := file.read(2**24) + file.readline():
             lines = rest + block.splitlines()
@@ -123,7 +125,8 @@ def _build_index(table: Path) -> dict[str, np.ndarray]:
 
 def _phrase_hashes(texts: list[bytes]) -> np.ndarray:
     words, lengths = _word_hashes([text.decode().split() for text in texts])
-    hashes, firsts = np.zeros(len(texts), np.uint64), np.cumsum(lengths) - lengths
+    hashes = np.zeros(len(texts), np.uint64)
+    firsts = np.cumsum(lengths) - lengths
     for place in range(lengths.max()):
         longer = lengths > place
         hashes[longer] = hashes[longer] * _MULTIPLIER + words[firsts[longer] + place]

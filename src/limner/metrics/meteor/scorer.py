@@ -1,4 +1,4 @@
-"""From alignments to statistics that add up, and from those to the score."""
+"""Turn METEOR's alignments into statistics that can be summed, and those into the score."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from limner.metrics.meteor.aligner import align
-from limner.metrics.meteor.lexicon import Lexicon, load_lexicon
-from limner.metrics.meteor.matcher import EXACT, Match, Matcher
-from limner.metrics.meteor.normalizer import normalize
+from limner.metrics.meteor.aligner import EXACT, Match, Matcher, align
+from limner.metrics.meteor.lexicon import Lexicon, load_lexicon, normalize
 from limner.metrics.meteor.paraphrases import Paraphrases
 
-# The published parameters for English.
+# These are the published parameters for English.
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _STAGE_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
 
@@ -21,9 +19,10 @@ Words = tuple[str, ...]
 
 
 def meteor_statistics(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
-    """[items, 6], each against its best reference.
+    """Return [items, 6] statistics, each against the item's best reference.
 
-    Matched and total weight of the candidate, the same of the reference, chunks, and matched words.
+    They are the candidate's matched and total weight, the reference's matched and total weight, the number of
+    chunks, and the number of matched words.
     """
     lexicon = load_lexicon()
     numbers = {text: number for number, text in enumerate(dict.fromkeys(chain(candidates, *references)))}
@@ -36,15 +35,14 @@ def meteor_statistics(candidates: Sequence[str], references: Sequence[Sequence[s
         words = set().union(*(words for words, _ in theirs))
         phrases = {span[2] for _, spans in theirs for span in spans}
         matcher = Matcher(ours, paraphrases.spans(numbers[candidate]), words, phrases, lexicon, paraphrases)
-        rows.append(
-            _against_best(ours, [(each, matcher.matches(each, spans)) for each, spans in theirs], lexicon)
-        )
+        matched = [(each, matcher.matches(each, spans)) for each, spans in theirs]
+        rows.append(_against_best(ours, matched, lexicon))
     return np.array(rows)
 
 
 def meteor_from(statistics: np.ndarray) -> np.ndarray:
-    """METEOR from summed statistics [..., 6]."""
-    with np.errstate(invalid="ignore", divide="ignore"):  # no match at all scores 0
+    """Compute METEOR from summed statistics [..., 6]."""
+    with np.errstate(invalid="ignore", divide="ignore"):  # A caption without any match scores 0.
         return np.nan_to_num(_formula(*np.moveaxis(statistics, -1, 0)))
 
 
@@ -56,22 +54,21 @@ def _formula(matched: Any, total: Any, their_matched: Any, their_total: Any, chu
 def _against_best(
     ours: Words, references: list[tuple[Words, list[list[Match]]]], lexicon: Lexicon
 ) -> tuple[float, ...]:
-    """Aligning takes most of the time, so a reference that cannot beat the best so far is passed over."""
-    our_weights, weights = _weigh(ours, lexicon), [_weigh(words, lexicon) for words, _ in references]
-    ceilings = [
-        _ceiling(our_weights, each, matches) for each, (_, matches) in zip(weights, references, strict=True)
-    ]
+    """Return the best reference's statistics. Aligning is slow, so references that cannot win are skipped."""
+    our_weights = _weigh(ours, lexicon)
+    weights = [_weigh(words, lexicon) for words, _ in references]
+    ceilings = [_ceiling(our_weights, weights[i], matches) for i, (_, matches) in enumerate(references)]
     best: tuple[float, int, tuple[float, ...]] = (-1.0, 0, ())
     for index in sorted(range(len(references)), key=ceilings.__getitem__, reverse=True):
         if ceilings[index] + 1e-9 < best[0]:
             break
         row = _statistics(our_weights, weights[index], _alignment(ours, *references[index]))
-        best = max(best, (_formula(*row) if row[-1] else 0.0, -index, row))  # a tie goes to the first
+        best = max(best, (_formula(*row) if row[-1] else 0.0, -index, row))  # The first reference wins a tie.
     return best[2]
 
 
 def _ceiling(our_weights: list[float], their_weights: list[float], matches: list[list[Match]]) -> float:
-    """The score if every word that can match did, in chunks as long as the longest run of such words."""
+    """Bound the score from above, by assuming that every word that can match does, in the fewest chunks."""
     ours, theirs = [0.0] * len(our_weights), [0.0] * len(their_weights)
     for place, here in enumerate(matches):
         for stage, start, length, their_length in here:
@@ -112,6 +109,6 @@ def _statistics(
         matched += _STAGE_WEIGHTS[stage] * sum(our_weights[start:end])
         their_matched += _STAGE_WEIGHTS[stage] * sum(their_weights[place:their_end])
         words += length + their_length
-    if chunks == 1 and words == len(our_weights) + len(their_weights):  # a whole match is not fragmented
+    if chunks == 1 and words == len(our_weights) + len(their_weights):  # A full match has no penalty.
         chunks = 0
     return matched, sum(our_weights), their_matched, sum(their_weights), chunks, words / 2

@@ -1,7 +1,7 @@
 """The words and characters that Penn Treebank tokenisation treats specially."""
 
 # Abbreviations keep their full stop, in any letter case unless they are spelled here with a capital.
-# These also part from a letter that follows at once ("etc.x").
+# The closing ones are also split from a letter that follows directly ("etc.x").
 CLOSING_ABBREVIATIONS = """
     jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thurs fri
     ala ariz Ark Az calif colo conn ct dak Del fla ga Ill ind kan kans ky La Mass md mich minn Miss mo mont
@@ -27,7 +27,7 @@ FUSED_WORDS = {
     word: f"{word[:3]} {word[3:]}" for word in ("cannot", "gimme", "gonna", "gotta", "lemme", "wanna")
 }
 WORDS_WITH_AN_APOSTROPHE = "c'mon cont'd. e'er ev'ry li'l nat'l nor'easter s'mores"
-# These stay on a name even if it starts with a digit.
+# These extensions stay part of a file name even if the name starts with a digit.
 FILE_TYPES = """
     bat bmp c cgi class cpp dll doc docx exe gif gz h htm html jar java jpeg jpg mov mp3 pdf php pl png ppt ps
     py sql tar txt wav x xml zip
@@ -36,15 +36,8 @@ FILE_TYPES = """
 BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
 RESPELLINGS = {
     **dict.fromkeys("\x80\xa4\u20a0\u20ac", "$"),
-    **{
-        "\xa2": "cents",
-        "\xa3": "#",
-        "\xbc": "1/4",
-        "\xbd": "1/2",
-        "\xbe": "3/4",
-        "\u2153": "1/3",
-        "\u2154": "2/3",
-    },
+    **{"\xa2": "cents", "\xa3": "#"},
+    **{"\xbc": "1/4", "\xbd": "1/2", "\xbe": "3/4", "\u2153": "1/3", "\u2154": "2/3"},
     **{"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": "''", "&apos;": "'", "&nbsp;": ""},
     **dict.fromkeys(["&md;", "&mdash;", "&ndash;", *"\x96\x97\u2013\u2014\u2015"], "--"),
     **BRACKETS,
@@ -56,7 +49,7 @@ QUOTES = {
     **dict.fromkeys("\x94\xbb\u201d", "''"),
 }
 
-# Accents and vowel signs that count as letters, as the inside of a character class.
+# These accents and vowel signs count as letters. The string goes inside a regex character class.
 MARKS = (
     "\xad\u02c2-\u02c5\u02d2-\u02df\u02e5-\u036f\u0375\u0384\u0385\u03f6\u0483-\u0487\u055a-\u055f"
     "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0615-\u061a\u064b-\u065e\u0670\u06d6-\u06ef"
@@ -75,5 +68,5 @@ SYMBOLS = (
     "\uff01-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uff65\uffe0\uffe1\uffe5\uffe6"
 )
 
-# What the scorer removes afterwards. It means to remove brackets too, but looks for them in capitals.
+# The official scorer removes these tokens. Brackets stay, because it looks for their names in capitals.
 PUNCTUATION = frozenset(["", "'", "''", "`", "``", ".", "...", "?", "!", ",", ":", ";", "-", "--"])

@@ -9,7 +9,7 @@ from limner.metrics.ptb import lexicon
 
 @dataclass(frozen=True)
 class Rule:
-    pattern: re.Pattern[str]  # group 1 is the token; the context after it counts toward the length
+    pattern: re.Pattern[str]  # Group 1 is the token. The context after it counts towards the length.
     spell: Callable[[str], str]
 
 
@@ -18,7 +18,7 @@ def _rule(token: str, before: str = "", spell: Callable[[str], str] = str) -> Ru
 
 
 def _any_word(words: str) -> str:
-    """Any letter case will do, except that a capital in the list must be a capital."""
+    """Build a pattern for the listed words in any letter case, except that a listed capital is required."""
     spelled = [
         word[0] + f"(?i:{re.escape(word[1:])})" if word[0].isupper() else f"(?i:{re.escape(word)})"
         for word in sorted(words.split(), key=len, reverse=True)
@@ -31,7 +31,7 @@ def _straight_quotes(token: str) -> str:
 
 
 def _unbroken(token: str) -> str:
-    """A token with spaces inside it stays one token."""
+    """Replace a token's spaces with no-break spaces, so that it stays one token."""
     return token.replace(" ", "\xa0")
 
 
@@ -67,7 +67,7 @@ _EYE = r"[-^x=~<>']"
 _FILE_TYPE = _any_word(lexicon.FILE_TYPES)
 
 RULES = (
-    # Words that part in two
+    # Words that are split in two
     _rule(r"[cCfF]#|[cC]\+\+"),
     _rule(_any_word(" ".join(lexicon.FUSED_WORDS)), spell=lambda token: lexicon.FUSED_WORDS[token.lower()]),
     _rule("'[tT]", before="(?i:is|was)"),
@@ -85,7 +85,7 @@ RULES = (
     _rule(rf"{_APOSTROPHE}\d\d", before=_SPACE),
     _rule(_CLITIC, before="[^A-Za-z]", spell=_straight_quotes),
     _rule(_NEGATION, before="[^A-Za-z]", spell=_straight_quotes),
-    # The web
+    # Web and email addresses, and markup
     _rule(_TAG, spell=_unbroken),
     _rule(r"""(?i:https?)://[^ \t\n"<>|(){}]+[^ \t\n"<>|.!?(){},-]"""),
     _rule(rf"""(?i:www)\.(?:[^ \t\n"<>|.!?(){{}},]+\.)+[A-Za-z]{{2,4}}(?:/{_URL_PATH})?"""),
@@ -128,7 +128,7 @@ RULES = (
     _rule(rf"{_SLASHED_PART}(?:\\?/{_SLASHED_PART}){{1,2}}"),
     _rule(_COMPANY, spell=lambda token: re.sub("(?i)&amp;", "&", token)),
     _rule(r"(?i:-[lr][rsc]b-|pro-|anti-|s&(?:amp;)?(?:p-500|ls))"),
-    # Faces
+    # Emoticons
     _rule(r"[<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]]", before="[^A-Za-z0-9]", spell=_named_brackets),
     _rule(rf"{_EYE}_{_EYE}|\({_EYE}[_.]?{_EYE}\)|\([\^x=~<>']-[\^x=~<>'`]\)", spell=_named_brackets),
     # Punctuation and symbols

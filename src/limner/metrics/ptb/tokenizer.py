@@ -1,4 +1,4 @@
-"""Apply the rules. Plain words, which are nearly all of any caption, go round them."""
+"""Apply the token rules. Plain words, which are nearly all of any caption, take a faster path."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _ENDS_ON_A_SHORT_WORD_AND_A_STOP = re.compile(r"(?<![A-Za-z])[A-Za-z]{1,4}\.\s*$
 
 
 def tokenize(caption: str, following: str = "") -> str:
-    """The tokens, with spaces between them. `following` is the next caption, if there is one.
+    """Return the tokens, with spaces between them. `following` is the next caption, if there is one.
 
     The official scorer reads all captions as one text, and decides by the next word whether "B." at the
     end of one is an initial.
@@ -56,7 +56,9 @@ def _split_plain(text: str) -> list[str]:
 
 @lru_cache(maxsize=2**15)
 def _apply_rules(text: str, next_word: str) -> tuple[str, ...]:
-    tokens, place, with_context = [], 0, f"{text}\n{next_word} "
+    tokens = []
+    place = 0
+    with_context = f"{text}\n{next_word} "
     while place < len(text):
         if plain := _plain_words(text, place):
             tokens += _split_plain(plain)
