@@ -92,10 +92,9 @@ class Mfeam(CaptionNetwork):
         self.encoder_norm = nn.LayerNorm(config.width)
         self.vocabulary = layers.Vocabulary(vocabulary, config)
         enhanced = teacher or config.enhance_student
-        self.instance = nn.ModuleList(DecoderLayer(config, enhanced) for _ in range(config.decoder_layers))
-        self.relationship = nn.ModuleList(
-            DecoderLayer(config, enhanced) for _ in range(config.decoder_layers)
-        )
+        depth = config.decoder_layers
+        self.instance = nn.ModuleList(DecoderLayer(config, enhanced) for _ in range(depth))
+        self.relationship = nn.ModuleList(DecoderLayer(config, enhanced) for _ in range(depth))
 
     @property
     def decoder_layers(self) -> list[DecoderLayer]:

@@ -59,19 +59,18 @@ class DecoderLayer(nn.Module):
 
 
 class Uat(CaptionNetwork):
-    """With `shared_layers` this is a universal transformer, which repeats one layer."""
+    """The video captioner. With `shared_layers` it is a universal transformer, which repeats one layer."""
 
     def __init__(self, config: UatConfig, widths: FeatureWidths, vocabulary: int) -> None:
         super().__init__()
         self.config = config
-        width_of = {"pooled": widths.pooled, "mean": widths.patch}
-        self.inputs = nn.ModuleDict(
-            {name: layers.FeatureInput(width_of[name], config) for name in config.inputs}
-        )
+        self.inputs = nn.ModuleDict()
         self.projections = nn.ModuleDict()
         for name in config.inputs:
-            fits = width_of[name] == config.width
-            self.projections[name] = nn.Identity() if fits else nn.Linear(width_of[name], config.width)
+            width = widths.pooled if name == "pooled" else widths.patch
+            self.inputs[name] = layers.FeatureInput(width, config)
+            same_width = width == config.width
+            self.projections[name] = nn.Identity() if same_width else nn.Linear(width, config.width)
         self.gate = FeatureGate(config.width) if config.gate else None
         self.dropout = nn.Dropout(config.dropout)
         # A universal layer adds its encodings at every step, and they would swamp small embeddings.
@@ -109,9 +108,8 @@ class Uat(CaptionNetwork):
 
         A plain stack of layers gets only the position encodings, and only before its first layer.
         """
-        width = self.config.width
+        if self.config.shared_layers or step == 0:
+            x = x + layers.sinusoids(positions, self.config.width)
         if self.config.shared_layers:
-            return (
-                x + layers.sinusoids(positions, width) + layers.sinusoids(positions.new_full((), step), width)
-            )
-        return x + layers.sinusoids(positions, width) if step == 0 else x
+            x = x + layers.sinusoids(positions.new_full((), step), self.config.width)
+        return x
