@@ -54,18 +54,18 @@ def video_model(clips, tmp_path_factory):
 @pytest.fixture
 def scripted_ciders(monkeypatch):
     """Call it with the validation scores to come, the student's and the teacher's in turn."""
-    from limner.training.validation import Validator, Verdict
+    from limner.training.validation import ValidationScores, Validator
 
     def script(*scores):
         coming, tables = iter(scores), []
 
-        def judge(_, networks):
+        def evaluate(_, networks):
             tables.extend(
                 each.vocabulary.table.detach().cpu().clone() for each in networks.by_role().values()
             )
-            return {role: Verdict(float(next(coming)), {}, 0.0) for role in networks.by_role()}
+            return {role: ValidationScores(float(next(coming)), {}, 0.0) for role in networks.by_role()}
 
-        monkeypatch.setattr(Validator, "judge", judge)
+        monkeypatch.setattr(Validator, "evaluate", evaluate)
         return tables
 
     return script

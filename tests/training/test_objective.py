@@ -8,15 +8,19 @@ from builders import WIDTHS, random_features, tiny_mfeam
 from limner.config import END, START, Decoding, ModelConfig
 from limner.runtimes.backbones import describe_backbone
 from limner.store.tokenizer import CaptionTokenizer
-from limner.training.cross_entropy import CrossEntropy
+from limner.training.learner import learning_rate
 from limner.training.networks import Networks
-from limner.training.optimizer import learning_rate
-from limner.training.order import Order
 from limner.training.processes import start_processes
 from limner.training.samples import Sample
-from limner.training.self_critical import SelfCritical
 from limner.training.settings import DataSettings, Recipe, TrainSettings
-from limner.training.stage import Batch, Setting, distillation_loss
+from limner.training.stages import (
+    Batch,
+    BatchSampler,
+    CrossEntropy,
+    SelfCritical,
+    TrainingContext,
+    distillation_loss,
+)
 
 CAPTIONS = ["a dog runs with a ball", "two cats", "some birds fly"]
 TOKENIZER = CaptionTokenizer.learn(CAPTIONS * 2, 400)
@@ -34,7 +38,7 @@ def networks_with(dropout=0.0, self_critical=None, **teacher):
 
 def stage_for(networks, kind):
     with start_processes(networks.recipe) as processes:
-        return kind(Setting(networks.recipe, TOKENIZER, None, processes), SAMPLES)
+        return kind(TrainingContext(networks.recipe, TOKENIZER, None, processes), SAMPLES)
 
 
 def batch_of(networks, examples):
@@ -43,7 +47,9 @@ def batch_of(networks, examples):
 
 
 def loss_of(networks, examples=(0, 1)):
-    return stage_for(networks, CrossEntropy).measure(batch_of(networks, list(examples)), networks)["loss"]
+    return stage_for(networks, CrossEntropy).compute_loss(batch_of(networks, list(examples)), networks)[
+        "loss"
+    ]
 
 
 def test_the_teacher_starts_as_a_copy_and_has_no_dropout_and_no_gradient():
@@ -61,7 +67,7 @@ def test_weight_averaging_follows_equation_13(ramp, step, decay):
     with torch.no_grad():
         networks.teacher.vocabulary.bias.fill_(2)
         networks.student.vocabulary.bias.fill_(12)
-    networks.average(step)
+    networks.update_teacher(step)
     assert networks.teacher.vocabulary.bias.tolist() == pytest.approx(
         [decay * 2 + (1 - decay) * 12] * len(TOKENIZER)
     )
@@ -71,7 +77,7 @@ def test_an_independent_teacher_learns_by_itself_and_is_not_averaged():
     networks = networks_with(mode="independent")
     before = networks.teacher.vocabulary.table.clone()
     loss_of(networks).backward()
-    networks.average(1)
+    networks.update_teacher(1)
     assert networks.teacher.vocabulary.table.grad.any()
     assert torch.equal(networks.teacher.vocabulary.table, before)
 
@@ -111,8 +117,8 @@ def test_the_reward_weighs_words_within_a_style_and_a_weight_of_0_leaves_a_sourc
         recipe = networks_with(self_critical={"weights": [1, 1, 0]}).recipe
         recipe = recipe.model_copy(update={"data": DataSettings(styles=styles)})
         with start_processes(recipe) as processes:
-            stage = SelfCritical(Setting(recipe, TOKENIZER, None, processes), samples)
-        assert sorted(stage.order.at(0)) == [0, 1, 2, 3]
+            stage = SelfCritical(TrainingContext(recipe, TOKENIZER, None, processes), samples)
+        assert sorted(stage.sampler.at(0)) == [0, 1, 2, 3]
         return stage.rewards(TOKENIZER.encode(["a dog", "some birds"]), np.array([2, 1]))[:, 0]
 
     together, apart = rewards([]), rewards(["zoo", "dogs", "toys"])
@@ -132,18 +138,18 @@ def test_the_self_critical_loss_is_equation_15(monkeypatch, baseline, advantages
     for beam, advantage in zip(beams, advantages, strict=True):
         scores = networks.student(batch.inputs, torch.tensor([[START, *beam[:-1]]]))[0].log_softmax(dim=-1)
         expected -= advantage * sum(scores[place, token].item() for place, token in enumerate(beam)) / 2
-    measured = stage.measure(batch, networks)
+    measured = stage.compute_loss(batch, networks)
     assert (measured["loss"].item(), measured["reward"].item()) == pytest.approx((expected, 300), rel=1e-4)
 
 
 def test_an_epoch_shows_each_source_by_its_weight():
     sources = np.repeat([0, 1, 2], 100)
-    order = Order(sources, np.arange(300) % 7, (1, 2, 0.25), size=16, seed=0)
+    sampler = BatchSampler(sources, np.arange(300) % 7, (1, 2, 0.25), size=16, seed=0)
     first, second = (
-        np.bincount(np.concatenate([order.at(epoch * 21 + step) for step in range(21)]), minlength=300)
+        np.bincount(np.concatenate([sampler.at(epoch * 21 + step) for step in range(21)]), minlength=300)
         for epoch in (0, 1)
     )
-    assert order.steps_per_epoch == 21
+    assert sampler.steps_per_epoch == 21
     assert (set(first[:100]), set(first[100:200]), first[200:].sum(), first[200:].max()) == ({1}, {2}, 25, 1)
     assert (first[200:] != second[200:]).any()
 

@@ -6,7 +6,7 @@ import pytest
 
 import limner
 from builders import trained_weights
-from limner.training.run_log import RunLog
+from limner.training.run_folder import RunLog
 
 BASE = {
     "train.max_steps": 3,

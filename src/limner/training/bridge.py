@@ -1,10 +1,12 @@
-"""Stand in for missing pictures: a linear map from text embeddings to the backbone's features, plus noise.
+"""Make up backbone features for captions that have no picture, so that a model can train on them.
 
-docs/training.md has the method.
+A linear map takes a caption's text embedding to the features, and noise imitates the map's errors.
+docs/training.md describes the method.
 """
 
 import logging
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -15,12 +17,12 @@ from limner.config import Kind
 from limner.errors import DataError
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import BUILT_IN, TEXT_BRIDGE, StoredModel, open_model
-from limner.training.samples import Sample, SampleMaker, spread
+from limner.training.samples import Sample, SampleBuilder, evenly_spaced
 
 log = logging.getLogger(__name__)
 
 _PAIRS_TO_BEAT_A_STORED_MAP = 2000
-_MOST_PAIRS = 4000  # the sources have equal shares, so that a large, narrow one does not set the map
+_MOST_PAIRS = 4000  # shared equally among the sources, so that a large, narrow one does not dominate
 _FEWEST_PAIRS = 3
 _FEWEST_OF_A_KIND = 50
 _NOISE_DIRECTIONS = 512
@@ -28,22 +30,20 @@ _PENALTIES = np.logspace(-2, 3, 11)
 
 
 class TextBridge(nn.Module):
-    """Holds NAME_weight, NAME_bias, NAME_item_noise and NAME_frame_noise for each feature."""
+    """The map, as NAME_weight, NAME_bias, NAME_item_noise and NAME_frame_noise for each feature."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray], names: Sequence[str], frames: int) -> None:
         super().__init__()
-        self.names, self.frames = names, frames
+        self.names = names
+        self.frames = frames
         for key, values in arrays.items():
             self.register_buffer(key, torch.tensor(values, dtype=torch.float32))
 
-    def forward(
-        self, text: Tensor, noise: float
-    ) -> dict[str, Tensor]:  # [items, width] -> [items, frames, _]
-        text, directions = (
-            functional.normalize(text)[:, None],
-            self._part(self.names[0], "item_noise").shape[0],
-        )
-        # One draw serves every feature, because their errors go together in real pictures too.
+    def forward(self, text: Tensor, noise: float) -> dict[str, Tensor]:
+        """Map text embeddings [items, width] to features, each [items, frames, feature width]."""
+        text = functional.normalize(text)[:, None]
+        directions = self._part(self.names[0], "item_noise").shape[0]
+        # One draw serves every feature, because their errors are correlated in real pictures too.
         for_item = noise * torch.randn(len(text), 1, directions, device=text.device)
         for_frame = noise * torch.randn(len(text), self.frames, directions, device=text.device)
         return {
@@ -58,27 +58,26 @@ class TextBridge(nn.Module):
         return self.get_buffer(f"{name}_{part}")
 
 
-def build_bridge(train: Sequence[Sample], maker: SampleMaker, initial: StoredModel | None) -> TextBridge:
-    """Fit the map on the captioned media or, if there is little, take a stored model's."""
-    model = maker.recipe.model
+def build_bridge(train: Sequence[Sample], builder: SampleBuilder, initial: StoredModel | None) -> TextBridge:
+    """Fit the map on the captioned media or, if there are few of those, reuse a stored model's map."""
+    model = builder.recipe.model
     pairs = [sample for sample in train if sample.kind != "text"]
     if len(pairs) < _PAIRS_TO_BEAT_A_STORED_MAP:
         for stored in filter(None, [initial, open_model(BUILT_IN[model.kind])]):
-            fits = stored.config.backbone == maker.backbone and {*model.inputs} <= {
-                *stored.config.model.inputs
-            }
-            if fits and (stored.folder / TEXT_BRIDGE).is_file():
+            has_inputs = {*model.inputs} <= {*stored.config.model.inputs}
+            has_map = (stored.folder / TEXT_BRIDGE).is_file()
+            if stored.config.backbone == builder.backbone and has_inputs and has_map:
                 log.info("Mapping captions to features as %s does", stored.name)
                 return TextBridge(stored.read_weights(TEXT_BRIDGE), model.inputs, model.frames)
     if len(pairs) < _FEWEST_PAIRS:
         raise DataError(
-            f"captions alone cannot be mapped to the features of {maker.backbone.name}; "
+            f"captions alone cannot be mapped to the features of {builder.backbone.name}; "
             "add a source with media, or use the shipped models' backbone"
         )
     sources = sorted({sample.source for sample in pairs})
     by_source = [[sample for sample in pairs if sample.source == source] for source in sources]
-    pairs = [sample for each in by_source for sample in spread(each, _MOST_PAIRS // len(sources))]
-    entries = maker.embed([sample.captions for sample in pairs])
+    pairs = [sample for each in by_source for sample in evenly_spaced(each, _MOST_PAIRS // len(sources))]
+    entries = builder.embed([sample.captions for sample in pairs])
     texts = np.stack([read_features(entry, ["text"])["text"] for entry in entries])
     features = [read_features(sample.file, model.inputs) for sample in pairs]
     return TextBridge(fit_bridge(texts, features, model.kind), model.inputs, model.frames)
@@ -87,27 +86,31 @@ def build_bridge(train: Sequence[Sample], maker: SampleMaker, initial: StoredMod
 def fit_bridge(
     texts: np.ndarray, features: Sequence[Mapping[str, np.ndarray]], own: Kind
 ) -> dict[str, np.ndarray]:
-    """Takes each item's text embedding, and its features as [frames, width]."""
+    """Fit the buffers of a TextBridge by ridge regression.
+
+    Each item gives a row of `texts` and its features as [frames, width]. `own` is the kind of media that
+    the model captions.
+    """
     widths = {name: values.shape[-1] for name, values in features[0].items()}
     clips = [np.concatenate([_unit(each[name]) for name in widths], axis=-1) for each in features]
-    x, y = _unit(texts).astype(np.float64), np.stack([clip.mean(axis=0) for clip in clips]).astype(np.float64)
+    x = _unit(texts).astype(np.float64)
+    y = np.stack([clip.mean(axis=0) for clip in clips]).astype(np.float64)
 
-    # Images and clips teach one map, but the model's own kind sets where it lands and how it errs.
+    # Images and clips both fit the weights, but only the model's own kind sets the bias and the noise.
     is_own = np.array([(len(clip) > 1) == (own == "video") for clip in clips])
     is_own |= is_own.sum() < _FEWEST_OF_A_KIND
-    centre = x[is_own].mean(axis=0), y[is_own].mean(axis=0)
+    x_mean, y_mean = x[is_own].mean(axis=0), y[is_own].mean(axis=0)
     for group in filter(np.any, (is_own, ~is_own)):
-        x[group], y[group] = x[group] - x[group].mean(axis=0), y[group] - y[group].mean(axis=0)
+        x[group] -= x[group].mean(axis=0)
+        y[group] -= y[group].mean(axis=0)
     prior = np.concatenate([_scaled_identity(x, part) for part in _by_name(y, widths).values()], axis=1)
     correction, errors = _ridge(x, y - x @ prior)
 
     weight = prior + correction
-    drifts = np.concatenate(
-        [clip - clip.mean(axis=0) for clip, keep in zip(clips, is_own, strict=True) if keep]
-    )
+    drifts = np.concatenate([clip - clip.mean(axis=0) for clip in compress(clips, is_own)])
     parts = {
         "weight": weight,
-        "bias": centre[1] - centre[0] @ weight,
+        "bias": y_mean - x_mean @ weight,
         "item_noise": _noise_like(errors[is_own]),
         "frame_noise": _noise_like(drifts),
     }
@@ -122,13 +125,16 @@ def fit_bridge(
 
 
 def _ridge(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weights with the least leave-one-out error, and those errors, which are a new item's."""
+    """Return the ridge weights with the least leave-one-out error, and those errors.
+
+    Leave-one-out errors show how far off the map will be for an item that it was not fitted on.
+    """
     left, singular, right = np.linalg.svd(x, full_matrices=False)
     projected = left.T @ y
 
     def errors(penalty: float) -> np.ndarray:
         kept = singular**2 / (singular**2 + penalty)
-        leverage = left**2 @ kept + 1 / len(x)  # the last term is the centring's
+        leverage = left**2 @ kept + 1 / len(x)  # the last term accounts for subtracting the mean
         return (y - (left * kept) @ projected) / (1 - leverage[:, None])
 
     penalty = min(_PENALTIES, key=lambda each: np.square(errors(each)).sum())
@@ -136,13 +142,13 @@ def _ridge(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _scaled_identity(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The towers were trained to agree, so this is the best guess before any pair is seen."""
+    """Return the prior for the map: a scaled identity, since the two towers were trained to agree."""
     scale = (x * y).sum() / max(np.square(x).sum(), 1e-12) if x.shape == y.shape else 0.0
     return scale * np.eye(x.shape[1], y.shape[1])
 
 
 def _noise_like(errors: np.ndarray) -> np.ndarray:
-    """Rows that, mixed by standard normal weights, have the covariance of `errors`."""
+    """Return rows whose sum, with standard normal weights, is noise with the covariance of `errors`."""
     variances, directions = np.linalg.eigh(errors.T @ errors / len(errors))
     return (directions * np.sqrt(variances.clip(min=0))).T[-_NOISE_DIRECTIONS:]
 

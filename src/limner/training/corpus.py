@@ -1,9 +1,8 @@
-"""Which items a run trains on, and which it validates on."""
+"""Choose the items that a run trains on and those that it validates on."""
 
 import hashlib
 import json
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,33 +10,35 @@ from typing import Any
 from limner.config import Kind
 from limner.datasets import Dataset, Item
 from limner.errors import DataError, MediaError
-from limner.training.samples import Sample, SampleMaker, spread
+from limner.training.samples import Sample, SampleBuilder, evenly_spaced
 from limner.training.settings import DataSettings
 
 log = logging.getLogger(__name__)
 
-FEWEST_TO_VALIDATE = 5  # below this, CIDEr says next to nothing
+FEWEST_TO_VALIDATE = 5  # CIDEr on fewer items than this says next to nothing
 _MOST_TO_HOLD_OUT = 1000
 _TRAINING_ITEMS_TO_VALIDATE = 200
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """The samples of a run. `sources` describes each dataset for the log and the model card."""
+
     train: list[Sample]
     validation: list[Sample]
     validation_is_held_out: bool
-    sources: list[dict[str, Any]]  # for the log and the model card
+    sources: list[dict[str, Any]]
     failed: list[MediaError]
 
     def fingerprint(self) -> dict[str, str]:
-        """Changes when a file's content or a caption does, but not when the data is moved."""
+        """Summarise the data, so that a resumed run notices a changed file or caption but not a moved one."""
         parts = {"training data": self.train, "validation data": self.validation}
         return {name: f"{len(samples)} items ({_digest(samples)})" for name, samples in parts.items()}
 
 
-def build_corpus(datasets: Sequence[Dataset], maker: SampleMaker) -> Corpus:
-    """Uses each set's train and val splits. A test split is never opened."""
-    chosen = [_choose_items(dataset, maker.recipe.data) for dataset in datasets]
+def build_corpus(datasets: Sequence[Dataset], builder: SampleBuilder) -> Corpus:
+    """Prepare the train and val splits of each dataset. A test split is never opened."""
+    chosen = [_choose_items(dataset, builder.recipe.data) for dataset in datasets]
     if not any(splits["train"] for splits in chosen):
         raise DataError(f"{datasets[0].source}: no item is in a train split (it has {datasets[0].splits})")
 
@@ -45,23 +46,22 @@ def build_corpus(datasets: Sequence[Dataset], maker: SampleMaker) -> Corpus:
     failed: list[MediaError] = []
     for split in ("train", "val"):
         items = [(source, item) for source, splits in enumerate(chosen) for item in splits[split]]
-        made = maker.from_media([each for each in items if each[1].path])
-        failed += [each for each in made if isinstance(each, MediaError)]
-        samples[split] = [each for each in made if isinstance(each, Sample)]
-        samples[split] += maker.from_captions([each for each in items if not each[1].path])
+        built = builder.from_media([each for each in items if each[1].path])
+        failed += [each for each in built if isinstance(each, MediaError)]
+        samples[split] = [each for each in built if isinstance(each, Sample)]
+        samples[split] += builder.from_captions([each for each in items if not each[1].path])
     for error in failed:
         log.warning("%s; left out", error)
     if not samples["train"]:
         raise DataError(f"{datasets[0].source}: none of the training files can be read")
 
-    train, validation = _hold_out(samples["train"], samples["val"], maker.recipe.model.kind)
-    counts = [Counter(sample.source for sample in split) for split in (train, validation)]
+    train, validation = _hold_out(samples["train"], samples["val"], builder.recipe.model.kind)
     sources = [
         {
             "name": dataset.source.resolve().name,
             "format": "captions alone" if dataset.captions_only else dataset.format,
-            "train": counts[0][source],
-            "val": counts[1][source],
+            "train": sum(sample.source == source for sample in train),
+            "val": sum(sample.source == source for sample in validation),
         }
         for source, dataset in enumerate(datasets)
     ]
@@ -76,10 +76,8 @@ def _choose_items(dataset: Dataset, settings: DataSettings) -> dict[str, list[It
     if dataset.captions_only:
         log.info("%s names no media files, so it is learned from its captions alone", dataset.source)
         if not dataset.has_splits:
-            return {"train": spread(dataset.items, settings.train_items), "val": []}
-        chosen = {
-            split: [item for item in dataset.items if item.split == split] for split in ("train", "val")
-        }
+            return {"train": evenly_spaced(dataset.items, settings.train_items), "val": []}
+        chosen = {name: [item for item in dataset.items if item.split == name] for name in ("train", "val")}
     else:
         chosen = {split: dataset.with_media(split) for split in ("train", "val")}
     dataset.warn_of_gaps()
@@ -89,18 +87,22 @@ def _choose_items(dataset: Dataset, settings: DataSettings) -> dict[str, list[It
     if not any(chosen.values()):
         raise DataError(f"{dataset.source}: no item is in a train or val split (it has {dataset.splits})")
     return {
-        "train": spread(chosen["train"], settings.train_items),
-        "val": spread(chosen["val"], settings.validation_items),
+        "train": evenly_spaced(chosen["train"], settings.train_items),
+        "val": evenly_spaced(chosen["val"], settings.validation_items),
     }
 
 
 def _hold_out(train: list[Sample], given: list[Sample], own: Kind) -> tuple[list[Sample], list[Sample]]:
-    """Validate on what is most like the model's real input: given for it, or else a tenth of training."""
+    """Return the training and validation samples, validating on what is most like the model's real input.
+
+    The model's `own` kind of media is tried first, then any media, and then text too. If the `given`
+    validation samples have too few of those kinds, a tenth of the training samples is held out as well.
+    """
     for kinds in ({own}, {"image", "video"}, {"image", "video", "text"}):
         validation = [sample for sample in given if sample.kind in kinds]
         if len(validation) >= FEWEST_TO_VALIDATE:
             return train, validation
-        # By content, so that copies of one file stay together.
+        # Samples are held out by content, so that copies of one file do not end up on both sides.
         digests = sorted({sample.digest for sample in train if sample.kind in kinds})
         held = set(digests[: min(len(digests) // 10, _MOST_TO_HOLD_OUT)])
         if len(validation) + len(held) >= FEWEST_TO_VALIDATE:

@@ -23,7 +23,7 @@ def recipe_names() -> list[str]:
 
 
 def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """`overrides` maps dotted keys, such as "train.epochs", to values."""
+    """Read and check a built-in recipe or a TOML file. `overrides` has dotted keys, like "train.epochs"."""
     keys = _override(_read_keys(os.fspath(recipe), Path(), ()), dict(flatten(overrides or {})))
     if keys.get("init"):
         keys = _with_initial_keys(keys, open_model(str(keys["init"])))
@@ -47,7 +47,7 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | N
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, str]:
-    """KEY=VALUE pairs. Values stay text here; the recipe's types convert them."""
+    """Parse KEY=VALUE pairs. The values stay strings until the recipe converts them to its types."""
     overrides = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
@@ -58,6 +58,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def flatten(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield every value in nested tables with its dotted key."""
     for key, value in tables.items():
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")
@@ -66,8 +67,9 @@ def flatten(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _with_initial_keys(keys: dict[str, Any], initial: StoredModel) -> dict[str, Any]:
-    """The initial model's sizes and backbone, wherever the recipe is silent."""
-    model, asked = initial.config.model, keys.get("model.architecture")
+    """Take the initial model's sizes and backbone for the keys that the recipe does not set."""
+    model = initial.config.model
+    asked = keys.get("model.architecture")
     if asked not in (None, model.architecture):
         raise UsageError(
             f"{initial.name}: it has model.architecture = {model.architecture}, and the recipe {asked}"
@@ -94,7 +96,7 @@ def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...]) -> dict
 
 def _override(keys: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     if changes.get("backbone.name") not in (None, keys.get("backbone.name")):
-        keys.pop("backbone.revision", None)  # it names a commit of the other backbone
+        keys.pop("backbone.revision", None)  # that revision is a commit of the backbone being replaced
     return keys | changes
 
 

@@ -1,93 +1,80 @@
-"""The `train` call: check everything that can be checked, prepare the data, and run the loop."""
+"""Run a training from start to end: check the request, prepare the data, build the parts, and loop."""
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from limner.config import BackboneConfig, UatConfig
+import torch
+
+from limner import __version__
+from limner.config import START, BackboneConfig, FeatureWidths, ModelConfig, UatConfig
 from limner.datasets import Dataset, read_dataset
-from limner.errors import MediaError, UsageError
-from limner.runtimes.backbones import describe_backbone, has_class_token
+from limner.errors import UsageError
+from limner.networks.backbones import Backbone
+from limner.runtimes.backbones import describe_backbone, has_class_token, load_backbone
+from limner.runtimes.pytorch import load_network
 from limner.runtimes.texts import require_text_tower
+from limner.store.feature_cache import read_features
 from limner.store.model_folder import StoredModel, open_model
-from limner.training.assembly import assemble
-from limner.training.corpus import build_corpus
-from limner.training.initial import check_fit
+from limner.store.tokenizer import CaptionTokenizer
+from limner.training import StrPath, TrainingResult
+from limner.training.best_model import BestModelSaver
+from limner.training.bridge import build_bridge
+from limner.training.corpus import Corpus, build_corpus
+from limner.training.learner import Learner
+from limner.training.loop import Trainer
+from limner.training.networks import Networks
 from limner.training.processes import start_processes
-from limner.training.recipes import flatten, load_recipe
-from limner.training.run_folder import RunFolder
-from limner.training.run_log import RunLog
-from limner.training.samples import SampleMaker
+from limner.training.recipes import flatten
+from limner.training.run_folder import RunFolder, RunLog, TrainingState
+from limner.training.samples import InputReader, SampleBuilder, evenly_spaced
 from limner.training.settings import Recipe
+from limner.training.stages import CrossEntropy, SelfCritical, Stage, TrainingContext, training_captions
+from limner.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
-StrPath = str | os.PathLike[str]
-_FREE_TO_CHANGE = (
+_MAY_CHANGE_ON_RESUME = (
     *("description", "init", "backbone.revision", "backbone.checkpoint_frames"),
     *("train.device", "train.precision", "train.workers", "train.accumulate"),
     *("train.save_every", "train.log_every", "train.tensorboard"),
-    *("train.batch_size", "self_critical.batch_size"),  # as long as a step holds as much
+    *("train.batch_size", "self_critical.batch_size"),  # the size of a whole step is compared instead
 )
+# No weights depend on these model keys, so a recipe may set them differently from its initial model.
+_WEIGHTLESS_KEYS = ("dropout", "feature_noise", "self_enhanced", "gamma", "sliding_window", "enhance_student")
+_CALIBRATION_ITEMS = 2000
+_CALIBRATION_ITEMS_END_TO_END = 16  # these are few because each costs a pass through the backbone
 
 
-@dataclass(frozen=True)
-class TrainingResult:
-    """It can stand for the model's path: `limner.load(limner.train(...))`."""
-
-    model: Path
-    cider: float  # on the validation items
-    step: int  # at which the stored model was taken
-    failed: tuple[MediaError, ...]  # files that could not be read and were left out
-
-    def __fspath__(self) -> str:
-        return str(self.model)
-
-
-def train(
-    recipe: StrPath,
-    data: StrPath | Sequence[StrPath],
-    out: StrPath,
-    *,
-    init: StrPath | None = None,
-    overrides: Mapping[str, Any] | None = None,
-) -> TrainingResult:
-    """Train into `out`, or resume the run that is there. The best model is kept in `out/model`.
-
-    `recipe` is a built-in name or a TOML file. `overrides` sets its keys: {"train.epochs": 5}.
-    `init` is a model whose weights and tokenizer the run starts from.
-    """
-    settings = load_recipe(recipe, {**(overrides or {}), **({"init": os.fspath(init)} if init else {})})
-    initial = open_model(settings.init) if settings.init else None
+def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], out: StrPath) -> TrainingResult:
+    """Do the work of `limner.training.train`, checking the request before the slow steps begin."""
+    initial = open_model(recipe.init) if recipe.init else None
     folder = RunFolder(Path(out).expanduser())
-    run_log = RunLog(folder.path, settings.train.tensorboard)
+    run_log = RunLog(folder.path, recipe.train.tensorboard)
     datasets = [read_dataset(each) for each in ([data] if isinstance(data, str | os.PathLike) else data)]
-    _check_sources(settings, datasets, initial)
+    _check_sources(recipe, datasets, initial)
 
-    with start_processes(settings) as processes, folder.claimed() if processes.is_main else nullcontext():
-        processes.wait()  # until the folder is claimed
-        folder.require(
-            _identity(settings, processes.count) | {"initial weights": initial and initial.digest[:12]}
-        )
-        backbone = _pin_backbone(settings, folder)
-        settings = _fit_to_backbone(settings, backbone)
+    with start_processes(recipe) as processes, folder.locked() if processes.is_main else nullcontext():
+        processes.wait()  # no process may read the folder before the main one has locked it
+        folder.check_identity(_identity(recipe, processes.count, initial))
+        backbone = _pin_backbone(recipe, folder)
+        recipe = _adapt_to_backbone(recipe, backbone)
         if initial:
-            check_fit(initial, settings, backbone)
+            _check_initial_model(initial, recipe, backbone)
             backbone = initial.config.backbone
         if any(dataset.captions_only for dataset in datasets):
             require_text_tower(backbone)
-        maker = SampleMaker(settings, backbone, initial.folder if initial else None, processes)
-        corpus = build_corpus(datasets, maker)
-        folder.require(corpus.fingerprint())
+        builder = SampleBuilder(recipe, backbone, initial.folder if initial else None, processes)
+        corpus = build_corpus(datasets, builder)
+        folder.check_identity(corpus.fingerprint())
         with closing(run_log):
-            standing = assemble(corpus, maker, initial, folder, run_log).run()
+            state = _build_trainer(corpus, builder, initial, folder, run_log).run()
         if processes.is_main:
             run_log.draw()
-    return TrainingResult(folder.model, standing.best_cider, standing.best_step, tuple(corpus.failed))
+    return TrainingResult(folder.model, state.best_cider, state.best_step, tuple(corpus.failed))
 
 
 def _check_sources(recipe: Recipe, datasets: Sequence[Dataset], initial: StoredModel | None) -> None:
@@ -112,27 +99,143 @@ def _check_sources(recipe: Recipe, datasets: Sequence[Dataset], initial: StoredM
             )
 
 
-def _identity(recipe: Recipe, processes: int) -> dict[str, Any]:
-    keys = {
-        key: value for key, value in flatten(recipe.model_dump(mode="json")) if key not in _FREE_TO_CHANGE
-    }
+def _identity(recipe: Recipe, processes: int, initial: StoredModel | None) -> dict[str, Any]:
+    """Return the settings that decide a run's result, which a resumed run must therefore repeat."""
+    settings = flatten(recipe.model_dump(mode="json"))
+    keys = {key: value for key, value in settings if key not in _MAY_CHANGE_ON_RESUME}
     for table, stage in {"train": recipe.train, "self_critical": recipe.self_critical}.items():
         if stage.runs:
             whole = stage.batch_size * recipe.train.accumulate * processes
             keys[f"{table}.batch_size * train.accumulate * processes"] = whole
-    return keys
+    return keys | {"initial weights": initial and initial.digest[:12]}
 
 
 def _pin_backbone(recipe: Recipe, folder: RunFolder) -> BackboneConfig:
-    """A resumed run stays on the commit that it started with, even if the repository has moved on."""
-    revision = recipe.backbone.revision or (folder.stored("identity") or {}).get("backbone.revision")
+    """Keep a resumed run on the backbone commit that it started with, even if a newer one exists."""
+    revision = recipe.backbone.revision or (folder.read_header("identity") or {}).get("backbone.revision")
     backbone = describe_backbone(recipe.backbone.name, revision, recipe.backbone.grid)
-    folder.require({"backbone.revision": backbone.revision})
+    folder.check_identity({"backbone.revision": backbone.revision})
     return backbone
 
 
-def _fit_to_backbone(recipe: Recipe, backbone: BackboneConfig) -> Recipe:
+def _adapt_to_backbone(recipe: Recipe, backbone: BackboneConfig) -> Recipe:
     if isinstance(recipe.model, UatConfig) and recipe.model.gate and not has_class_token(backbone):
         log.info("%s has no class token, so the feature gate is off", backbone.name)
         return recipe.model_copy(update={"model": recipe.model.model_copy(update={"gate": False})})
     return recipe
+
+
+def _check_initial_model(initial: StoredModel, recipe: Recipe, backbone: BackboneConfig) -> None:
+    """Refuse a recipe whose sizes or backbone do not fit the initial model's weights."""
+    stored = {"model": initial.config.model, "backbone": initial.config.backbone}
+    for table, settings in {"model": recipe.model, "backbone": backbone}.items():
+        theirs = stored[table].model_dump()
+        for key, ours in settings.model_dump(exclude={*_WEIGHTLESS_KEYS, "tuned"}).items():
+            if ours != theirs[key]:
+                raise UsageError(
+                    f"{initial.name}: it has {table}.{key} = {theirs[key]}, and the recipe {ours}; "
+                    f"use {recipe.model.architecture}-finetune, which takes the model's own"
+                )
+
+
+def _build_trainer(
+    corpus: Corpus, builder: SampleBuilder, initial: StoredModel | None, folder: RunFolder, run_log: RunLog
+) -> Trainer:
+    """Build the parts of a run. The weights are the saved ones, the initial model's, or random."""
+    recipe = builder.recipe
+    processes = builder.processes
+    tokenizer = _tokenizer(corpus, recipe, initial, folder)
+    reader = InputReader(recipe, builder.backbone.preprocessing)
+    context = TrainingContext(recipe, tokenizer, reader, processes)
+    backbone = None if recipe.backbone.frozen else load_backbone(builder.backbone, builder.initial_folder)
+    has_text = any(sample.kind == "text" for sample in corpus.train + corpus.validation)
+    bridge = build_bridge(corpus.train, builder, initial) if has_text else None
+    device = processes.device
+    config = ModelConfig(
+        model=recipe.model,
+        backbone=builder.backbone,
+        feature_widths=initial.config.feature_widths if initial else _widths(corpus, builder, backbone),
+        vocabulary=len(tokenizer),
+        decoding=recipe.decoding,
+        training={
+            "limner_version": __version__,
+            "recipe": recipe.model_dump(mode="json", exclude_none=True, exclude={"init"}),
+            "data": corpus.sources,
+            "validation_is_held_out": corpus.validation_is_held_out,
+            "processes": processes.count,
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+            **({"init": initial.config.training} if initial else {}),
+        },
+    )
+    stages: list[Stage] = [CrossEntropy(context, corpus.train)]
+    if recipe.self_critical.runs:
+        stages.append(SelfCritical(context, corpus.train))
+
+    torch.manual_seed(recipe.train.seed)
+    networks = Networks(config, recipe, backbone, bridge).to(device)
+    learner = Learner(networks, processes)
+    validator = Validator(context, corpus.validation)
+    saver = BestModelSaver(config, tokenizer, initial)
+    state = folder.restore(learner)
+    trainer = Trainer(learner, stages, validator, saver, folder, run_log, state or TrainingState())
+    if state:
+        log.info("%s at step %d", "Resuming" if state.stage < len(stages) else "The run ended", state.step)
+        return trainer
+    if initial:
+        _load_initial_weights(initial, networks, tokenizer)
+    else:
+        media = [sample for sample in corpus.train if sample.kind != "text"] or corpus.train
+        most = _CALIBRATION_ITEMS_END_TO_END if backbone else _CALIBRATION_ITEMS
+        networks.calibrate(reader.read(evenly_spaced(media, most)))
+    trainer.save_initial_state()
+    return trainer
+
+
+def _tokenizer(
+    corpus: Corpus, recipe: Recipe, initial: StoredModel | None, folder: RunFolder
+) -> CaptionTokenizer:
+    """Return the saved run's tokenizer, or else extend the initial model's, or else learn a new one."""
+    if stored := folder.read_header("tokenizer"):
+        return CaptionTokenizer.from_json(stored)
+    captions = training_captions(corpus.train, recipe)
+    styles = list(dict.fromkeys(recipe.data.styles))
+    if initial:
+        return initial.tokenizer.extended(captions, recipe.text.new_words, styles)
+    return CaptionTokenizer.learn(captions, recipe.text.vocabulary, styles)
+
+
+def _widths(corpus: Corpus, builder: SampleBuilder, backbone: Backbone | None) -> FeatureWidths:
+    """Read the feature widths from a cache entry or, if there is none, from a blank picture's features."""
+    media = next((sample for sample in corpus.train if sample.kind != "text"), None)
+    if media and not backbone:
+        features = read_features(media.file, ["pooled", "mean"])
+    else:
+        size = builder.backbone.preprocessing.size
+        blank = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+        with torch.no_grad():
+            features = (backbone or load_backbone(builder.backbone))(blank)
+    return FeatureWidths(pooled=features["pooled"].shape[-1], patch=features["mean"].shape[-1])
+
+
+def _load_initial_weights(initial: StoredModel, networks: Networks, tokenizer: CaptionTokenizer) -> None:
+    """Copy the initial model into the student and the teacher, giving each new word its pieces' mean.
+
+    The feature statistics are copied too and not measured again, because the weights were learned with them.
+    """
+    weights = load_network(initial, torch.device("cpu")).state_dict()
+    new_tokens = range(len(initial.tokenizer), len(tokenizer))
+    pieces = [_old_pieces(token, tokenizer, initial) for token in new_tokens]
+    for name in ("vocabulary.table", "vocabulary.bias"):
+        old = weights[name]
+        weights[name] = torch.cat([old, *(old[each].mean(dim=0, keepdim=True) for each in pieces)])
+    for network in networks.by_role().values():
+        network.load_state_dict(weights)
+
+
+def _old_pieces(token: int, tokenizer: CaptionTokenizer, initial: StoredModel) -> list[int]:
+    """Spell a new token in the initial model's tokens, in lower case if that takes fewer of them.
+
+    So "Dog" starts as "dog" in a model that knew only the latter. A token with no text starts as START.
+    """
+    word = tokenizer.decode([token])
+    return min(initial.tokenizer.encode([word, word.lower()]), key=len) if word else [START]

@@ -1,11 +1,13 @@
-"""The `--out` folder: the best model, and the state that a run resumes from."""
+"""The files in a run's `--out` folder: the state that the run resumes from, and its log."""
 
 import json
+import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,29 +16,45 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from limner.errors import TrainingError, UsageError, first_line
+from limner.errors import TrainingError, UsageError, first_line, install_hint
 from limner.store.model_folder import recover_model
 from limner.training.learner import Learner
+
+log = logging.getLogger(__name__)
 
 _STATE_VERSION = 1
 
 
 @dataclass
-class Standing:
-    """How far a run has come."""
+class TrainingState:
+    """How far a run has come. The field names are stored in the state file, so they must not change.
+
+    Attributes:
+        step: The number of steps taken, over all stages.
+        seconds: The time that those steps took.
+        stage: The number of stages that have ended, which is the index of the current one.
+        stage_start: The last step of the previous stage.
+        start_cider: The score of the weights that this stage began with, or 0 if they were not validated.
+        stale: The number of validations since the last gain in this stage.
+        stage_best_cider: The best score in this stage.
+        best_cider: The score of the stored model.
+        best_step: The step at which that model was stored.
+    """
 
     step: int = 0
     seconds: float = 0.0
-    stage: int = 0  # how many stages have ended
-    stage_start: int = 0  # the last step of the stage before
-    start_cider: float = 0.0  # of the weights that this stage began with, if they were validated
-    stale: int = 0  # validations since the last gain in this stage
+    stage: int = 0
+    stage_start: int = 0
+    start_cider: float = 0.0
+    stale: int = 0
     stage_best_cider: float = -1.0
     best_cider: float = -1.0
     best_step: int = 0
 
 
 class RunFolder:
+    """Saves and restores a run. `identity` holds the settings and digests that a resumed run must match."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model = path / "model"
@@ -44,10 +62,10 @@ class RunFolder:
         self._state = path / "state.safetensors"
         self._best = path / "best.safetensors"
         self._scratch = path / ".saving"
-        self.identity: dict[str, Any] = {}  # what a resumed run must share with this one
+        self.identity: dict[str, Any] = {}
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Keep other runs out, and refuse to write over anything that is not this run's."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock")
@@ -67,6 +85,7 @@ class RunFolder:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Report a write that fails inside the block, as on a full disk, as a TrainingError."""
         try:
             yield
         except (OSError, SafetensorError) as error:
@@ -75,10 +94,10 @@ class RunFolder:
                 "make room, and the same command resumes"
             ) from error
 
-    def require(self, identity: Mapping[str, Any]) -> None:
-        """Add to this run's identity, refusing if the stored run differs."""
+    def check_identity(self, identity: Mapping[str, Any]) -> None:
+        """Add entries to this run's identity, and refuse to go on if the saved run has other values."""
         self.identity |= identity
-        stored = self.stored("identity") or {}
+        stored = self.read_header("identity") or {}
         for key, value in identity.items():
             if key in stored and stored[key] != value:
                 raise UsageError(
@@ -86,8 +105,8 @@ class RunFolder:
                     "repeat that run's command to resume it, or choose another --out"
                 )
 
-    def stored(self, name: str) -> Any:
-        """One part of the saved state's header, or None for a new run."""
+    def read_header(self, name: str) -> Any:
+        """Return one entry of the saved state's JSON header, or None if nothing has been saved yet."""
         if not self._state.exists():
             return None
         with self._reading(self._state), safe_open(self._state, framework="pt") as file:
@@ -96,7 +115,7 @@ class RunFolder:
             raise TrainingError(f"{self._state}: written by a newer Limner; upgrade to resume it")
         return header[name]
 
-    def save(self, learner: Learner, standing: Standing, tokenizer: str) -> None:
+    def save(self, learner: Learner, state: TrainingState, tokenizer: str) -> None:
         tensors = {f"networks.{name}": tensor for name, tensor in learner.networks.state_dict().items()}
         for name, parameter in learner.networks.named_parameters():
             moments = learner.optimizer.state.get(parameter, {})
@@ -104,32 +123,36 @@ class RunFolder:
         header = {
             "version": _STATE_VERSION,
             "identity": self.identity,
-            "standing": asdict(standing),
+            "standing": asdict(state),
             "tokenizer": tokenizer,
             "scaler": learner.scaler and learner.scaler.state_dict(),
         }
         self._write(self._state, tensors, {"limner": json.dumps(header)})
 
-    def restore(self, learner: Learner) -> Standing | None:
-        if (standing := self.stored("standing")) is None:
+    def restore(self, learner: Learner) -> TrainingState | None:
+        """Load the saved weights and optimiser into `learner` and return the state, or None for a new run."""
+        if (state := self.read_header("standing")) is None:
             return None
-        parameters, weights = dict(learner.networks.named_parameters()), {}
+        parameters = dict(learner.networks.named_parameters())
+        weights = {}
         for key, tensor in load_file(self._state).items():
             part, _, name = key.partition(".")
             if part == "networks":
                 weights[name] = tensor
             else:
                 name, _, kind = name.rpartition(".")
-                learner.optimizer.state[parameters[name]][kind] = tensor.to(
-                    parameters[name].device, copy=True
-                )
+                parameter = parameters[name]
+                learner.optimizer.state[parameter][kind] = tensor.to(parameter.device, copy=True)
         learner.networks.load_state_dict(weights)
-        if learner.scaler and (scaler := self.stored("scaler")):
+        if learner.scaler and (scaler := self.read_header("scaler")):
             learner.scaler.load_state_dict(scaler)
-        return Standing(**standing)
+        return TrainingState(**state)
 
     def save_best(self, networks: nn.Module) -> None:
-        """The next stage starts from these: a model folder has only one network, perhaps rounded."""
+        """Save the exact weights of all networks for the next stage to start from.
+
+        The model folder cannot serve for that: it holds only one network, perhaps rounded to float16.
+        """
         self._write(self._best, networks.state_dict())
 
     def restore_best(self, networks: nn.Module) -> None:
@@ -137,7 +160,7 @@ class RunFolder:
             networks.load_state_dict(load_file(self._best))
 
     def _write(self, path: Path, tensors: Mapping[str, Tensor], header: dict[str, str] | None = None) -> None:
-        """Straight to a file, so that a large state is not held twice; a rename then puts it in place."""
+        """Write to a scratch file and rename it. Writing directly avoids a second copy in memory."""
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir()
         save_file(
@@ -153,3 +176,50 @@ class RunFolder:
             yield
         except (SafetensorError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
             raise TrainingError(f"{path}: damaged ({first_line(error)}); choose another --out") from None
+
+
+class RunLog:
+    """Records a run's metrics in log.jsonl, in TensorBoard if asked, and at the end in a plot."""
+
+    def __init__(self, folder: Path, tensorboard: bool) -> None:
+        if tensorboard and not find_spec("tensorboard"):
+            raise UsageError(f"train.tensorboard needs an extra: {install_hint('tensorboard')}")
+        self._path = folder / "log.jsonl"
+        self._wants_board = tensorboard
+        self._board: Any = None
+
+    def add(self, record: Mapping[str, Any]) -> None:
+        with self._path.open("ab+") as file:
+            if file.tell():
+                file.seek(-1, 2)
+                if file.read(1) != b"\n":  # the run was killed in the middle of a line
+                    file.write(b"\n")
+            file.write(json.dumps(record).encode() + b"\n")
+        if self._wants_board:
+            self._add_to_board(record)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def draw(self) -> None:
+        if not find_spec("matplotlib"):
+            log.info("For a picture of the curves: %s, and repeat the command", install_hint("plots"))
+            return
+        from limner.reports.curves import draw_curves
+
+        records = {}  # a step that was redone after a kill is logged twice, and its last record wins
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
+            with suppress(ValueError, KeyError, TypeError):
+                record = json.loads(line)
+                records[record["step"]] = record
+        draw_curves([records[step] for step in sorted(records)], self._path.with_name("curves.png"))
+
+    def _add_to_board(self, record: Mapping[str, Any]) -> None:
+        if self._board is None:
+            from torch.utils.tensorboard import SummaryWriter
+
+            self._board = SummaryWriter(self._path.with_name("tensorboard"), purge_step=record["step"])
+        for name, value in record.items():
+            if isinstance(value, float):
+                self._board.add_scalar(name, value, record["step"])

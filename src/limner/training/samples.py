@@ -1,4 +1,4 @@
-"""Turn items into samples: run the frozen towers into the cache, or check the files for end-to-end use."""
+"""Prepare a dataset's items as samples before training, and read samples into tensors during it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -6,53 +6,74 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
-from limner.config import BackboneConfig
+from limner.config import BackboneConfig, Preprocessing
 from limner.datasets import Item
 from limner.errors import MediaError
+from limner.media.images import fit_frames
 from limner.media.reader import open_regular_file, read_media
 from limner.progress import track
 from limner.runtimes.engine import Engine
 from limner.runtimes.features import FeatureExtractor
 from limner.runtimes.texts import TextEncoder
-from limner.store.feature_cache import EntryKind, content_digest, describe_entry
+from limner.store.feature_cache import (
+    EntryKind,
+    Features,
+    content_digest,
+    describe_entry,
+    read_features,
+    stack_clips,
+)
 from limner.text import normalize
 from limner.training.processes import Processes
 from limner.training.settings import Recipe
 
 T = TypeVar("T")
-_CAPTIONS_JOINED = 5  # about what the text tower's window holds
+Inputs = dict[str, torch.Tensor]
+_CAPTIONS_JOINED = 5  # about as many captions as fit in the text tower's window
+_MEMORY_CACHE_BYTES = 512 * 2**20
 
 
 @dataclass(frozen=True)
 class Sample:
-    file: Path  # an entry in the feature cache or, in end-to-end training, the media
-    digest: str  # of the content
+    """An item that is ready to train on.
+
+    Attributes:
+        file: Its entry in the feature cache or, in end-to-end training, its media file.
+        digest: A hash of its content.
+        kind: Whether it is an image, a video, or text with no media.
+        captions: Its reference captions.
+        source: The index of its dataset among those of the run.
+    """
+
+    file: Path
+    digest: str
     kind: EntryKind
     captions: tuple[str, ...]
-    source: int  # its place among the run's sources
+    source: int
 
 
-def spread(items: Sequence[T], most: int | None) -> list[T]:
-    """At most `most` of the items, evenly spaced, since files are often sorted by subject."""
+def evenly_spaced(items: Sequence[T], most: int | None) -> list[T]:
+    """Pick at most `most` items from all over the list, because files are often sorted by subject."""
     count = min(len(items), most or len(items))
     return [items[place * len(items) // count] for place in range(count)]
 
 
-class SampleMaker:
-    """The processes share the work."""
+@dataclass(frozen=True)
+class SampleBuilder:
+    """Turns items, each given with the index of its source, into samples. The processes share the work."""
 
-    def __init__(
-        self, recipe: Recipe, backbone: BackboneConfig, initial_folder: Path | None, processes: Processes
-    ) -> None:
-        self.recipe, self.backbone, self.processes = recipe, backbone, processes
-        self.initial_folder = initial_folder
+    recipe: Recipe
+    backbone: BackboneConfig
+    initial_folder: Path | None
+    processes: Processes
 
     def from_media(self, items: Sequence[tuple[int, Item]]) -> list[Sample | MediaError]:
-        """Takes each item with the number of its source."""
+        """Cache each file's features or, if the backbone is trained too, only check that it can be read."""
         paths = [item.path for _, item in items if item.path]
-        found = self._cached(paths) if self.recipe.backbone.frozen else self._checked(paths)
+        found = self._cache_features(paths) if self.recipe.backbone.frozen else self._check_files(paths)
         return [
             each if isinstance(each, MediaError) else Sample(*each, item.captions, source)
             for each, (source, item) in zip(found, items, strict=True)
@@ -66,47 +87,87 @@ class SampleMaker:
         ]
 
     def embed(self, captions: Sequence[Sequence[str]]) -> list[Path]:
-        """The cache entry of each item's captions, joined."""
+        """Embed each item's captions as one text, and return the paths of the cache entries."""
         if not captions:
             return []
         texts = [". ".join(map(normalize, each[:_CAPTIONS_JOINED])) for each in captions]
         encoder = TextEncoder(self.backbone, Engine(str(self.processes.device)).settled())
         return self._fill_cache(encoder.cache_texts, texts, "Captions")
 
-    def _cached(self, paths: Sequence[Path]) -> list[tuple[Path, str, EntryKind] | MediaError]:
+    def _cache_features(self, paths: Sequence[Path]) -> list[tuple[Path, str, EntryKind] | MediaError]:
         device = str(self.processes.device)
         in_int8 = device == "cpu" and self.recipe.backbone.cpu_precision == "int8"
         engine = Engine(device, "onnx", "int8") if in_int8 else Engine.exact(device)
         extractor = FeatureExtractor(self.backbone, engine, self.initial_folder)
-        entries = self._fill_cache(
-            lambda some: extractor.cache_files(some, self.recipe.model.frames), paths, "Features"
-        )
+        frames = self.recipe.model.frames
+        entries = self._fill_cache(lambda some: extractor.cache_files(some, frames), paths, "Features")
         return [each if isinstance(each, MediaError) else (each, *describe_entry(each)) for each in entries]
 
     def _fill_cache(
         self, cache: Callable[[Sequence[Any]], Iterable[Any]], inputs: Sequence[Any], label: str
     ) -> list[Any]:
+        """Have each process cache its share of the inputs, and then return the entries of all of them.
+
+        The second pass only looks the entries up, unless the processes have separate caches.
+        """
         if self.processes.count > 1:
             self.processes.map(lambda share: [None for _ in track(cache(share), label, len(share))], inputs)
-        # Where the processes share a cache, this only looks the entries up.
         return list(track(cache(inputs), label, len(inputs)))
 
-    def _checked(self, paths: Sequence[Path]) -> list[tuple[Path, str, EntryKind] | MediaError]:
+    def _check_files(self, paths: Sequence[Path]) -> list[tuple[Path, str, EntryKind] | MediaError]:
         def check(share: Sequence[Path]) -> Iterator[dict[str, str]]:
             with ThreadPoolExecutor(max(self.recipe.train.workers, torch.get_num_threads())) as pool:
-                yield from track(pool.map(self._check, share), "Checking files", len(share))
+                yield from track(pool.map(self._check_file, share), "Checking files", len(share))
 
         return [
             MediaError(each["error"], str(path)) if "error" in each else (path, each["digest"], each["kind"])
             for path, each in zip(paths, self.processes.map(check, paths), strict=True)
         ]
 
-    def _check(self, path: Path) -> dict[str, str]:
+    def _check_file(self, path: Path) -> dict[str, str]:
         try:
             with open_regular_file(path) as file:
-                return {
-                    "digest": content_digest(file),
-                    "kind": read_media(path, self.recipe.model.frames).kind,
-                }
+                digest = content_digest(file)
+            return {"digest": digest, "kind": read_media(path, self.recipe.model.frames).kind}
         except MediaError as error:
             return {"error": error.cause}
+
+
+class InputReader:
+    """Reads samples into tensors: cached features, text embeddings or, in end-to-end training, frames.
+
+    The first features that it reads stay in memory, because opening a file for every caption would leave
+    a GPU waiting.
+    """
+
+    def __init__(self, recipe: Recipe, preprocessing: Preprocessing) -> None:
+        self.recipe = recipe
+        self.preprocessing = preprocessing
+        self._cache: dict[Path, Features] = {}
+        self._free_bytes = _MEMORY_CACHE_BYTES
+
+    def read(self, samples: Sequence[Sample]) -> Inputs:
+        """Stack the media samples as [items, frames, ...], and any text samples separately under "text".
+
+        Indexing the media rows followed by the text rows with "order" restores the order of `samples`.
+        """
+        is_text = np.array([sample.kind == "text" for sample in samples])
+        media = [self._read(sample) for sample in samples if sample.kind != "text"]
+        arrays = stack_clips(media, list(media[0]), self.recipe.model.frames) if media else {}
+        if is_text.any():
+            texts = [self._read(sample)["text"] for sample in samples if sample.kind == "text"]
+            arrays["text"] = np.stack(texts)
+            arrays["order"] = is_text.argsort(kind="stable").argsort()
+        return {name: torch.from_numpy(values) for name, values in arrays.items()}
+
+    def _read(self, sample: Sample) -> Features:
+        if not self.recipe.backbone.frozen:
+            frames = read_media(sample.file, self.recipe.model.frames, self.preprocessing.side_needed).frames
+            return {"pictures": fit_frames(frames, self.preprocessing)}
+        if (features := self._cache.get(sample.file)) is None:
+            names = ["text"] if sample.kind == "text" else self.recipe.model.inputs
+            features = read_features(sample.file, names)
+            if self._free_bytes > 0:
+                self._cache[sample.file] = features
+                self._free_bytes -= sum(values.nbytes for values in features.values())
+        return features

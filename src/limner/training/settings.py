@@ -1,4 +1,4 @@
-"""Every key of a recipe. docs/recipes.md explains them."""
+"""The keys of a recipe, with their types and defaults. docs/recipes.md explains each one."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -17,7 +17,7 @@ from limner.store.tokenizer import SMALLEST_VOCABULARY
 
 
 def _as_list(value: Any) -> Any:
-    """On the command line a list is 1,2 or [1, 2]."""
+    """Accept a single number as a list, and the command line's spellings 1,2 and [1, 2]."""
     if not isinstance(value, str):
         return [value] if isinstance(value, int | float) else value
     return [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
@@ -25,48 +25,48 @@ def _as_list(value: Any) -> Any:
 
 class BackboneSettings(Settings):
     name: str
-    revision: str | None = None  # the repository's latest commit, if not given
+    revision: str | None = None  # None takes the repository's latest commit
     grid: PositiveInt = 4
     frozen: bool = True
-    cpu_precision: Literal["fp32", "int8"] = "fp32"  # of a frozen backbone
-    checkpoint_frames: NonNegativeInt = 0  # keep this many frames' activations at a time; 0 keeps all
+    cpu_precision: Literal["fp32", "int8"] = "fp32"  # applies only to a frozen backbone
+    checkpoint_frames: NonNegativeInt = 0  # keeps this many frames' activations at a time; 0 keeps all
 
 
 class DataSettings(Settings):
-    """The lists have a value for each source, in order."""
+    """How the datasets are used. Each list has one value for each source, in the order they are given."""
 
     weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_as_list)] = ()
     styles: Annotated[tuple[Annotated[str, Field(pattern=r"^[\w-]+$")], ...], BeforeValidator(_as_list)] = ()
     text_noise: NonNegativeFloat = 1.0
-    train_items: PositiveInt | None = None  # at most, from each source's train split
-    validation_items: PositiveInt | None = None  # at most, from each source's val split
+    train_items: PositiveInt | None = None  # takes at most this many from each source's train split
+    validation_items: PositiveInt | None = None  # takes at most this many from each source's val split
 
 
 class TextSettings(Settings):
-    vocabulary: Annotated[int, Field(ge=SMALLEST_VOCABULARY)] = 10_000  # at most
-    new_words: NonNegativeInt = 0  # at most, added to an initial model's tokenizer
+    vocabulary: Annotated[int, Field(ge=SMALLEST_VOCABULARY)] = 10_000  # the most tokens to learn
+    new_words: NonNegativeInt = 0  # the most words to add to an initial model's tokenizer
     normalize: bool = False
 
 
 class TeacherSettings(Settings):
     mode: Literal["none", "average", "independent"] = "none"
     decay: Probability = 0.999
-    ramp: bool = False  # a lower decay early on, so that short runs leave their random start behind
+    ramp: bool = False  # lowers the decay early on, so that a short run's teacher forgets its random start
     distillation: Literal["probabilities", "logits"] = "probabilities"
     weight: NonNegativeFloat = 0.1
 
 
 class StageSettings(Settings):
-    """What each of the two stages has its own value for."""
+    """The keys that each of the two stages sets separately."""
 
     batch_size: PositiveInt
     epochs: NonNegativeInt
     max_steps: NonNegativeInt | None = None  # if given, it takes the place of epochs
-    learning_rate: PositiveFloat  # at its peak
+    learning_rate: PositiveFloat  # the rate at the peak of the schedule
     schedule: Literal["cosine", "transformer", "constant"]
     warmup_steps: NonNegativeInt = 0
-    validate_every: PositiveInt | None = None  # steps; once an epoch if not given
-    patience: PositiveInt | None = None  # validations without a gain before the stage ends
+    validate_every: PositiveInt | None = None  # counts steps; None validates once an epoch
+    patience: PositiveInt | None = None  # the stage ends after this many validations without a gain
 
     @property
     def runs(self) -> bool:
@@ -74,9 +74,9 @@ class StageSettings(Settings):
 
 
 class TrainSettings(StageSettings):
-    """The cross-entropy stage, and what holds for the whole run."""
+    """The keys of the cross-entropy stage, and those that apply to the whole run."""
 
-    batch_size: PositiveInt = 50  # captions
+    batch_size: PositiveInt = 50  # counts captions
     epochs: NonNegativeInt = 10
     learning_rate: PositiveFloat = 5e-4
     schedule: Literal["cosine", "transformer", "constant"] = "cosine"
@@ -84,7 +84,7 @@ class TrainSettings(StageSettings):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     accumulate: PositiveInt = 1
     weight_decay: NonNegativeFloat = 0.0
-    clip_norm: NonNegativeFloat = 0.0  # 0: no clipping
+    clip_norm: NonNegativeFloat = 0.0  # 0 turns clipping off
     save_every: PositiveInt = 500
     log_every: PositiveInt = 50
     tensorboard: bool = False
@@ -95,15 +95,17 @@ class TrainSettings(StageSettings):
 
 
 class SelfCriticalSettings(StageSettings):
-    batch_size: PositiveInt = 30  # items
+    """The keys of the self-critical stage. If `weights` is empty, `data.weights` applies."""
+
+    batch_size: PositiveInt = 30  # counts items
     epochs: NonNegativeInt = 0
     learning_rate: PositiveFloat = 5e-6
     schedule: Literal["cosine", "transformer", "constant"] = "constant"
-    weights: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_as_list)] = ()  # else data.weights
+    weights: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_as_list)] = ()
     beam: PositiveInt = 5
     baseline: Literal["mean", "greedy"] = "mean"
     teacher_weight: NonNegativeFloat = 0.005
-    collapse: Annotated[float, Field(gt=0, le=1)] = 0.2  # the share of validation CIDEr whose loss ends it
+    collapse: Annotated[float, Field(gt=0, le=1)] = 0.2  # the run ends if CIDEr falls by this fraction
 
     @model_validator(mode="after")
     def _beams_can_differ_from_their_baseline(self) -> Self:

@@ -1,4 +1,4 @@
-"""CIDEr on the validation items, decoded exactly as the stored model will be."""
+"""Score the networks by CIDEr on the validation items, decoding exactly as the stored model will."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,64 +15,69 @@ from limner.search import search
 from limner.training.corpus import FEWEST_TO_VALIDATE
 from limner.training.networks import Networks
 from limner.training.samples import Sample
-from limner.training.stage import Setting
+from limner.training.stages import TrainingContext
 
 
 @dataclass(frozen=True)
-class Verdict:
-    cider: float  # on the papers' scale
-    by_source: dict[int, float]  # empty for a single source
+class ValidationScores:
+    """How well one network captions the validation items.
+
+    Attributes:
+        cider: The mean CIDEr, multiplied by 100 as in the papers.
+        by_source: The CIDEr of each source. It is empty if there is only one.
+        function_word_endings: The share of captions that end on a word such as "a" or "with".
+    """
+
+    cider: float
+    by_source: dict[int, float]
     function_word_endings: float
 
 
 class Validator:
-    """Each source is scored against its own references, as `limner evaluate` would score it."""
+    """Scores each source against its own references, as `limner evaluate` would.
 
-    def __init__(self, setting: Setting, samples: Sequence[Sample]) -> None:
-        self.setting, self.samples = setting, samples
+    Sources with too few items to be scored alone are scored together, as group -1.
+    """
+
+    def __init__(self, context: TrainingContext, samples: Sequence[Sample]) -> None:
+        self.context = context
+        self.samples = samples
         sizes = Counter(sample.source for sample in samples)
         groups = [sample.source if sizes[sample.source] >= FEWEST_TO_VALIDATE else -1 for sample in samples]
-        self._rows = {
-            group: np.flatnonzero(np.equal(groups, group)).tolist() for group in sorted(set(groups))
-        }
-        self._ciders = {
-            group: CiderD([[tokenize(caption) for caption in samples[row].captions] for row in rows])
-            for group, rows in self._rows.items()
-        }
+        self._rows: dict[int, list[int]] = {}
+        self._ciders: dict[int, CiderD] = {}
+        for group in sorted(set(groups)):
+            rows = self._rows[group] = [row for row, each in enumerate(groups) if each == group]
+            self._ciders[group] = CiderD([[tokenize(text) for text in samples[row].captions] for row in rows])
 
-    def judge(self, networks: Networks) -> dict[str, Verdict]:
-        """The verdict on each network, by role. The processes share the items."""
+    def evaluate(self, networks: Networks) -> dict[str, ValidationScores]:
+        """Return the scores of the student and of any teacher. The processes share the items."""
         networks.eval()
-        captions = self.setting.processes.map(lambda share: self._caption(networks, share), self.samples)
+        captions = self.context.processes.map(lambda share: self._caption(networks, share), self.samples)
         networks.train()
         return {role: self._score([tokenize(each[role]) for each in captions]) for role in networks.by_role()}
 
     @torch.no_grad()
     def _caption(self, networks: Networks, samples: Sequence[Sample]) -> Iterator[dict[str, str]]:
-        recipe, tokenizer = self.setting.recipe, self.setting.tokenizer
-        steering, size = (
-            steer(tokenizer, recipe.decoding),
-            64 if self.setting.processes.device.type == "cpu" else 512,
-        )
+        """Yield each sample's captions, by the role of the network that wrote them."""
+        recipe = self.context.recipe
+        tokenizer = self.context.tokenizer
+        steering = steer(tokenizer, recipe.decoding)
+        size = 64 if self.context.processes.device.type == "cpu" else 512
         size = size if recipe.backbone.frozen else recipe.train.batch_size
         for start in range(0, len(samples), size):
-            features = networks.features(self.setting.reader.read(samples[start : start + size]))
-            texts = {
-                role: [
-                    tokenizer.decode(found[0].tokens) if found else ""
-                    for found in search(start_search(network, features), recipe.decoding, steering)
-                ]
-                for role, network in networks.by_role().items()
-            }
+            features = networks.features(self.context.reader.read(samples[start : start + size]))
+            texts = {}
+            for role, network in networks.by_role().items():
+                found = search(start_search(network, features), recipe.decoding, steering)
+                texts[role] = [tokenizer.decode(each[0].tokens) if each else "" for each in found]
             yield from (dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True))
 
-    def _score(self, captions: list[str]) -> Verdict:
+    def _score(self, captions: list[str]) -> ValidationScores:
         scores = {
             group: 100 * self._ciders[group]([captions[row] for row in rows])
             for group, rows in self._rows.items()
         }
-        by_source = {
-            group: float(each.mean()) for group, each in scores.items() if group >= 0 and len(scores) > 1
-        }
+        by_source = {key: float(each.mean()) for key, each in scores.items() if key >= 0 and len(scores) > 1}
         cider = float(np.concatenate(list(scores.values())).mean())
-        return Verdict(cider, by_source, diagnose(captions)["function_word_endings"])
+        return ValidationScores(cider, by_source, diagnose(captions)["function_word_endings"])

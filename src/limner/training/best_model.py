@@ -1,0 +1,102 @@
+"""Write the network that validates best as a model folder, with its model card."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from limner.config import ModelConfig
+from limner.store.model_folder import TEXT_BRIDGE, TUNED_BACKBONE, WEIGHTS, StoredModel, write_model
+from limner.store.tokenizer import CaptionTokenizer
+from limner.training.networks import Networks
+
+
+@dataclass(frozen=True)
+class BestModelSaver:
+    """Holds the parts of a model folder that stay the same throughout a run."""
+
+    config: ModelConfig
+    tokenizer: CaptionTokenizer
+    initial: StoredModel | None
+
+    def save(self, folders: list[Path], networks: Networks, role: str, outcome: dict[str, Any]) -> None:
+        """Write the student or the teacher, as `role` says, to each folder. `outcome` goes in its config."""
+        recipe = networks.recipe
+        network = networks.by_role()[role]
+        backbone = self.config.backbone
+        files = {WEIGHTS: _arrays(network, recipe.train.store_dtype)}
+        if networks.bridge:
+            files[TEXT_BRIDGE] = _arrays(networks.bridge, "float16")
+        if networks.backbone:
+            files[TUNED_BACKBONE] = _arrays(networks.backbone, recipe.train.store_dtype)
+            backbone = backbone.model_copy(update={"tuned": _digest(files[TUNED_BACKBONE])})
+        elif self.initial and backbone.tuned:
+            files[TUNED_BACKBONE] = self.initial.read_weights(TUNED_BACKBONE)
+        changes = {"network": role, "backbone": backbone, "training": self.config.training | outcome}
+        config = self.config.model_copy(update=changes)
+        card = _model_card(config, recipe.description, sum(each.numel() for each in network.parameters()))
+        for folder in folders:
+            write_model(folder, config, files, self.tokenizer, card)
+
+
+def _arrays(module: nn.Module, dtype: str) -> dict[str, np.ndarray]:
+    """Return a module's weights as NumPy arrays, with the floating-point ones converted to `dtype`."""
+    arrays = {}
+    for name, tensor in module.state_dict().items():
+        stored_dtype = getattr(torch, dtype) if tensor.is_floating_point() else None
+        arrays[name] = tensor.to("cpu", stored_dtype).contiguous().numpy()
+    return arrays
+
+
+def _digest(arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for values in arrays.values():
+        digest.update(values.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _model_card(config: ModelConfig, description: str, parameters: int) -> str:
+    record = config.training
+    sources = "\n".join(
+        f"| {_cell(source['name'])} | {source['format']} | {source['train']:,} | {source['val']:,} |"
+        for source in record["data"]
+    )
+    items = "held-out items" if record["validation_is_held_out"] else "items that include training items"
+    backbone = "trained end to end" if config.backbone.tuned else "frozen"
+    time = f"{record['seconds'] / 60:.1f} minutes on {record['processes']} x {record['device']}"
+    return f"""\
+---
+library_name: limner
+pipeline_tag: {config.model.kind}-{"to-text" if config.model.kind == "image" else "text-to-text"}
+---
+
+# {config.model.architecture.upper()} {config.model.kind} captioner
+
+{description}
+
+Use it with `limner caption FILE --model FOLDER` or `limner.load("FOLDER")`.
+
+| | |
+|---|---|
+| Parameters | {parameters:,}, without the backbone |
+| Backbone | `{config.backbone.name}` at `{config.backbone.revision}`, {backbone} |
+| Stored network | the {config.network}, at step {record["step"]:,}, in the {record["stage"]} stage |
+| Training time to that step | {time} |
+| Validation CIDEr | {record["validation_cider"]:.1f}, on {items} |
+
+| Data | Format | Training items | Validation items |
+|---|---|---|---|
+{sources}
+
+`config.json` holds the whole recipe. The model knows only the subjects and the style of its training
+captions, and describes anything else in their terms.
+"""
+
+
+def _cell(text: str) -> str:
+    """Quote a dataset's name so that it cannot break the Markdown table."""
+    return "`" + " ".join(text.replace("`", "'").replace("|", "\\|").split()) + "`"

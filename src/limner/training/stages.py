@@ -1,0 +1,320 @@
+"""The two stages of training, cross-entropy and self-critical: their batches and their losses."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from limner.config import END, PAD, START, Decoding
+from limner.errors import DataError
+from limner.media.prefetch import map_ahead
+from limner.metrics import CiderD, tokenize
+from limner.networks.layers import CaptionNetwork, Memory
+from limner.runtimes.pytorch import TorchStepper
+from limner.runtimes.steering import steer
+from limner.search import search
+from limner.store.tokenizer import CaptionTokenizer
+from limner.text import normalize
+from limner.training.networks import Networks
+from limner.training.processes import Processes
+from limner.training.samples import InputReader, Inputs, Sample
+from limner.training.settings import Recipe, StageSettings
+
+log = logging.getLogger(__name__)
+
+# By default, validations are at least this many steps apart. A tiny dataset would otherwise be validated
+# after every step, and the run could keep a model that has yet to learn its new words.
+_MIN_STEPS_BETWEEN_VALIDATIONS = 50
+# Sorting this many batches by length cuts padding to a tenth of the tokens, and leaves the order random.
+_BATCHES_SORTED_TOGETHER = 16
+_END_WORD = " END"  # tokenised captions are in lower case, so no real word equals this one
+
+
+@dataclass(frozen=True)
+class TrainingContext:
+    """The objects that both stages and the validator work with."""
+
+    recipe: Recipe
+    tokenizer: CaptionTokenizer
+    reader: InputReader
+    processes: Processes
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The part of a step's examples that one process holds in memory at a time."""
+
+    examples: np.ndarray  # indices into the stage's samples
+    inputs: Inputs
+    epoch: int
+    loss_weight: float  # the fraction of the step's loss that comes from this batch
+
+
+class BatchSampler:
+    """Chooses each step's examples from the seed and the step alone, so that a run can resume exactly.
+
+    An epoch shows the examples of a source `weight` times: a weight of 0.5 draws a fresh half of them,
+    and a weight of 2 shows each one twice.
+    """
+
+    def __init__(
+        self, sources: np.ndarray, lengths: np.ndarray, weights: tuple[float, ...], size: int, seed: int
+    ) -> None:
+        self._lengths = lengths
+        self._size = size
+        self._seed = seed
+        self._draws = []  # for each source, its examples and how many of them an epoch shows
+        for source in np.unique(sources):
+            members = np.flatnonzero(sources == source)
+            self._draws.append((members, math.ceil(len(members) * (weights[source] if weights else 1))))
+        self.steps_per_epoch = math.ceil(sum(count for _, count in self._draws) / size)
+        self._batches = lru_cache(maxsize=2)(self._shuffle_epoch)
+
+    def at(self, step: int) -> np.ndarray:
+        """Return the examples of a step, counted from 0."""
+        epoch, place = divmod(step, self.steps_per_epoch)
+        return self._batches(epoch)[place]
+
+    def _shuffle_epoch(self, epoch: int) -> list[np.ndarray]:
+        random = np.random.default_rng([self._seed, epoch])
+        shown = [np.resize(random.permutation(members), count) for members, count in self._draws]
+        batches = []
+        for group in _split(random.permutation(np.concatenate(shown)), self._size * _BATCHES_SORTED_TOGETHER):
+            batches += _split(group[np.argsort(self._lengths[group], kind="stable")], self._size)
+        return [batches[index] for index in random.permutation(len(batches))]
+
+
+def _split(indices: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(indices, range(size, len(indices), size))
+
+
+class Stage:
+    """What the training loop needs from a stage.
+
+    Each example is a sample with a size. The size is its weight in the loss, and examples of similar size
+    are batched together. `weights` says how often an epoch shows each source.
+    """
+
+    name: str
+
+    def __init__(
+        self,
+        context: TrainingContext,
+        settings: StageSettings,
+        samples: Sequence[Sample],
+        sizes: np.ndarray,
+        weights: tuple[float, ...],
+    ) -> None:
+        self.context = context
+        self.recipe = recipe = context.recipe
+        self.settings = settings
+        self.samples = samples
+        self.sizes = sizes
+        self._batches_per_step = context.processes.count * recipe.train.accumulate
+        sources = np.array([sample.source for sample in samples])
+        step_size = settings.batch_size * self._batches_per_step
+        self.sampler = BatchSampler(sources, sizes, weights, step_size, recipe.train.seed)
+        per_epoch = self.sampler.steps_per_epoch
+        self.steps = settings.epochs * per_epoch if settings.max_steps is None else settings.max_steps
+        self.validate_every = settings.validate_every or max(per_epoch, _MIN_STEPS_BETWEEN_VALIDATIONS)
+
+    def compute_loss(self, batch: Batch, networks: Networks) -> dict[str, Tensor]:
+        """Return the batch's mean loss under "loss", and any other mean that belongs in the log."""
+        raise NotImplementedError
+
+    def batches(self, done: int) -> Iterator[list[Batch]]:
+        """Yield this process's batches for each step after the first `done`, while workers read ahead.
+
+        The workers are threads. Media decoders release the GIL, and worker processes could be killed by a
+        signal to the whole job before the run has saved.
+        """
+        steps = range(done, self.steps)
+        if workers := self.recipe.train.workers:
+            yield from map_ahead(self._read_step, steps, threads=workers, ahead=workers)
+        else:
+            yield from map(self._read_step, steps)
+
+    def _read_step(self, step: int) -> list[Batch]:
+        examples = self.sampler.at(step)
+        processes = self.context.processes
+        batches = []
+        for part in np.array_split(examples, self._batches_per_step)[processes.rank :: processes.count]:
+            loss_weight = float(self.sizes[part].sum() / self.sizes[examples].sum())
+            # Every process must call backward or the others hang, so an empty part gets a dummy example.
+            part = part if len(part) else examples[:1]
+            inputs = self.context.reader.read([self.samples[example] for example in part])
+            batches.append(Batch(part, inputs, step // self.sampler.steps_per_epoch, loss_weight))
+        return batches
+
+
+class CrossEntropy(Stage):
+    """The first stage, which learns to predict each next token. An example is one caption."""
+
+    name = "cross-entropy"
+
+    def __init__(self, context: TrainingContext, samples: Sequence[Sample]) -> None:
+        recipe = context.recipe
+        encoded = context.tokenizer.encode(training_captions(samples, recipe))
+        longest = recipe.decoding.max_tokens
+        if too_long := sum(len(tokens) > longest for tokens in encoded):
+            message = "%d of %d captions are cut to %d tokens; raise decoding.max_tokens to keep them whole"
+            log.warning(message, too_long, len(encoded), longest)
+        self._targets = [[*tokens[:longest], END] for tokens in encoded]
+        examples = [sample for sample in samples for _ in sample.captions]
+        lengths = np.array([len(each) for each in self._targets])
+        super().__init__(context, recipe.train, examples, lengths, recipe.data.weights)
+
+    def compute_loss(self, batch: Batch, networks: Networks) -> dict[str, Tensor]:
+        """Return the loss per token: cross-entropy (MFEAM, eq. 14) plus distillation from the teacher."""
+        sequences = [[self._start_token(each, batch.epoch), *self._targets[each]] for each in batch.examples]
+        inputs, targets = _inputs_and_targets(sequences, self.context.processes.device)
+        features = networks.features(batch.inputs)
+        logits = networks.student(features, inputs)
+        loss = self._cross_entropy(logits, targets)
+        teacher = self.recipe.teacher
+        if networks.teacher and (teacher.weight or teacher.mode == "independent"):
+            detached = {name: values.detach() for name, values in features.items()}
+            teacher_logits = networks.teacher(detached, inputs)
+            distillation = distillation_loss(logits, teacher_logits, targets != PAD, teacher.distillation)
+            loss = loss + teacher.weight * distillation
+            if teacher.mode == "independent":
+                loss = loss + self._cross_entropy(teacher_logits, targets)
+        return {"loss": loss}
+
+    def _start_token(self, example: int, epoch: int) -> int:
+        """Start a caption with its style only every other epoch, so the model also learns to use none."""
+        styles = self.recipe.data.styles
+        if styles and (example + epoch) % 2:
+            return self.context.tokenizer.styles[styles[self.samples[example].source]]
+        return START
+
+    def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+        smoothing = self.recipe.train.label_smoothing
+        return functional.cross_entropy(
+            logits.flatten(0, 1), targets.flatten(), ignore_index=PAD, label_smoothing=smoothing
+        )
+
+
+class SelfCritical(Stage):
+    """The second stage, in which an example is one item.
+
+    The model writes several captions for the item. Each is made more or less likely by how far its CIDEr
+    lies above or below a baseline.
+    """
+
+    name = "self-critical"
+
+    def __init__(self, context: TrainingContext, samples: Sequence[Sample]) -> None:
+        recipe = context.recipe
+        weights = recipe.self_critical.weights or recipe.data.weights
+        samples = [sample for sample in samples if not weights or weights[sample.source]]
+        if not samples:
+            raise DataError("self_critical.weights leaves only sources with no training items")
+        super().__init__(context, recipe.self_critical, samples, np.ones(len(samples), dtype=int), weights)
+        styles = recipe.data.styles
+        self._styles = np.array([styles[sample.source] if styles else "" for sample in samples])
+        # A short trial run sets only train.max_steps, and this stage should then be short as well.
+        if recipe.self_critical.max_steps is None and recipe.train.max_steps:
+            self.steps = min(self.steps, recipe.train.max_steps)
+        self._decoding = Decoding(beam=1, max_tokens=recipe.decoding.max_tokens, style=recipe.decoding.style)
+        self._steering = steer(context.tokenizer, self._decoding)
+
+    def compute_loss(self, batch: Batch, networks: Networks) -> dict[str, Tensor]:
+        """Return the loss per caption (MFEAM, eq. 15) plus distillation on the same captions."""
+        settings = self.recipe.self_critical
+        features = networks.features(batch.inputs)
+        # Encode once in training mode, so that the search and the loss see the same noise and dropout.
+        memory = networks.student.encode(features)
+        networks.eval()
+        captions = self._captions(networks.student, memory, settings.beam)
+        rewards = self.rewards(captions, batch.examples)
+        if settings.baseline == "mean":
+            baseline = rewards.mean(axis=1, keepdims=True)
+        else:
+            baseline = self.rewards(self._captions(networks.student, memory, 1), batch.examples)
+
+        sequences = [[*self._steering.opening, *caption] for caption in captions]
+        inputs, targets = _inputs_and_targets(sequences, self.context.processes.device)
+        is_word = targets != PAD
+        logits = networks.student.decode(inputs, memory)[0]
+        token_log_probs = logits.float().log_softmax(dim=-1).gather(-1, targets[..., None])[..., 0]
+        log_probs = (token_log_probs * is_word).sum(-1)  # [captions]
+        loss = -(torch.from_numpy(rewards - baseline).to(log_probs).flatten() * log_probs).mean()
+        if networks.teacher and settings.teacher_weight:
+            with torch.no_grad():
+                teacher_logits = networks.teacher(features, inputs)
+            target = self.recipe.teacher.distillation
+            loss = loss + settings.teacher_weight * distillation_loss(logits, teacher_logits, is_word, target)
+        networks.train()
+        return {"loss": loss, "reward": torch.tensor(100 * rewards.mean()).to(loss)}
+
+    def rewards(self, captions: Sequence[Sequence[int]], items: np.ndarray) -> np.ndarray:
+        """Return the CIDEr-D of each caption, as [items, captions per item].
+
+        The end of a caption counts as a word. Otherwise the model learns to stop on a phrase like "with a".
+        """
+        decode = self.context.tokenizer.decode
+        texts = [tokenize(decode(each)) + _END_WORD * (END in each) for each in captions]
+        item_of_text = np.repeat(items, len(texts) // len(items))
+        rewards = np.empty(len(texts))
+        for style, cider in self._ciders.items():
+            rows = np.flatnonzero(self._styles[item_of_text] == style)
+            if len(rows):
+                places_in_style = np.flatnonzero(self._styles == style).searchsorted(item_of_text[rows])
+                rewards[rows] = cider([texts[row] for row in rows], places_in_style.tolist())
+        return rewards.reshape(len(items), -1)
+
+    def _captions(self, network: CaptionNetwork, memory: Memory, count: int) -> list[tuple[int, ...]]:
+        """Search for `count` captions for each item, repeating some if the search finds fewer.
+
+        A network whose weights are no longer finite finds none. It gets empty captions, so that the loop
+        goes on to see the loss and stops with a clear message.
+        """
+        found = search(TorchStepper(network, memory), self._decoding, replace(self._steering, count=count))
+        return [each[rank % len(each)].tokens if each else (END,) for each in found for rank in range(count)]
+
+    @cached_property
+    def _ciders(self) -> dict[str, CiderD]:
+        """Build a scorer for each style, so that a word is weighed by how rare it is within that style.
+
+        For example, "dog" says little in a dataset about dogs, however rare it is in the other datasets.
+        """
+        references: dict[str, list[list[str]]] = defaultdict(list)
+        for style, sample in zip(self._styles, self.samples, strict=True):
+            references[style].append([tokenize(caption) + _END_WORD for caption in sample.captions])
+        return {style: CiderD(each) for style, each in references.items()}
+
+
+def training_captions(samples: Sequence[Sample], recipe: Recipe) -> list[str]:
+    captions = [caption for sample in samples for caption in sample.captions]
+    return list(map(normalize, captions)) if recipe.text.normalize else captions
+
+
+def _inputs_and_targets(sequences: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Pad the sequences, and return the decoder's input tokens and the token that follows each one."""
+    padded = np.full((len(sequences), max(map(len, sequences))), PAD)
+    for row, sequence in zip(padded, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    tokens = torch.from_numpy(padded).to(device)
+    return tokens[:, :-1], tokens[:, 1:]
+
+
+def distillation_loss(student: Tensor, teacher: Tensor, is_word: Tensor, target: str) -> Tensor:
+    """Return the squared error between student and teacher, averaged over real words (MFEAM, eq. 12).
+
+    Both are logits [captions, length, vocabulary]. `target` says whether to compare them as they are or
+    as probabilities.
+    """
+    student, teacher = student.float(), teacher.detach().float()
+    if target == "probabilities":
+        errors = (student.softmax(dim=-1) - teacher.softmax(dim=-1)).square().sum(dim=-1)
+    else:
+        errors = (student - teacher).square().mean(dim=-1)
+    return (errors * is_word).sum() / is_word.sum()
