@@ -1,11 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP := -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint python-is-new-enough
 
-demo: .venv/.installed
-	$(BIN)/limner caption examples/photo.jpg examples/clip.mp4
+demo: .venv-slim/.installed
+	.venv-slim/bin/limner caption examples/photo.jpg examples/clip.mp4
 
 test: .venv/.installed-dev
 	$(BIN)/pytest
@@ -16,15 +16,18 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-$(BIN)/python:
+python-is-new-enough:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Limner needs Python 3.11 or newer: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing Limner into .venv; the first time takes a few minutes."
-	$(INSTALL) .
+$(BIN)/python .venv-slim/bin/python: | python-is-new-enough
+	$(PYTHON) -m venv $(@:/bin/python=)
+
+# limner-slim is installed as a copy of the source, so it is installed again when the source changes.
+.venv-slim/.installed: slim/pyproject.toml constraints.txt $(shell find src -type f -not -name '*.pyc') | .venv-slim/bin/python
+	@echo "Installing limner-slim into .venv-slim; the first time takes about a minute."
+	.venv-slim/bin/python $(PIP) ./slim
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]'
-	@touch $@ .venv/.installed
+	$(BIN)/python $(PIP) --editable '.[dev]'
+	@touch $@

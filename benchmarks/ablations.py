@@ -1,4 +1,4 @@
-"""Train a small model for each row of the ablation tables in docs/ablations.md, and print the tables.
+"""Train a small model for each row of the ablation tables in docs/results.md, and print the tables.
 
     python benchmarks/ablations.py mfeam DATA/flickr8k runs/ablations
     python benchmarks/ablations.py uat DATA/msrvtt runs/ablations

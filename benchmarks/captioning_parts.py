@@ -57,10 +57,12 @@ def contenders(paths: list[Path]) -> dict[str, tuple[Callable[[], object], float
     import transformers
 
     import limner
-    from limner.runtimes.matching import SIGLIP, SIGLIP_REVISION
+    from limner.encoder.checkpoints import SIGLIP
     from limner.store.model_folder import HUB_MODELS
 
-    tower = transformers.SiglipVisionModel.from_pretrained(SIGLIP, revision=SIGLIP_REVISION)
+    tower = transformers.SiglipVisionModel.from_pretrained(
+        SIGLIP.config.name, revision=SIGLIP.config.revision
+    )
     pixels, matrix = torch.randn(PICTURES, 3, 224, 224), torch.randn(3072, 3072)
     processor = transformers.AutoProcessor.from_pretrained(HUB_MODELS["smolvlm"], do_image_splitting=False)
     smolvlm = transformers.AutoModelForImageTextToText.from_pretrained(HUB_MODELS["smolvlm"], dtype="float32")

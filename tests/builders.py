@@ -5,6 +5,7 @@ import subprocess
 import sys
 from fractions import Fraction
 from pathlib import Path
+from unittest import mock
 
 import av
 import numpy as np
@@ -31,6 +32,26 @@ COLOUR_CAPTIONS = {
 def run_limner(*arguments, **options):
     command = [sys.executable, "-m", "limner", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, check=False, **options)
+
+
+def without_pytorch():
+    """Within this context, whatever needs PyTorch is refused as it is in limner-slim."""
+    return mock.patch("limner.errors.find_spec", lambda name: None)
+
+
+def run_slim(*arguments):
+    """Run the command line in an interpreter that has neither PyTorch's family nor a network."""
+    program = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "transformers", "accelerate"]))
+def no_network(event, _):
+    assert not event.startswith("socket."), event
+sys.addaudithook(no_network)
+from limner.cli import main
+main()
+"""
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, check=False)
 
 
 def log_of(run):

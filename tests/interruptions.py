@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 
-_WRITING_CODE = ("batch/journal.py", "batch/output_file.py", "batch/sidecars.py", "limner/files.py")
+_WRITING_CODE = ("jobs/output_file.py", "jobs/sidecars.py", "store/files.py")
 
 # Forked from a server that has imported PyTorch, so that each process starts in milliseconds.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["limner.jobs.job", "limner.runtimes.features", "limner.runtimes.pytorch"])
+_PROCESSES.set_forkserver_preload(["limner.jobs.job", "limner.pytorch.inference"])
 
 
 def run_until(job, last_step=None):

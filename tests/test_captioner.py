@@ -1,4 +1,6 @@
+import io
 import itertools
+import subprocess
 
 import numpy as np
 import pytest
@@ -28,7 +30,13 @@ def test_a_path_bytes_a_pil_image_and_an_array_give_one_caption(captioner, red, 
         str(image_model),
     )
     assert 0.5 < caption.confidence <= 1
-    for source in (str(red), red.read_bytes(), Image.open(red), np.asarray(Image.open(red))):
+    for source in (
+        str(red),
+        red.read_bytes(),
+        Image.open(red),
+        np.asarray(Image.open(red)),
+        io.BytesIO(red.read_bytes()),
+    ):
         assert captioner.caption(source).confidence == caption.confidence
 
 
@@ -97,6 +105,36 @@ def test_a_video_model_reads_an_image_as_a_still_clip(video_model, red, tmp_path
         moving.text,
         pytest.approx(moving.confidence),
     )
+
+
+def test_an_embedding_is_captioned_without_running_the_backbone_again(video_model, clips, monkeypatch):
+    captioner, paths = limner.load(video_model), list(clips[1])
+    embeddings = [captioner.embed(path) for path in paths]
+    expected = [captioner.caption(path, limner.CaptionOptions(sample=True, count=2)) for path in paths]
+    assert np.linalg.norm(embeddings[0].vector) == pytest.approx(1)
+    monkeypatch.setattr("limner.encoder.images.OnnxImageTower.__call__", lambda *_: 1 / 0)
+    assert [
+        captioner.caption(each, limner.CaptionOptions(sample=True, count=2)) for each in embeddings
+    ] == expected
+    assert [each.text for each in captioner.caption_many(embeddings)] == list(clips[1].values())
+
+
+def test_an_embedding_that_another_model_cannot_read_is_refused(captioner, video_model, clips, red):
+    with pytest.raises(UsageError, match="another backbone"):
+        limner.load("mfeam").caption(captioner.embed(red))
+    with pytest.raises(UsageError, match="number of frames"):
+        captioner.caption(limner.load(video_model).embed(next(iter(clips[1]))))
+
+
+def test_open_files_are_read_whole_and_left_open(video_model, clips):
+    captioner, (path, text) = limner.load(video_model), next(iter(clips[1].items()))
+    with path.open("rb") as file:
+        assert [each.text for each in captioner.caption_many([file, file])] == [text, text]
+        assert not file.closed
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as pipe:
+        assert captioner.caption(pipe.stdout).text == text
+    with path.open() as file, pytest.raises(UsageError, match="a binary file"):
+        captioner.caption(file)
 
 
 def test_wrong_calls(captioner, red, image_model):

@@ -1,36 +1,27 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from limner import UsageError, environment
-from limner.environment import cpu_quotas, usable_cores
-from limner.runtimes import engine
-from limner.runtimes.engine import Engine
+from limner.environment import Engine, usable_cores
 
 
 @pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({"cpu.max": "max 100000"}, []),
-        ({"cpu.max": "150000 100000"}, [2]),
-        ({"jobs/cpu.max": "300000 100000", "jobs/7/cpu.max": "max 100000"}, [3]),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, [1]),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, []),
-    ],
+    ("allowed", "asked", "expected"), [(4, "", 4), (4, "2", 2), (4, "8", 4), (4, "0", 1)]
 )
-def test_a_containers_quota_is_read_in_both_layouts(tmp_path, files, expected):
-    for name, content in (files | {"membership": "0::/jobs/7\n"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(content)
-    assert list(cpu_quotas(tmp_path, tmp_path / "membership")) == expected
-
-
-@pytest.mark.parametrize(
-    ("affinity", "quota", "asked", "expected"), [(3, 8, "", 3), (8, 4, "", 4), (8, 4, "2", 2)]
-)
-def test_the_least_limit_counts(monkeypatch, affinity, quota, asked, expected):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(affinity)), raising=False)
-    monkeypatch.setattr(environment, "cpu_quotas", lambda: [quota])
+def test_the_least_limit_on_cores_counts(monkeypatch, allowed, asked, expected):
+    monkeypatch.setattr("loky.cpu_count", lambda: allowed)
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     assert usable_cores() == expected
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_a_process_that_is_bound_to_one_core_uses_one():
+    bound = "import os; os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})"
+    count = "from limner.environment import usable_cores; print(usable_cores())"
+    assert subprocess.check_output([sys.executable, "-c", f"{bound}; {count}"], text=True) == "1\n"
 
 
 @pytest.mark.parametrize(
@@ -46,8 +37,8 @@ def test_the_least_limit_counts(monkeypatch, affinity, quota, asked, expected):
     ],
 )
 def test_auto_settles_by_the_machine(monkeypatch, has_gpu, asked, expected):
-    monkeypatch.setattr(engine, "_has_gpu", lambda: has_gpu)
-    assert Engine(**asked).settled() == Engine(*expected)
+    monkeypatch.setattr(environment, "_has_gpu", lambda: has_gpu)
+    assert Engine(**asked).resolved() == Engine(*expected)
 
 
 @pytest.mark.parametrize(
@@ -56,4 +47,4 @@ def test_auto_settles_by_the_machine(monkeypatch, has_gpu, asked, expected):
 )
 def test_an_impossible_engine_is_refused(asked):
     with pytest.raises(UsageError):
-        Engine(**asked).settled()
+        Engine(**asked).resolved()

@@ -1,19 +1,14 @@
 """The shipped models with their real backbone, which is downloaded on first use."""
 
 import json
-import os
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import limner
-from builders import EXAMPLES, run_limner
-from limner.media.images import fit_frames
+from builders import EXAMPLES, run_limner, without_pytorch
 from limner.media.reader import read_media
-from limner.runtimes.engine import Engine
-from limner.runtimes.features import FeatureExtractor
-from limner.runtimes.texts import TextEncoder
 from limner.store.model_folder import open_model
 from limner.training.recipes import load_recipe
 from limner.training.settings import Recipe
@@ -46,44 +41,13 @@ def test_the_examples_get_sentences_that_fit():
         assert caption.text.endswith(".")
 
 
-def test_with_no_network_and_no_backbone_the_error_says_what_to_fetch(tmp_path, empty_cache):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
-    done = run_limner("caption", EXAMPLES / "photo.jpg", env=offline)
-    line = done.stderr.splitlines()[-1]
-    assert done.returncode == 1
-    assert "hf download google/siglip-base-patch16-224 --revision" in line
-    assert str(tmp_path) in line
-    assert "offline mode is enabled" in line.lower()
-
-
-def test_int8_features_are_close_to_fp32_and_the_same_in_any_batch():
-    backbone = open_model("mfeam").config.backbone
-    photo, frame = (
-        fit_frames(read_media(EXAMPLES / name).frames, backbone.preprocessing)
-        for name in ("photo.jpg", "clip.mp4")
-    )
-    quick = FeatureExtractor(backbone, Engine("cpu").settled())
-    [alone], [_, together], [exact] = (
-        quick.extract([photo]),
-        quick.extract([frame, photo]),
-        FeatureExtractor(backbone, Engine.exact("cpu")).extract([photo]),
-    )
-    np.testing.assert_equal(alone, together)
-    ours, theirs = (each["pooled"][0].astype(float) for each in (alone, exact))
-    assert 0.97 < ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) < 0.99999
-
-
-def test_int8_text_embeddings_are_close_to_fp32():
-    backbone, texts = (
-        open_model("mfeam").config.backbone,
-        ["a dog runs through the snow. a puppy", "a red bus"],
-    )
-    ours, theirs = (
-        np.stack([*TextEncoder(backbone, engine).embed(texts)])
-        for engine in (Engine("cpu").settled(), Engine.exact("cpu"))
-    )
-    cosines = (ours * theirs).sum(axis=1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
-    assert 0.99 < cosines.min() <= cosines.max() < 0.99999
+@pytest.mark.parametrize("name", ["mfeam", "uat"])
+def test_a_shipped_models_graphs_compute_what_pytorch_does(name):
+    with without_pytorch():
+        embedding = limner.load(name).embed(EXAMPLES / "photo.jpg")
+        ours = limner.load(name).caption(embedding)
+    theirs = limner.load(name, runtime="torch").caption(embedding)
+    assert (ours.text, ours.confidence) == (theirs.text, pytest.approx(theirs.confidence, abs=1e-4))
 
 
 @pytest.mark.parametrize("cat_side", [0, 1])

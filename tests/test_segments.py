@@ -2,7 +2,7 @@ import pytest
 
 import limner
 from builders import COLOUR_CAPTIONS, write_shots
-from limner.segments import join_equal_neighbours
+from limner.captions import join_equal_neighbours
 
 
 def timed(segments):

@@ -3,7 +3,8 @@ import logging
 import pytest
 
 from limner import progress
-from limner.text import as_sentence, normalize, printable
+from limner.decoding.wording import as_sentence, normalize
+from limner.text import printable
 
 
 @pytest.mark.parametrize(

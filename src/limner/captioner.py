@@ -1,69 +1,88 @@
-"""The public face: media in, captions out."""
+"""Media in, captions out. `Captioner._caption_batch` shows the whole way."""
 
 import hashlib
+import io
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Literal, overload
+from typing import TYPE_CHECKING, Literal, TypeVar, overload
 
-from limner.captions import Candidate, Caption, CaptionOptions, check_counts
+from limner.captions import Candidate, Caption, Explanation, join_equal_neighbours
 from limner.config import Kind
-from limner.environment import usable_cores
-from limner.errors import MediaError, UsageError
-from limner.explanations import Explanation
+from limner.decoding.options import CaptionOptions, check_counts
+from limner.encoder.images import Embedding, Frames
+from limner.environment import Engine, usable_cores
+from limner.errors import MediaError, UsageError, require_pytorch
+from limner.loading.models import Model, open_models
 from limner.media.prefetch import map_ahead
 from limner.media.reader import Source, guess_kind, read_media, read_parts, source_path
 from limner.media.shots import SegmentLengths
-from limner.runtimes.engine import Engine
-from limner.runtimes.runtime import Content, Runtime
-from limner.runtimes.stored import Extractors, StoredRuntime
-from limner.segments import TimedCaption, join_equal_neighbours
-from limner.store.model_folder import BUILT_IN, find_model, is_hub_model, read_model
+from limner.store.model_folder import BUILT_IN
+
+if TYPE_CHECKING:
+    from limner.pytorch.vlm import VisionLanguageModel
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 ModelName = str | os.PathLike[str]
+_Item = Frames | Embedding | MediaError  # A file that could not be read keeps its place as an error.
 _CACHED_BATCH = 64
-_MOST_READERS = 8  # each may hold a picture at its full size
-
-
-@dataclass(frozen=True)
-class _Input:
-    path: str | None
-    kind: Kind
-    content: Content
+_MOST_READERS = 8  # Each reading thread may hold a picture at its full size.
 
 
 class Captioner:
-    """Describes images and videos. Get one from `limner.load`."""
+    """Describes images and videos. Get one from `limner.load`. Several threads may share it."""
 
-    def __init__(self, image: Runtime, video: Runtime) -> None:
-        self._runtimes: dict[Kind, Runtime] = {"image": image, "video": video}
+    def __init__(self, image: "Model | VisionLanguageModel", video: "Model | VisionLanguageModel") -> None:
+        self._models: dict[Kind, Model | VisionLanguageModel] = {"image": image, "video": video}
         self.batch_size = image.engine.batch_size
-        # Limner's own models are quick and take no prompt; a vision-language model is the reverse.
-        self.is_quick = isinstance(image, StoredRuntime)
-        self.takes_prompts = not any(isinstance(each, StoredRuntime) for each in (image, video))
+        # Limner's own models are quick and take no prompt. A vision-language model is slow and takes one.
+        self.is_quick = isinstance(image, Model)
+        self.takes_prompts = not any(isinstance(each, Model) for each in (image, video))
+
+    def _caption_batch(self, batch: Sequence[_Item], options: CaptionOptions) -> list[Caption | MediaError]:
+        """Take what `_read` made of some files through the encoder and the decoder, keeping their order."""
+        captions: dict[_Item, Caption | MediaError] = {}
+        for kind, model in self._models.items():
+            items = [each for each in batch if not isinstance(each, MediaError) and each.kind == kind]
+            if not items:
+                continue
+            if isinstance(model, Model):
+                embeddings = model.embed(items)
+                candidates = model.decoder.decode(embeddings, options)
+            else:
+                candidates = model.describe(items, options)
+            captions.update(zip(items, map(partial(_as_caption, model.name), items, candidates), strict=True))
+        return [each if isinstance(each, MediaError) else captions[each] for each in batch]
 
     def caption(
         self,
-        source: Source,
+        source: Source | Embedding,
         options: CaptionOptions | None = None,
         *,
         beam: int | None = None,
         raw: bool = False,
     ) -> Caption:
-        """Describe a path, a file's bytes, a PIL image or an RGB array. Raises MediaError if it is bad.
+        """Describe one image or video. Raises MediaError if it cannot be read.
 
-        `beam` and `raw` are short for the `options` of the same names.
+        Args:
+            source: A path, a file's bytes, an open binary file, a PIL image, an RGB array, or what `embed`
+                made of one of these.
+            options: How the caption is searched for and shown.
+            beam: Short for `CaptionOptions(beam=...)`.
+            raw: Short for `CaptionOptions(raw=True)`.
         """
-        return next(self.caption_many([source], options, beam=beam, raw=raw))
+        options = self._checked(options, beam, raw)
+        return _or_raise(self._caption_batch([self._read(source)], options)[0])
 
     @overload
     def caption_many(
         self,
-        sources: Iterable[Source],
+        sources: Iterable[Source | Embedding],
         options: CaptionOptions | None = ...,
         *,
         beam: int | None = ...,
@@ -74,7 +93,7 @@ class Captioner:
     @overload
     def caption_many(
         self,
-        sources: Iterable[Source],
+        sources: Iterable[Source | Embedding],
         options: CaptionOptions | None = ...,
         *,
         beam: int | None = ...,
@@ -85,7 +104,7 @@ class Captioner:
 
     def caption_many(
         self,
-        sources: Iterable[Source],
+        sources: Iterable[Source | Embedding],
         options: CaptionOptions | None = None,
         *,
         beam: int | None = None,
@@ -93,20 +112,26 @@ class Captioner:
         batch_size: int | None = None,
         errors: Literal["raise", "yield"] = "raise",
     ) -> Iterator[Caption | MediaError]:
-        """Describe each source: lazily, in batches of about `batch_size` frames, and in order.
+        """Describe each source, lazily and in order. Threads read the next files while the model runs.
 
-        A bad file raises MediaError at its turn or, with errors="yield", takes its place in the results.
+        Args:
+            sources: Any number of what `caption` takes.
+            options: How the captions are searched for and shown.
+            beam: Short for `CaptionOptions(beam=...)`.
+            raw: Short for `CaptionOptions(raw=True)`.
+            batch_size: About how many frames go through the model at a time: by default 8, or 128 on a GPU.
+            errors: With "raise", a bad file raises MediaError at its turn. With "yield", that error takes
+                its place among the results, and the rest go on.
         """
-        if isinstance(sources, str | bytes | os.PathLike):
+        if isinstance(sources, str | bytes | os.PathLike | io.IOBase):
             raise UsageError("caption_many takes several sources; use caption for one")
         if errors not in ("raise", "yield"):
             raise UsageError(f"errors must be 'raise' or 'yield', not {errors!r}")
         check_counts(batch_size=batch_size)
-        chosen = _with_shorthands(options, beam, raw)
-        self.check(chosen)
+        chosen = self._checked(options, beam, raw)
         batches = self._read_batches(sources, batch_size or self.batch_size)
-        results = (result for batch in batches for result in self._describe(batch, chosen))
-        return results if errors == "yield" else map(_raise_if_error, results)
+        results = (result for batch in batches for result in self._caption_batch(batch, chosen))
+        return results if errors == "yield" else map(_or_raise, results)
 
     def caption_segments(
         self, source: Source, options: CaptionOptions | None = None, *, lengths: SegmentLengths | None = None
@@ -114,9 +139,13 @@ class Captioner:
         """Describe a long video shot by shot, lazily. Each caption has a `start` and an `end`.
 
         Neighbours with the same text are joined. An image gives its one caption, without times.
+
+        Args:
+            source: A path, a file's bytes, or an open binary file.
+            options: How the captions are searched for and shown.
+            lengths: The shortest and the longest part that the video is divided into.
         """
-        self.check(options := options or CaptionOptions())
-        parts = self._caption_parts(source, options, lengths or SegmentLengths())
+        parts = self._caption_parts(source, self._checked(options), lengths or SegmentLengths())
         segments = join_equal_neighbours(parts)
         yield next(segments, None) or self.caption(source, options)
         yield from segments
@@ -124,97 +153,129 @@ class Captioner:
     def caption_cached(
         self, paths: Sequence[Path], options: CaptionOptions | None = None, *, beam: int | None = None
     ) -> Iterator[Caption | MediaError]:
-        """The same captions by way of the feature cache, for files that will be captioned again."""
-        chosen = _with_shorthands(options, beam, raw=False)
-        self.check(chosen)
+        """Like `caption_many` with errors="yield", but keep the embeddings in the feature cache.
+
+        Args:
+            paths: The files.
+            options: How the captions are searched for and shown.
+            beam: Short for `CaptionOptions(beam=...)`.
+        """
+        options = self._checked(options, beam)
         for start in range(0, len(paths), _CACHED_BATCH):
-            yield from self._describe(self._read_cached(paths[start : start + _CACHED_BATCH]), chosen)
+            yield from self._caption_batch(self._read_cached(paths[start : start + _CACHED_BATCH]), options)
+
+    def embed(self, source: Source) -> Embedding:
+        """Run only the backbone, which is nearly all of a caption's cost. `caption` takes the result.
+
+        Args:
+            source: A path, a file's bytes, an open binary file, a PIL image or an RGB array.
+        """
+        item = _or_raise(self._read(source))
+        return self._own_model(item.kind, "gives no embeddings").embed([item])[0]
 
     def explain(self, source: Source, options: CaptionOptions | None = None) -> Explanation:
-        """For each word of the caption, the regions of an image, or the frames and steps of a video."""
-        self.check(options := options or CaptionOptions())
-        media = read_media(source, self._runtimes["video"].frames, self._side_needed)
-        runtime = self._runtimes[media.kind]
-        if not isinstance(runtime, StoredRuntime):
-            raise UsageError(f"{runtime.name} cannot be explained; only models that Limner trained can")
-        read = _Input(source_path(source), media.kind, frames := runtime.fit(media.frames))
-        found, words = runtime.explain(frames, options)
-        return Explanation(
-            _raise_if_error(_as_caption(runtime, read, found)), runtime.as_seen(media.frames), words
-        )
+        """Find what each word of a caption rests on: regions of an image, or frames of a video.
+
+        It needs PyTorch.
+
+        Args:
+            source: A path, a file's bytes, an open binary file, a PIL image or an RGB array.
+            options: How the caption is searched for and shown.
+        """
+        require_pytorch("explaining a caption")
+        options = self._checked(options)
+        media = read_media(source, self._models["video"].frames, self._models["image"].side_needed)
+        model = self._own_model(media.kind, "cannot be explained")
+        frames = Frames(model.fit(media.frames), media.kind, source_path(source))
+        [embedding] = model.embed([frames])
+        caption = self.caption(embedding, options)
+        words = model.explain(frames, embedding, caption.text, options.style)
+        return Explanation(caption, model.as_seen(media.frames), words)
 
     def check(self, options: CaptionOptions) -> None:
-        """Raise UsageError for an option that a model cannot follow."""
-        for runtime in self._runtimes.values():
-            runtime.check(options)
+        """Raise UsageError if one of the models cannot follow the options.
+
+        Args:
+            options: The options that a later call is to get.
+        """
+        for model in self._models.values():
+            model.check(options)
 
     def fingerprint(self) -> str:
-        """The models' names and a digest of their files, which tells a retrained model from the old one."""
-        models = {runtime.name: runtime.fingerprint() for runtime in self._runtimes.values()}
+        """Return the models' names and a digest of their files, which changes when one is retrained."""
+        models = {model.name: model.fingerprint() for model in self._models.values()}
         return f"{'+'.join(models)} ({hashlib.sha256(' '.join(models.values()).encode()).hexdigest()[:12]})"
 
-    @property
-    def _side_needed(self) -> int:
-        return self._runtimes["image"].side_needed
+    def _checked(
+        self, options: CaptionOptions | None, beam: int | None = None, raw: bool = False
+    ) -> CaptionOptions:
+        options = options or CaptionOptions()
+        options = replace(options, beam=options.beam if beam is None else beam, raw=raw or options.raw)
+        self.check(options)
+        return options
 
-    def _caption_parts(
-        self, source: Source, options: CaptionOptions, lengths: SegmentLengths
-    ) -> Iterator[TimedCaption]:
-        runtime = self._runtimes["video"]
-        parts = read_parts(source, lengths, runtime.frames, lambda frame: runtime.fit([frame])[0])
-        for number, part in enumerate(parts):
-            if number == 0:
-                self._warn_of_image_model(source, "the middle frame of each part")
-            [caption] = _caption(runtime, [_Input(source_path(source), "video", part.frames)], options)
-            yield part.start, part.end, _raise_if_error(caption)
+    def _own_model(self, kind: Kind, refusal: str) -> Model:
+        if not isinstance(model := self._models[kind], Model):
+            raise UsageError(f"{model.name} {refusal}; use a model that Limner trained")
+        return model
 
-    def _warn_of_image_model(self, video: Source, seen: str) -> None:
-        if (runtime := self._runtimes["video"]).kind == "image":
-            name = source_path(video) or "video"
-            log.warning("%s: %s is an image model and reads only %s", name, runtime.name, seen)
+    def _read(self, source: Source | Embedding) -> _Item:
+        """Decode a source into frames of the size that its model takes."""
+        if isinstance(source, Embedding):
+            self._own_model(source.kind, "reads no embeddings")
+            return source
+        try:
+            media = read_media(source, self._models["video"].frames, self._models["image"].side_needed)
+        except MediaError as error:
+            return error
+        if media.kind == "video":
+            self._warn_of_image_model(source, "the middle frame")
+        return Frames(self._models[media.kind].fit(media.frames), media.kind, source_path(source))
 
-    def _read_batches(self, sources: Iterable[Source], size: int) -> Iterator[list[_Input | MediaError]]:
-        """No batch spans a multiple of `size` sources, so a list divided there gives the same batches."""
-        batch: list[_Input | MediaError] = []
+    def _read_batches(self, sources: Iterable[Source | Embedding], size: int) -> Iterator[list[_Item]]:
+        """Every `size` sources end a batch, so that a list divided there gives the same batches."""
+        batch: list[_Item] = []
         frames = 0
         threads = min(usable_cores(), _MOST_READERS)
-        ahead = map_ahead(self._read, sources, threads=threads, ahead=size, is_fleeting=_may_be_reused)
-        for count, read in enumerate(ahead, 1):
-            batch.append(read)
-            frames += len(read.content) if isinstance(read, _Input) else 1
+        is_fixed = isinstance(sources, list) and len(set(map(id, sources))) == len(sources)
+        items = map_ahead(
+            self._read, sources, threads=threads, ahead=size, must_wait=None if is_fixed else _may_be_reused
+        )
+        for count, item in enumerate(items, 1):
+            batch.append(item)
+            frames += len(item.pixels) if isinstance(item, Frames) else 1
             if frames >= size or count % size == 0 or not self.is_quick:
                 yield batch
                 batch, frames = [], 0
         if batch:
             yield batch
 
-    def _read(self, source: Source) -> _Input | MediaError:
-        try:
-            media = read_media(source, self._runtimes["video"].frames, self._side_needed)
-        except MediaError as error:
-            return error
-        if media.kind == "video":
-            self._warn_of_image_model(source, "the middle frame")
-        return _Input(source_path(source), media.kind, self._runtimes[media.kind].fit(media.frames))
-
-    def _read_cached(self, paths: Sequence[Path]) -> list[_Input | MediaError]:
-        read: dict[Path, _Input | MediaError] = {}
+    def _read_cached(self, paths: Sequence[Path]) -> list[_Item]:
+        items: dict[Path, _Item] = {}
         kinds = {path: guess_kind(path) for path in paths}
-        for kind, runtime in self._runtimes.items():
+        for kind, model in self._models.items():
             chosen = [path for path in kinds if kinds[path] == kind]
-            for path, content in zip(chosen, runtime.read_cached(chosen), strict=True):
-                read[path] = content if isinstance(content, MediaError) else _Input(str(path), kind, content)
-        return [read[path] for path in paths]
+            if isinstance(model, Model):
+                items.update(zip(chosen, model.encoder.embed_cached(chosen, model.frames), strict=True))
+        return [items.get(path) or self._read(path) for path in paths]
 
-    def _describe(
-        self, batch: Sequence[_Input | MediaError], options: CaptionOptions
-    ) -> Iterator[Caption | MediaError]:
-        inputs = [each for each in batch if isinstance(each, _Input)]
-        captions = {
-            kind: _caption(runtime, [each for each in inputs if each.kind == kind], options)
-            for kind, runtime in self._runtimes.items()
-        }
-        return (each if isinstance(each, MediaError) else next(captions[each.kind]) for each in batch)
+    def _caption_parts(
+        self, source: Source, options: CaptionOptions, lengths: SegmentLengths
+    ) -> Iterator[tuple[float, float, Caption]]:
+        model = self._models["video"]
+        for number, part in enumerate(
+            read_parts(source, lengths, model.frames, lambda each: model.fit([each])[0])
+        ):
+            if number == 0:
+                self._warn_of_image_model(source, "the middle frame of each part")
+            [caption] = self._caption_batch([Frames(part.frames, "video", source_path(source))], options)
+            yield part.start, part.end, _or_raise(caption)
+
+    def _warn_of_image_model(self, video: Source, seen: str) -> None:
+        if (model := self._models["video"]).kind == "image":
+            log.warning(
+                "%s: %s is an image model and reads only %s", source_path(video) or "video", model.name, seen
+            )
 
 
 def load(
@@ -225,55 +286,43 @@ def load(
     precision: str = "auto",
     quality: str = "default",
 ) -> Captioner:
-    """Load a built-in name, a model folder or a Hugging Face repository id.
+    """Open a model for captioning. Its weights are downloaded and loaded when they are first needed.
 
-    Without one, images go to `mfeam` and videos to `uat`. docs/speed.md explains the other arguments.
+    Args:
+        model: A built-in name, a model folder or a Hugging Face repository id. A named model takes every
+            input. Without one, images go to `mfeam` and videos to `uat`.
+        device: "cpu", "cuda", "cuda:1" and so on. "auto" takes a GPU if PyTorch has one.
+        runtime: "onnx" or "torch". "auto" is ONNX Runtime on a CPU, and PyTorch elsewhere.
+        precision: The backbone's: "int8", "fp32", "bf16" or "fp16". "auto" is int8 in ONNX Runtime, fp16
+            on a GPU, and otherwise fp32.
+        quality: "default"; "fast", which merges similar patches; or "best", which reranks five captions
+            by how well they match the picture.
     """
     return load_several([] if model is None else [model], Engine(device, runtime, precision, quality))[None]
 
 
-def load_several(models: Sequence[ModelName], engine: Engine) -> dict[str | None, Captioner]:
-    """A captioner for each name. The one under None sends a file to the first model of its kind."""
-    extractors: Extractors = {}
-    runtimes = [_open(model, engine, extractors) for model in dict.fromkeys(models or BUILT_IN.values())]
-    image, video = (next((each for each in runtimes if each.kind == kind), runtimes[0]) for kind in BUILT_IN)
-    return {None: Captioner(image, video), **{each.name: Captioner(each, each) for each in runtimes}}
+def load_several(names: Sequence[ModelName], engine: Engine) -> dict[str | None, Captioner]:
+    """Return a captioner for each name, and under None one that picks a model by the file's kind."""
+    models = open_models(list(dict.fromkeys(names or BUILT_IN.values())), engine)
+    image, video = (next((each for each in models if each.kind == kind), models[0]) for kind in BUILT_IN)
+    return {None: Captioner(image, video), **{each.name: Captioner(each, each) for each in models}}
 
 
-def _open(model: ModelName, engine: Engine, extractors: Extractors) -> Runtime:
-    if is_hub_model(folder := find_model(model)):
-        from limner.runtimes.vlm import VlmRuntime
-
-        return VlmRuntime(os.fspath(model), folder, engine)
-    return StoredRuntime(read_model(model, folder), engine, extractors)
-
-
-def _caption(
-    runtime: Runtime, inputs: Sequence[_Input], options: CaptionOptions
-) -> Iterator[Caption | MediaError]:
-    """Runs the model when its first caption is asked for."""
-    for each, found in zip(inputs, runtime.describe([each.content for each in inputs], options), strict=True):
-        yield _as_caption(runtime, each, found)
+def _as_caption(model: str, item: Frames | Embedding, candidates: list[Candidate]) -> Caption | MediaError:
+    if not candidates:
+        return MediaError("the model found no caption within the options; loosen them", item.path)
+    best, *others = candidates
+    return Caption(
+        best.text, best.confidence, item.kind, model, item.path, alternatives=tuple(others), words=best.words
+    )
 
 
-def _as_caption(runtime: Runtime, read: _Input, found: list[Candidate]) -> Caption | MediaError:
-    if not found:
-        return MediaError("the model found no caption within the options; loosen them", read.path)
-    best, *others = found
-    return Caption(best.text, best.confidence, read.kind, runtime.name, read.path, alternatives=tuple(others))
-
-
-def _may_be_reused(source: Source) -> bool:
-    """A camera loop may write its next frame into the same array."""
+def _may_be_reused(source: Source | Embedding) -> bool:
+    """A generator may write its next frame into the same array, or close a file that it has yielded."""
     return not isinstance(source, str | os.PathLike | bytes)
 
 
-def _with_shorthands(options: CaptionOptions | None, beam: int | None, raw: bool) -> CaptionOptions:
-    options = options or CaptionOptions()
-    return replace(options, beam=options.beam if beam is None else beam, raw=raw or options.raw)
-
-
-def _raise_if_error(result: Caption | MediaError) -> Caption:
+def _or_raise(result: T | MediaError) -> T:
     if isinstance(result, MediaError):
         raise result
     return result

@@ -1,84 +1,63 @@
-"""What is asked of a captioner, and what it answers."""
+"""The results of captioning and of explaining."""
 
-import math
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from statistics import fmean
 from typing import Any
 
-from limner.config import Decoding, Kind
-from limner.errors import UsageError
-from limner.wording import WordRules, split_words
+import numpy as np
+from PIL import Image
 
-_MOST_TOKENS_A_WORD = 3
+from limner.config import Kind
 
 
 @dataclass(frozen=True)
-class CaptionOptions:
-    """How captions are searched for and shown.
+class Word:
+    """One word of a caption.
 
-    Jobs compare this value when they resume, and send it to a cluster's workers as JSON. So a new
-    option is a field here, of a type that JSON can hold, with a default that changes nothing.
+    Attributes:
+        text: The word as the caption shows it, with any punctuation that touches it.
+        probability: The product of its tokens' probabilities. It is 1 for the words of a prefix.
     """
 
-    beam: int | None = None  # None: the model's own width
-    raw: bool = False  # the text as trained, not as a sentence
-    count: int = 1  # the best caption, and count - 1 alternatives
-    sample: bool = False  # draw captions instead of searching for the likeliest
-    seed: int = 0
-    temperature: float = 1.0
-    prefix: str = ""  # words for the model to continue
-    banned: Sequence[str] | str = ()  # words or phrases; in a string, commas part them
-    min_words: int = 0
-    max_words: int | None = None
-    no_repeat: bool | None = None  # None: the model's own setting
-    style: str | None = None  # one that the model was trained with
-    prompt: str | None = None  # for a vision-language model
-
-    def __post_init__(self) -> None:
-        check_counts(beam=self.beam, count=self.count, max_words=self.max_words)
-        check_counts(0, seed=self.seed, min_words=self.min_words)
-        phrases = self.banned.split(",") if isinstance(self.banned, str) else self.banned
-        object.__setattr__(self, "banned", tuple(each.strip() for each in phrases if each.strip()))
-        if wordless := [each for each in self.banned if not split_words(each)]:
-            raise UsageError(f"only words can be banned, and {wordless[0]!r} has none")
-        if not (math.isfinite(self.temperature) and self.temperature > 0):
-            raise UsageError(f"temperature must be above 0, not {self.temperature}")
-        if not self.sample and (self.seed or self.temperature != 1):
-            raise UsageError("a seed and a temperature act only on samples; give --sample too")
-        if self.max_words is not None and max(self.min_words, len(split_words(self.prefix))) > self.max_words:
-            raise UsageError(f"max_words ({self.max_words}) leaves no room for min_words or the prefix")
-        if re.search("[\ud800-\udfff]", self.prefix + (self.prompt or "")):
-            raise UsageError("the prefix or the prompt is not valid text; check the terminal's encoding")
-
-    @property
-    def word_rules(self) -> WordRules:
-        return WordRules(self.banned, self.min_words, self.max_words)
-
-    def applied_to(self, decoding: Decoding) -> Decoding:
-        """A model's own settings, changed by these."""
-        changes = {
-            "beam": self.beam or decoding.beam,
-            "max_tokens": max(decoding.max_tokens, _MOST_TOKENS_A_WORD * self.min_words),
-            "no_repeat": decoding.no_repeat if self.no_repeat is None else self.no_repeat,
-            "style": self.style or decoding.style,
-            "sentences": decoding.sentences and not self.raw,
-        }
-        return decoding.model_copy(update=changes)
+    text: str
+    probability: float
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """One wording that a model offers.
+
+    Attributes:
+        text: The caption.
+        confidence: The geometric mean of its tokens' probabilities. It says how expected the wording is,
+            and is not the chance that the caption is true.
+        words: The caption's words, each with its probability. A vision-language model gives none.
+    """
+
     text: str
-    confidence: float  # the geometric mean of the tokens' probabilities
+    confidence: float
+    words: tuple[Word, ...] = field(default=(), kw_only=True, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Caption(Candidate):
-    kind: Kind  # of the input
+    """A model's best wording for an image, a video or one segment of a video.
+
+    Attributes:
+        kind: Whether the input was an "image" or a "video".
+        model: The name of the model that wrote it.
+        path: The input's path, or None if it was not given as one.
+        start: Where the segment starts, in seconds. It is None unless the caption is a segment's.
+        end: Where the segment ends, in seconds.
+        alternatives: The next best wordings, if `CaptionOptions.count` asked for more than one.
+    """
+
+    kind: Kind
     model: str
     path: str | None = None
-    start: float | None = None  # of a video's segment, in seconds
+    start: float | None = None
     end: float | None = None
     alternatives: tuple[Candidate, ...] = ()
 
@@ -86,7 +65,7 @@ class Caption(Candidate):
         return self.text
 
     def to_record(self) -> dict[str, Any]:
-        """The caption as one line of JSONL output."""
+        """Return the caption as one line of JSONL output."""
         record: dict[str, Any] = {
             "path": self.path,
             "kind": self.kind,
@@ -101,7 +80,52 @@ class Caption(Candidate):
         return record if self.start is None else record | {"start": self.start, "end": self.end}
 
 
-def check_counts(least: int = 1, /, **counts: int | None) -> None:
-    for name, value in counts.items():
-        if value is not None and (not isinstance(value, int) or value < least):
-            raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")
+@dataclass(frozen=True)
+class WordEvidence:
+    """What one word rests on. Each array holds shares that sum to 1.
+
+    Attributes:
+        word: The word, as the model learned it.
+        regions: From an image model: [rows, columns] over the picture. All are 0 if no region supports it.
+        frames: From a video model: a share for each frame.
+        steps: From a video model: a share for each step of its encoder.
+    """
+
+    word: str
+    regions: np.ndarray | None = None
+    frames: np.ndarray | None = None
+    steps: np.ndarray | None = None
+
+    def to_record(self) -> dict[str, Any]:
+        shares = {"regions": self.regions, "frames": self.frames, "steps": self.steps}
+        found = {
+            name: each.astype(float).round(5).tolist() for name, each in shares.items() if each is not None
+        }
+        return {"word": self.word} | found
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A caption, and what each of its words rests on.
+
+    Attributes:
+        caption: The caption that is explained.
+        pictures: The frames that the model saw, cropped as it saw them.
+        words: For each word, its `regions` of an image, or its `frames` and `steps` of a video.
+    """
+
+    caption: Caption
+    pictures: list[Image.Image]
+    words: list[WordEvidence]
+
+
+def join_equal_neighbours(parts: Iterable[tuple[float, float, Caption]]) -> Iterator[Caption]:
+    """Turn (start, end, caption) parts into segments, joining neighbours that have the same text.
+
+    A segment's confidence is the mean over time of its parts' confidences.
+    """
+    for _, run in groupby(parts, key=lambda part: part[2].text):
+        starts, ends, captions = zip(*run, strict=True)
+        lengths = [end - start for start, end in zip(starts, ends, strict=True)]
+        confidence = fmean([caption.confidence for caption in captions], lengths)
+        yield replace(captions[0], confidence=confidence, start=round(starts[0], 3), end=round(ends[-1], 3))

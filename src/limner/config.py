@@ -5,17 +5,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 PAD, START, END = 0, 1, 2  # the first three token ids of every model
-TEXT_WINDOW = 64  # tokens; SigLIP's text tower was trained on text padded to exactly this
+TEXT_WINDOW = 64  # SigLIP's text tower was trained on texts padded to exactly this many tokens.
 
 Kind = Literal["image", "video"]
 Probability = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):
-    """Immutable, and strict about keys so that a typing slip is never ignored."""
+    """Settings cannot be changed, and refuse unknown keys so that a typing slip is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -32,7 +32,7 @@ class Preprocessing(Settings):
 
     @property
     def side_needed(self) -> int:
-        """From a picture whose short side is this long, resizing gives all but the same as from a larger."""
+        """A picture may be decoded with a short side this small, and resize almost as the full one would."""
         return 2 * (self.short_side or self.size)
 
 
@@ -149,11 +149,11 @@ class Decoding(Settings):
 class ModelConfig(Settings):
     """The `config.json` of a model folder."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     model: NetworkConfig
-    network: Literal["student", "teacher"] = "student"  # which of the two was stored
+    network: Literal["student", "teacher"] = "student"  # which of the two networks was stored
     backbone: BackboneConfig
     feature_widths: FeatureWidths
     vocabulary: PositiveInt
     decoding: Decoding
-    training: dict[str, Any] = Field(default_factory=dict)  # a record for people; never read back
+    training: dict[str, Any] = Field(default_factory=dict)  # This is a record for people to read.

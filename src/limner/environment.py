@@ -1,14 +1,22 @@
-"""Settings that come from environment variables and from the machine."""
+"""What the machine and its environment variables decide: the cache's place, limits, and where models run."""
 
-import math
+import ctypes
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Self
 
 import platformdirs
 
 from limner.errors import UsageError
+
+CHOICES = {
+    "runtime": ("auto", "onnx", "torch"),
+    "precision": ("auto", "int8", "fp32", "bf16", "fp16"),
+    "quality": ("fast", "default", "best"),
+}
 
 
 def cache_folder() -> Path:
@@ -16,6 +24,7 @@ def cache_folder() -> Path:
 
 
 def limit(variable: str, default: int) -> int:
+    """Read a whole number from an environment variable."""
     setting = os.environ.get(variable) or str(default)
     if not setting.isdecimal():
         raise UsageError(f"{variable} must be a whole number, not {setting!r}")
@@ -23,23 +32,70 @@ def limit(variable: str, default: int) -> int:
 
 
 def usable_cores() -> int:
-    """The least of the cores that this process may run on, its container's quota, and OMP_NUM_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that the CPU affinity, the container's quota and OMP_NUM_THREADS all allow."""
+    from loky import cpu_count  # It is slow to import, and scoring has no use for it.
+
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, *cpu_quotas(), int(asked) if asked.isdecimal() else cores))
+    return max(1, min(cpu_count(), int(asked))) if asked.isdecimal() else cpu_count()
 
 
-def cpu_quotas(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> Iterator[int]:
-    """In whole cores: the quota of this process's control group, and of each group above it."""
-    own = Path()
-    with suppress(OSError):
-        own = Path(membership.read_text().rpartition("0::/")[2].strip())
-    places = [[root / group / "cpu.max"] for group in (own, *own.parents)]
-    places.append([root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"])  # the older layout
-    for files in places:
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            quota, period = map(int, " ".join(file.read_text() for file in files).split())
-            if quota > 0:
-                yield math.ceil(quota / period)
+@dataclass(frozen=True)
+class Engine:
+    """Where and how a model is run. `limner.load` describes the four settings."""
+
+    device: str = "auto"
+    runtime: str = "auto"
+    precision: str = "auto"
+    quality: str = "default"
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise UsageError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+
+    def resolved(self) -> Self:
+        """Replace each "auto" with what suits this machine."""
+        runtime = os.environ.get("LIMNER_RUNTIME", "auto") if self.runtime == "auto" else self.runtime
+        wants_onnx = runtime == "onnx" or self.precision == "int8"
+        device = self.device
+        if device == "auto":
+            device = "cuda" if not wants_onnx and _has_gpu() else "cpu"
+        if runtime == "auto" or (self.runtime == "auto" and wants_onnx):
+            runtime = "onnx" if device == "cpu" and self.precision not in ("bf16", "fp16") else "torch"
+        precision = self.precision
+        if precision == "auto":
+            precision = "int8" if runtime == "onnx" else "fp16" if device.startswith("cuda") else "fp32"
+            precision = "fp32" if self.quality == "best" else precision
+        if runtime == "onnx" and (device != "cpu" or precision not in ("int8", "fp32")):
+            raise UsageError("the onnx runtime runs on the CPU, in int8 or fp32; use --runtime torch")
+        if runtime == "torch" and precision == "int8":
+            raise UsageError("int8 needs the onnx runtime, on the CPU")
+        return replace(self, device=device, runtime=runtime, precision=precision)
+
+    @property
+    def batch_size(self) -> int:
+        """How many pictures or texts are embedded at a time."""
+        return 8 if self.device == "cpu" else 128
+
+    @property
+    def merges_tokens(self) -> bool:
+        return self.quality == "fast"
+
+    @property
+    def variant(self) -> str:
+        """A name for the settings that change a backbone's features, such as "int8-fast"."""
+        return self.precision + ("-fast" if self.merges_tokens else "")
+
+
+@cache
+def _has_gpu() -> bool:
+    """PyTorch takes seconds to import, so it is asked only if NVIDIA's driver is installed."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    if not find_spec("torch"):
+        return False
+    import torch
+
+    return torch.cuda.is_available()

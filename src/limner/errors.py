@@ -1,8 +1,10 @@
 """The failures that Limner expects. Each message is one line that a user can act on."""
 
+from importlib.util import find_spec
+
 
 class LimnerError(Exception):
-    """Base of every expected failure."""
+    """The base class of every failure that Limner expects."""
 
 
 class UsageError(LimnerError, ValueError):
@@ -10,7 +12,12 @@ class UsageError(LimnerError, ValueError):
 
 
 class MediaError(LimnerError):
-    """One image or video cannot be read."""
+    """One image or video cannot be read.
+
+    Args:
+        cause: What is wrong with it, and what to do.
+        path: The file, or None if the source was not a path.
+    """
 
     def __init__(self, cause: str, path: str | None = None) -> None:
         super().__init__(cause, path)
@@ -21,7 +28,7 @@ class MediaError(LimnerError):
         return f"{self.path}: {self.cause}" if self.path else self.cause
 
     def to_record(self) -> dict[str, str | None]:
-        """The failure as one line of JSONL output."""
+        """Return the failure as one line of JSONL output."""
         return {"path": self.path, "error": self.cause}
 
 
@@ -42,11 +49,20 @@ class JobError(LimnerError):
 
 
 def install_hint(extra: str) -> str:
-    """pip finds the installed Limner, wherever it came from, and adds only what the extra lists."""
-    return f'pip install "limner[{extra}]"'
+    """Return the command that adds an extra to whichever of the two distributions is installed."""
+    from importlib import metadata  # It takes 20 ms to import, and only a failure needs it.
+
+    is_slim = any(metadata.distributions(name="limner-slim"))
+    return f'pip install "{"limner-slim" if is_slim else "limner"}[{extra}]"'
+
+
+def require_pytorch(task: str) -> None:
+    """Raise ModelError if `task` cannot be done because this install lacks PyTorch or transformers."""
+    if not all(map(find_spec, ("torch", "transformers", "accelerate"))):
+        raise ModelError(f"{task} needs PyTorch: {install_hint('torch')}")
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of another library's exception, for use inside a one-line message."""
+    """Return the gist of another library's exception, for use inside a one-line message."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0]

@@ -18,7 +18,7 @@ def _as_rate(per_second: float) -> str:
 
 
 def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator[T]:
-    """Yield `items`, which are the last `total - done` of the work. Silent unless INFO is logged."""
+    """Yield `items` and show progress, if INFO is logged. `done` of the `total` were finished earlier."""
     if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
         yield from _with_bar(items, label, total, done)
         return
@@ -26,10 +26,10 @@ def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator
     for count, item in enumerate(items, done + 1):
         yield item
         now = monotonic()
-        if count == done + 1:  # the first item also waited for a model to download and load
+        if count == done + 1:  # The first item may have waited for a model to load, so it is not timed.
             reported, counted = now, count
         elif now - reported >= _SECONDS_BETWEEN_LINES:
-            # The recent rate, since what came before may have been cached.
+            # Use only the recent rate, because earlier items may have come from a cache.
             rate = (count - counted) / (now - reported)
             left = timedelta(seconds=round((total - count) / rate))
             log.info("%s: %d of %d, %s, %s left", label, count, total, _as_rate(rate), left)
@@ -37,7 +37,7 @@ def track(items: Iterable[T], label: str, total: int, done: int = 0) -> Iterator
 
 
 def _with_bar(items: Iterable[T], label: str, total: int, done: int) -> Iterator[T]:
-    from rich.console import Console  # here, since one photo's caption needs no bar
+    from rich.console import Console  # It is slow to import, and one photo's caption needs no bar.
     from rich.progress import MofNCompleteColumn, Progress, ProgressColumn, Task
     from rich.text import Text
 

@@ -1,4 +1,4 @@
-"""Captions as a model learns them, and as people read them."""
+"""Small helpers for text that several packages share."""
 
 import re
 
@@ -9,23 +9,8 @@ FUNCTION_WORDS = frozenset(
 )
 
 
-def normalize(caption: str) -> str:
-    """Lower case, single spaces, no gap before punctuation and no closing mark."""
-    text = " ".join(caption.lower().split())
-    text = re.sub(r" (?=[,.;:!?](?!\w)|'s\b|n't\b)", "", text)
-    return text.rstrip(" .,;!") or text
-
-
-def as_sentence(caption: str) -> str:
-    """A capital letter and a full stop."""
-    text = caption.rstrip(" ,;:")
-    if not text:
-        return caption
-    return text[0].upper() + text[1:] + ("" if text.endswith((".", "!", "?", "…", "。")) else ".")
-
-
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal: control characters and stray bytes are spelled out."""
+    """Spell out control characters and stray bytes, so that the text is one line and safe for a terminal."""
     return re.sub(
         r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]",
         lambda match: ascii(match[0])[1:-1],
@@ -34,6 +19,6 @@ def printable(text: str) -> str:
 
 
 def name_some(names: list[str], most: int = 5) -> str:
-    """A list short enough for a one-line message."""
+    """List the first few names and count the rest, for a one-line message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

@@ -13,6 +13,7 @@ from builders import run_limner
 
 
 def test_a_lone_file_gives_a_bare_caption(image_model, images):
+    limner.fetch(image_model)  # A first use would also say that it prepares the model.
     done = run_limner("caption", images[0] / "train/blue.png", "--model", image_model, "--beam", 1)
     assert (done.returncode, done.stdout, done.stderr) == (0, "青い空と海\n", "")
 

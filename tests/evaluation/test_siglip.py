@@ -11,7 +11,7 @@ from PIL import Image
 import limner
 from builders import EXAMPLES
 from limner import DataError
-from limner.runtimes.matching import SIGLIP, SIGLIP_REVISION
+from limner.encoder.checkpoints import SIGLIP
 
 CAPTIONS = {"right.jpg": "A tabby cat's face, close up.", "wrong.jpg": "A bus on a street. " * 30}
 
@@ -29,7 +29,7 @@ def test_the_score_is_the_cosine_that_transformers_gives_and_prefers_the_right_c
     scores = [each["siglip"] for each in limner.score_file(results, metrics="siglip").per_item().values()]
     assert scores[0] > scores[1] + 5
 
-    source = {"pretrained_model_name_or_path": SIGLIP, "revision": SIGLIP_REVISION}
+    source = {"pretrained_model_name_or_path": SIGLIP.config.name, "revision": SIGLIP.config.revision}
     tokenizer = transformers.SiglipTokenizer.from_pretrained(**source)
     text = tokenizer(list(CAPTIONS.values()), padding="max_length", truncation=True, return_tensors="pt")
     picture = transformers.SiglipImageProcessorPil.from_pretrained(**source)(

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import limner
-from builders import log_of, paint
+from builders import log_of, paint, without_pytorch
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("version-*")), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("version-[0-9]")), ids=lambda path: path.name)
 def expected(request, tmp_path, monkeypatch):
     """The working folder is a copy of the version's files. Gives each model's captions, by file."""
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))
@@ -51,3 +51,22 @@ def test_a_stored_job_goes_on_where_it_ended(expected, output):
     summary = limner.CaptionJob("pictures", model="mfeam-run", output=output).run()
     assert (summary.done, summary.skipped) == (1, 6)
     assert Path(output).read_bytes().startswith(before)
+
+
+@pytest.mark.parametrize(
+    ("version", "model", "folder"),
+    [
+        ("version-1", "uat-model", "../version-1-export"),
+        ("version-2", "mfeam-run", None),
+        ("version-2", "uat-model", None),
+    ],
+)
+def test_stored_graphs_give_the_same_captions_without_pytorch(
+    version, model, folder, monkeypatch, empty_cache
+):
+    monkeypatch.chdir(Path(__file__).parent / version)
+    expected = json.loads(Path("expected.json").read_bytes())[model]
+    with without_pytorch():
+        captioner = limner.load(Path(folder or model), precision="fp32")
+        found = [[each.text, each.confidence] for each in captioner.caption_many(expected)]
+    assert found == [[text, pytest.approx(confidence, abs=1e-3)] for text, confidence in expected.values()]

@@ -7,7 +7,7 @@ import pytest
 import uvicorn
 
 from limner.captioner import load_several
-from limner.runtimes.engine import Engine
+from limner.environment import Engine
 from limner.server.app import build_app
 from limner.server.settings import ServerSettings
 

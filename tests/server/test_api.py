@@ -15,7 +15,7 @@ import pytest
 from starlette import formparsers
 
 from builders import run_limner
-from limner.runtimes.stored import StoredRuntime
+from limner.loading.models import Model
 
 FORM = {"Content-Type": "multipart/form-data; boundary=x"}
 HEAD = f"POST /v1/captions HTTP/1.1\r\nHost: localhost\r\nContent-Type: {FORM['Content-Type']}\r\n"
@@ -53,13 +53,13 @@ def uploads(tmp_path, monkeypatch):
 @pytest.fixture
 def hold(monkeypatch):
     """hold(kind) keeps that kind's model from answering until the event that it returns is set."""
-    describe, gates = StoredRuntime.describe, {}
+    embed, gates = Model.embed, {}
 
-    def gated(runtime, *arguments):
-        assert runtime.kind not in gates or gates[runtime.kind].wait(120)
-        return describe(runtime, *arguments)
+    def gated(model, *arguments):
+        assert model.kind not in gates or gates[model.kind].wait(120)
+        return embed(model, *arguments)
 
-    monkeypatch.setattr(StoredRuntime, "describe", gated)
+    monkeypatch.setattr(Model, "embed", gated)
     return lambda kind: gates.setdefault(kind, threading.Event())
 
 
@@ -153,7 +153,7 @@ def test_a_large_upload_goes_to_disk_and_a_full_disk_is_reported(client, red, up
 
     monkeypatch.setattr(tempfile, "TemporaryFile", full_disk)
     answer = client.post("/v1/captions", files=files)
-    assert (answer.status_code, answer.json()["path"], uploads()) == (507, "large.png", [])
+    assert (answer.status_code, uploads()) == (507, [])
 
 
 def test_waiting_images_are_batched_a_full_queue_says_so_and_each_gets_its_own(

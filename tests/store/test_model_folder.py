@@ -7,7 +7,8 @@ import pytest
 import limner
 from builders import run_limner
 from limner import ModelError, UsageError
-from limner.store.model_folder import open_model, recover_model
+from limner.store.files import atomic_path, recover_folder
+from limner.store.model_folder import open_model
 from limner.store.tokenizer import CaptionTokenizer
 
 
@@ -24,9 +25,9 @@ def edit_config(folder, change):
 
 def test_a_model_folder_describes_itself(image_model):
     names = {path.name for path in image_model.iterdir()}
-    assert names == {"config.json", "model.safetensors", "tokenizer.json", "README.md"}
+    assert names == {"config.json", "model.safetensors", "tokenizer.json", "README.md", "graphs"}
     config = json.loads((image_model / "config.json").read_text())
-    assert config["format_version"] == 1
+    assert config["format_version"] == 2
     assert {"name", "revision", "preprocessing"} <= config["backbone"].keys()
     assert str(image_model.parent.parent) not in json.dumps(config) + (image_model / "README.md").read_text()
 
@@ -69,6 +70,14 @@ def test_the_config_decides_whether_captions_are_sentences(folder, images):
     assert limner.load(folder).caption(red, raw=True).text == "a red square"
 
 
+def test_a_failed_write_leaves_the_old_folder_and_nothing_else(folder):
+    before = (folder / "config.json").read_bytes()
+    with pytest.raises(ZeroDivisionError), atomic_path(folder) as new:
+        new.mkdir()
+        (new / "config.json").write_text(str(1 / 0))
+    assert (list(folder.parent.iterdir()), (folder / "config.json").read_bytes()) == ([folder], before)
+
+
 def test_a_repository_id_loads_through_the_hubs_cache(folder, images, tmp_path):
     repository, commit = tmp_path / "hub/models--someone--colours", "a" * 40
     shutil.copytree(folder, repository / "snapshots" / commit)
@@ -86,7 +95,7 @@ def test_an_unknown_name_lists_the_choices():
 
 def test_a_model_caught_between_two_renames_is_put_back(folder):
     folder.rename(folder.with_name(".model.old"))
-    recover_model(folder)
+    recover_folder(folder)
     assert open_model(folder).config.model.architecture == "mfeam"
 
 

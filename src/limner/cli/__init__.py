@@ -10,6 +10,7 @@ from limner.cli.caption import caption
 from limner.cli.evaluate import evaluate
 from limner.cli.explain import explain
 from limner.cli.export import export
+from limner.cli.fetch import fetch
 from limner.cli.inspect import inspect
 from limner.cli.models import models
 from limner.cli.score import score
@@ -20,7 +21,7 @@ from limner.errors import LimnerError, UsageError, first_line
 
 
 @click.group(
-    commands=[caption, train, evaluate, score, inspect, explain, export, serve, models],
+    commands=[caption, train, evaluate, score, inspect, explain, export, fetch, serve, models],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="limner %(version)s")

@@ -68,7 +68,7 @@ def caption(segments: bool, min_segment: float | None, max_segment: float | None
         **given, options=options, segments=SegmentLengths(**bounds) if segments or bounds else None
     )
     if job.format not in (None, "text") and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # a file format, whatever the console's own encoding
+        sys.stdout.reconfigure(encoding="utf-8")  # A file format is UTF-8, whatever the console uses.
     summary = job.run()
     if not job.prints_one_file:
         log.info("%s", summary)

@@ -16,7 +16,7 @@ from limner.text import printable
 @click.option("--precision", type=click.Choice(["int8", "fp32"]), default="int8", show_default=True)
 @click.option("--fast", is_flag=True, help="Add the backbone for --quality fast.")
 def export(model: str, out: Path, precision: str, fast: bool) -> None:
-    """Write a folder that captions offline and without PyTorch."""
-    from limner.runtimes import export as exporting
+    """Write a folder that holds its backbone too, and captions with no download."""
+    from limner.loading import offline
 
-    print(printable(str(exporting.export(model, out, precision=precision, fast=fast))))
+    print(printable(str(offline.export(model, out, precision=precision, fast=fast))))

@@ -27,7 +27,7 @@ def serve(
 ) -> None:
     """Serve a web page and an HTTP API."""
     from limner.captioner import load_several
-    from limner.runtimes.engine import Engine
+    from limner.environment import Engine
     from limner.server.settings import ServerSettings
 
     settings = ServerSettings(**given)

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from limner.runtimes.engine import CHOICES
+from limner.environment import CHOICES
 from limner.text import printable
 
 # The library checks paths itself, so that Python callers get the same errors.
@@ -55,7 +55,7 @@ def engine_options(command: Any) -> Any:
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        # Looked up each time: a progress bar swaps sys.stderr to keep lines above itself.
+        # sys.stderr is looked up each time, because a progress bar replaces it to keep lines above itself.
         print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
@@ -63,8 +63,10 @@ def set_up_terminal() -> None:
     logger = logging.getLogger("limner")
     logger.handlers = [_Messages()]
     logger.setLevel(logging.INFO)
-    warnings.filterwarnings("ignore", module="PIL")  # remarks on a file's metadata, without its name
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a caption in any script must survive any console
+    warnings.filterwarnings(
+        "ignore", module="PIL"
+    )  # Its remarks on metadata do not say which file they mean.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A caption in any script must print on any console.
         sys.stdout.reconfigure(errors="backslashreplace")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -31,6 +31,6 @@ def train(
     from limner.training.recipes import parse_overrides
 
     result = training.train(recipe, data, out, init=init, overrides=parse_overrides(assignments))
-    if os.environ.get("RANK", "0") == "0":  # under a launcher, every process gets here
+    if os.environ.get("RANK", "0") == "0":  # Under a launcher, only the first process prints.
         print(f"{printable(str(result.model))}\tvalidation CIDEr {result.cider:.1f} at step {result.step}")
     sys.exit(int(bool(result.failed)))

@@ -4,9 +4,9 @@ import logging
 import os
 
 from limner.captioner import load
-from limner.captions import CaptionOptions
 from limner.datasets import Dataset, read_dataset
 from limner.datasets.splits import standard_split
+from limner.decoding.options import CaptionOptions
 from limner.errors import DataError, MediaError, UsageError
 from limner.evaluation.results import Evaluation, score_items
 from limner.metrics.scoring import MetricNames, choose_metrics
@@ -28,7 +28,20 @@ def evaluate(
     precision: str = "auto",
     quality: str = "default",
 ) -> Evaluation:
-    """`split` may be "all". By default it is test, or the only split that the data has."""
+    """Caption a split of a dataset with a model, and score the captions.
+
+    Args:
+        data: An annotation file or a folder.
+        model: A built-in name, a model folder or a Hugging Face repository id, as in `limner.load`.
+        split: "train", "val", "test" or "all". The default is test, or the only split that the data has.
+        metrics: The metrics to compute, as in `limner.score_file`.
+        beam: Short for `CaptionOptions(beam=...)`.
+        options: How the captions are searched for.
+        device: Where the model runs, as in `limner.load`.
+        runtime: "onnx", "torch" or "auto", as in `limner.load`.
+        precision: The backbone's precision, as in `limner.load`.
+        quality: "fast", "default" or "best", as in `limner.load`.
+    """
     chosen = choose_metrics(metrics)
     captioner = load(model, device=device, runtime=runtime, precision=precision, quality=quality)
     dataset = read_dataset(data)

@@ -15,9 +15,17 @@ from limner.text import name_some
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of `limner.evaluate`.
+
+    Attributes:
+        scores: The scores, with each item's caption.
+        items: The items that were scored, with their references and files.
+        failed: An error for each file that could not be captioned, and so was not scored.
+    """
+
     scores: Scores
-    items: tuple[Item, ...]  # those scored, with their references and files
-    failed: tuple[MediaError, ...] = ()  # files that could not be captioned, and were not scored
+    items: tuple[Item, ...]
+    failed: tuple[MediaError, ...] = ()
 
 
 def score_file(
@@ -27,13 +35,20 @@ def score_file(
     *,
     device: str = "auto",
 ) -> Scores:
-    """Score the items that have a result, whatever their split.
+    """Score a file of captions. Every item that has a result counts, whatever its split.
 
-    With no references, the one metric is "siglip", and the results must name their files.
+    Args:
+        results: COCO results JSON, or JSONL or CSV with a path or an id and a caption.
+        references: An annotation file or a folder. Only the "siglip" metric works without one, and the
+            results must then name their files.
+        metrics: Some of "bleu", "meteor", "rouge_l", "cider", "spice" and "siglip", as a list or with commas.
+            The default is the first four, or three if METEOR's extra is not installed.
+        device: Where the "siglip" metric runs, as in `limner.load`.
     """
     if references is None and (metrics is None or choose_metrics(metrics) != ["siglip"]):
         raise UsageError("give --references, or choose --metrics siglip, which needs none")
-    chosen, captions = choose_metrics(metrics), read_results(results)
+    chosen = choose_metrics(metrics)
+    captions = read_results(results)
     if references is None:
         captioned = [(_item_named(name, Path(results).parent), caption) for name, caption in captions.items()]
     else:
@@ -44,7 +59,7 @@ def score_file(
 def score_items(
     captioned: Sequence[tuple[Item, str]], chosen: list[str], device: str, **settings: object
 ) -> Scores:
-    """`settings` join the signature."""
+    """Score (item, caption) pairs. The `settings` are recorded in the signature."""
     captions = {item.id: caption for item, caption in captioned}
     references = [item.captions for item, _ in captioned]
     measures = {}
@@ -53,6 +68,7 @@ def score_items(
             raise DataError(
                 f"the siglip metric needs the media, which was not found for {name_some(missing)}"
             )
+        # Imported here, because scoring text must not wait for ONNX Runtime to load.
         from limner.evaluation.siglip import SIGLIP_SIGNATURE, siglip_match
 
         paths = [item.path for item, _ in captioned if item.path]
@@ -63,6 +79,6 @@ def score_items(
 
 
 def _item_named(name: str, results_folder: Path) -> Item:
-    """A path in a results file is from the folder that the captioner ran in, or from the file's own."""
+    """Look for a result's file from the working folder, and then from the folder of the results."""
     found = (path for path in (Path(name), results_folder / name) if os.path.isfile(path))  # noqa: PTH113
     return Item(name, (), "test", name, next(found, None))

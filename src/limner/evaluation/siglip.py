@@ -3,20 +3,29 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from limner.errors import MediaError
-from limner.progress import track
-from limner.runtimes.matching import SIGLIP, SIGLIP_REVISION, embed_media, embed_texts
+import numpy as np
 
-SIGLIP_SIGNATURE = f"{SIGLIP}@{SIGLIP_REVISION[:8]}"
+from limner.encoder.checkpoints import SIGLIP
+from limner.encoder.images import unit_length
+from limner.environment import Engine
+from limner.errors import MediaError
+from limner.loading.models import image_encoder, text_encoder
+from limner.progress import track
+
+SIGLIP_SIGNATURE = f"{SIGLIP.config.name}@{SIGLIP.config.revision[:8]}"
+_FRAMES = 8
 
 
 def siglip_match(paths: Sequence[Path], captions: Sequence[str], device: str = "auto") -> list[float]:
-    """A cosine for each pair. Raises MediaError for a file that cannot be read."""
+    """Return the cosine of each file with its caption. Raises MediaError for a file that cannot be read."""
+    engine = Engine(device, precision="fp32").resolved()
     files, texts = list(dict.fromkeys(paths)), list(dict.fromkeys(captions))
-    pictures = {}
-    for path, vector in zip(files, track(embed_media(files, device), "Pictures", len(files)), strict=True):
-        if isinstance(vector, MediaError):
-            raise vector
-        pictures[path] = vector
-    sentences = dict(zip(texts, track(embed_texts(texts, device), "Captions", len(texts)), strict=True))
+    pictures: dict[Path, np.ndarray] = {}
+    embeddings = image_encoder(SIGLIP.config, engine).embed_cached(files, _FRAMES)
+    for path, embedding in zip(files, track(embeddings, "Pictures", len(files)), strict=True):
+        if isinstance(embedding, MediaError):
+            raise embedding
+        pictures[path] = embedding.vector
+    vectors = track(text_encoder(SIGLIP.config, engine).embed(texts), "Captions", len(texts))
+    sentences = dict(zip(texts, map(unit_length, vectors), strict=True))
     return [float(pictures[path] @ sentences[caption]) for path, caption in zip(paths, captions, strict=True)]

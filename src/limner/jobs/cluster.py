@@ -17,9 +17,9 @@ from urllib.parse import urlsplit
 from pydantic import TypeAdapter
 
 from limner.captioner import Captioner, load
+from limner.environment import Engine
 from limner.errors import JobError, LimnerError, ModelError, UsageError, first_line, install_hint
 from limner.jobs.records import CaptionTask, Record
-from limner.runtimes.engine import Engine
 
 try:
     import ray

@@ -13,7 +13,8 @@ from typing import Any, TextIO
 from pydantic import TypeAdapter
 
 from limner.captioner import Captioner, load
-from limner.captions import CaptionOptions, check_counts
+from limner.decoding.options import CaptionOptions, check_counts
+from limner.environment import Engine
 from limner.errors import MediaError, UsageError
 from limner.jobs import formats, writers
 from limner.jobs.inputs import common_folder, file_key, find_inputs, is_folder
@@ -23,7 +24,6 @@ from limner.jobs.sidecars import Sidecars, overwrite_log
 from limner.media.shots import SegmentLengths
 from limner.media.walk import is_media_name
 from limner.progress import track
-from limner.runtimes.engine import Engine
 
 AnyPath = str | os.PathLike[str]
 

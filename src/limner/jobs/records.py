@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from limner.captioner import Captioner
-from limner.captions import CaptionOptions
+from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
 from limner.media.shots import SegmentLengths
 

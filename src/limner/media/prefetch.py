@@ -15,19 +15,19 @@ def map_ahead(
     *,
     threads: int,
     ahead: int,
-    is_fleeting: Callable[[Given], bool] = lambda _: False,
+    must_wait: Callable[[Given], bool] | None = None,
 ) -> Iterator[Made]:
-    """`read` of each source, in order, with at most `ahead` taken before their turn.
+    """Like `map`, but threads work on up to `ahead` sources before their turn.
 
-    A fleeting source is read before the next is asked for.
+    A source for which `must_wait` is true is read to its end before the next one is asked for.
     """
     pool = ThreadPoolExecutor(threads)
     coming: deque[Future[Made]] = deque()
     try:
         for source in sources:
             coming.append(pool.submit(read, source))
-            if is_fleeting(source):
-                coming[-1].exception()  # waits
+            if must_wait and must_wait(source):
+                coming[-1].exception()  # This waits for the read, and leaves any error for the source's turn.
             if len(coming) > ahead:
                 yield coming.popleft().result()
         while coming:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# After this share of the layers -> the share of the patches that is left.
+# Each key is a share of the layers, and its value the share of the tokens that is left after them.
 SCHEDULE = {3 / 12: 0.82, 5 / 12: 0.66, 7 / 12: 0.52, 9 / 12: 0.4}
 
 
@@ -19,38 +19,39 @@ class MergingEncoder(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(layers)
         self.left_after = {round(depth * len(layers)): share for depth, share in SCHEDULE.items()}
-        self.keys = nn.ModuleList(_mean_keys(layer) for layer in layers)
 
     def forward(self, inputs_embeds: Tensor, **_: Any) -> Any:  # [batch, patches, width]
-        tokens, patches = inputs_embeds, int(inputs_embeds.shape[1])
+        tokens = inputs_embeds
+        patches = int(tokens.shape[1])
         members = torch.eye(patches).to(tokens).expand(tokens.shape[0], -1, -1)  # [batch, tokens, patches]
         bias = None
         for done, layer in enumerate(self.layers, 1):
             tokens = layer(tokens, bias)
             if done in self.left_after and done < len(self.layers):
-                joins = _joins(self.keys[done](tokens), max(1, round(self.left_after[done] * patches)))
-                sums, members = joins @ (tokens * members.sum(-1, keepdim=True)), joins @ members
+                keys = _mean_keys(self.layers[done], tokens)
+                joins = _joins(keys, max(1, round(self.left_after[done] * patches)))
+                sums = joins @ (tokens * members.sum(-1, keepdim=True))
+                members = joins @ members
                 sizes = members.sum(-1, keepdim=True)
-                # A token draws as much attention as its patches would have.
-                tokens, bias = sums / sizes, sizes.log().transpose(1, 2)[:, None]
+                tokens = sums / sizes
+                # A merged token must draw as much attention as its patches would have together.
+                bias = sizes.log().transpose(1, 2)[:, None]
         return SimpleNamespace(
             last_hidden_state=members.transpose(1, 2) @ tokens, hidden_states=None, attentions=None
         )
 
 
-def _mean_keys(layer: Any) -> nn.Module:
-    """A layer's attention keys, averaged over its heads. They say which tokens it would treat alike."""
-    full, heads = layer.self_attn.k_proj, layer.self_attn.num_heads
-    mean = nn.Linear(full.in_features, full.out_features // heads, device="meta")
-    mean.weight, mean.bias = (
-        nn.Parameter(each.detach().unflatten(0, (heads, -1)).mean(dim=0)) for each in (full.weight, full.bias)
-    )
-    return nn.Sequential(layer.layer_norm1, mean)
+def _mean_keys(layer: Any, tokens: Tensor) -> Tensor:
+    """Return a layer's attention keys, averaged over its heads. They show which tokens it treats alike."""
+    keys, heads = layer.self_attn.k_proj, layer.self_attn.num_heads
+    weight = keys.weight.reshape(heads, -1, keys.in_features).mean(dim=0)
+    return functional.linear(layer.layer_norm1(tokens), weight, keys.bias.reshape(heads, -1).mean(dim=0))
 
 
 def _joins(tokens: Tensor, left: int) -> Tensor:
-    """[batch, left, tokens], of 0 and 1: the even tokens most like an odd one each join that one."""
-    count, unit = int(tokens.shape[1]), functional.normalize(tokens, dim=-1)
+    """Return a [batch, left, tokens] matrix of 0 and 1, in which even tokens join their nearest odd ones."""
+    count = int(tokens.shape[1])
+    unit = functional.normalize(tokens, dim=-1)
     places = torch.arange(count, device=tokens.device)
     even, odd = places[::2], places[1::2].expand(tokens.shape[0], -1)
     likeness, nearest = (unit[:, ::2] @ unit[:, 1::2].transpose(1, 2)).max(dim=-1)

@@ -1,4 +1,7 @@
-"""MFEAM: Cui and Zhang, Applied Sciences 15(15), 8368, 2025. See docs/mfeam.md for the choices made."""
+"""MFEAM: Cui and Zhang, Applied Sciences 15(15), 8368, 2025.
+
+docs/reference/mfeam.md has the choices made.
+"""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""UAT: Im and Choi, Sensors 22(13), 4817, 2022. See docs/uat.md for the choices made."""
+"""UAT: Im and Choi, Sensors 22(13), 4817, 2022. See docs/reference/uat.md for the choices made."""
 
 from collections.abc import Mapping
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
-from limner.explanations import Explanation, WordEvidence
+from limner.captions import Explanation, WordEvidence
 from limner.store.files import write_atomically
 
 _SOFTWARE = "limner explain"

@@ -1,1 +1,1 @@
-"""The HTTP API and the web page. docs/server.md describes them."""
+"""The HTTP API and the web page. docs/reference/server.md describes them."""

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Request
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from limner.captions import CaptionOptions
+from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
 from limner.server.errors import HTTPError, describe_validation_error
 from limner.server.queue import RequestQueue

@@ -14,7 +14,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field, ValidationError
 from starlette.responses import JSONResponse, Response
 
-from limner.captions import CaptionOptions
+from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
 from limner.server.errors import HTTPError, describe_validation_error
 from limner.server.queue import RequestQueue

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from limner.captioner import Captioner
-from limner.captions import Caption, CaptionOptions
+from limner.captions import Caption
+from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
 from limner.media.reader import Source, guess_kind
 from limner.server.errors import HTTPError

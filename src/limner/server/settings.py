@@ -3,7 +3,7 @@
 import ipaddress
 from dataclasses import dataclass, field
 
-from limner.captions import check_counts
+from limner.decoding.options import check_counts
 from limner.errors import UsageError
 
 

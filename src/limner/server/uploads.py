@@ -1,21 +1,23 @@
 """Read request bodies as they arrive, within a size limit. A large file goes to disk, not into memory."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
 import anyio
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
 from limner.environment import limit
+from limner.errors import first_line
 from limner.server.errors import HTTPError
 
-_MAX_FORM_BYTES = 2**16  # This bounds all the headers and fields of a form together, but not its file.
+_MOST_PARTS = 20
+_FIELD_BYTES = 2**14  # This holds the longest prompt, in any script.
 _SECONDS_OF_SILENCE = 30  # A stalled client must not keep its place in the queue.
 
 
@@ -56,66 +58,49 @@ async def receive_upload(request: Request) -> AsyncIterator[Upload]:
     if kind.lower() != b"multipart/form-data" or not parameters.get(b"boundary"):
         raise HTTPError(415, "send the picture or video as the multipart/form-data field `file`")
     body = limited_body(request, "LIMNER_MAX_UPLOAD_MIB", 512)
-    with closing(_OneFileParser(request.headers, body)) as parser:
-        try:
-            form = await parser.parse()
-        except (MultiPartException, FormParserError):
-            raise HTTPError(400, "the multipart body is malformed") from None
-        except OSError:
-            raise HTTPError(507, "the server has no room for the upload", name=parser.filename) from None
-        if not parser.is_complete:
-            raise HTTPError(400, "the multipart body is cut short", name=parser.filename)
-        if parser.upload is None:
-            raise HTTPError(400, "send the picture or video as the field `file`, with a file name")
-        fields = {name: value for name, value in form.multi_items() if name and isinstance(value, str)}
-        yield Upload(parser.upload.file, parser.filename, fields)
+    parser = _Parser(
+        request.headers, body, max_files=_MOST_PARTS, max_fields=_MOST_PARTS, max_part_size=_FIELD_BYTES
+    )
+    try:
+        form = await parser.parse()
+    except (MultiPartException, FormParserError) as error:
+        raise HTTPError(400, f"the multipart body is malformed or too large ({first_line(error)})") from None
+    except OSError:
+        raise HTTPError(507, "the server has no room for the upload") from None
+    try:
+        files = [each for each in form.getlist("file") if isinstance(each, UploadFile)]
+        if len(files) != 1:
+            raise HTTPError(400, "send one file in each request, as the field `file` with a file name")
+        fields = {name: await _as_text(value) for name, value in form.multi_items() if value is not files[0]}
+        yield Upload(files[0].file, files[0].filename, fields)
+    finally:
+        await form.close()
 
 
-class _OneFileParser(MultiPartParser):
-    """Starlette's parser, limited to one file and a small form.
+async def _as_text(value: str | UploadFile) -> str:
+    """Some clients give plain fields a file name too, which makes Starlette take them for files."""
+    if isinstance(value, str):
+        return value
+    if (value.size or 0) > _FIELD_BYTES:
+        raise HTTPError(400, "the form is too large; only the field `file` may hold a file")
+    return (await value.read()).decode(errors="replace")
 
-    Starlette alone bounds each field but not their total, and accepts a body that is cut short.
-    """
 
-    upload: UploadFile | None = None
-    filename: str | None = None
+class _Parser(MultiPartParser):
+    """Starlette's parser would silently accept a body that is cut short."""
+
     is_complete = False
-    _form_bytes = 0
 
-    def on_header_field(self, data: bytes, start: int, end: int) -> None:
-        self._count(end - start)
-        super().on_header_field(data, start, end)
+    async def parse(self) -> FormData:
+        self.stream = self._until_complete(self.stream)
+        return await super().parse()
 
-    def on_header_value(self, data: bytes, start: int, end: int) -> None:
-        self._count(end - start)
-        super().on_header_value(data, start, end)
-
-    def on_headers_finished(self) -> None:
-        super().on_headers_finished()
-        part = self._current_part
-        if part.file and part.field_name != "file":  # Some clients give a file name to plain fields too.
-            part.file.file.close()
-            part.file = None
-        elif part.file:
-            if self.upload:
-                raise HTTPError(400, "send one file in each request")
-            self.upload = part.file
-            self.filename = part.file.filename
-
-    def on_part_data(self, data: bytes, start: int, end: int) -> None:
-        if self._current_part.file is None:
-            self._count(end - start)
-        super().on_part_data(data, start, end)
+    async def _until_complete(self, chunks: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+        """An error that comes from the stream makes Starlette close the files that it has begun."""
+        async for chunk in chunks:
+            yield chunk
+        if not self.is_complete:
+            raise HTTPError(400, "the multipart body is cut short")
 
     def on_end(self) -> None:
         self.is_complete = True
-
-    def close(self) -> None:
-        if self.upload:
-            with suppress(OSError):  # Closing flushes the file, which fails on a full disk.
-                self.upload.file.close()
-
-    def _count(self, size: int) -> None:
-        self._form_bytes += size
-        if self._form_bytes > _MAX_FORM_BYTES:
-            raise HTTPError(400, "the form is too large; only the field `file` may hold a file")

@@ -15,6 +15,8 @@ from limner.store.files import write_atomically
 
 # Raise this when a change to decoding or to the backbones alters the features of an ordinary file.
 _FEATURES_VERSION = 1
+# Raise this one when only the other variants change, as with a new way to quantise or to tokenise.
+_VARIANTS_VERSION = 2
 
 Features = dict[str, np.ndarray]  # "pooled", "mean" and "grid", each with the frames first
 EntryKind = Kind | Literal["text"]
@@ -31,12 +33,12 @@ class FeatureCache:
         settings = (
             f"{_FEATURES_VERSION} {backbone.model_dump_json(exclude=None if backbone.tuned else {'tuned'})}"
         )
-        settings += "" if variant == "fp32" else variant
+        settings += "" if variant == "fp32" else f"{variant} {_VARIANTS_VERSION}"
         self.folder = cache_folder() / "features" / hashlib.sha256(settings.encode()).hexdigest()[:16]
         self.frames = frames
 
     def find(self, digest: str, kinds: Sequence[EntryKind] = ("image", "video")) -> Path | None:
-        """The whole entry for this content, if there is one."""
+        """Return the entry for this content, unless it is missing or cut short."""
         entries = (self._entry(digest, kind) for kind in kinds)
         return next((entry for entry in entries if _is_whole(entry)), None)
 
@@ -57,21 +59,9 @@ def read_features(entry: Path, names: Sequence[str]) -> Features:
 
 
 def describe_entry(entry: Path) -> tuple[str, EntryKind]:
-    """The digest of what an entry was computed from, and its kind."""
+    """Return the digest of what an entry was computed from, and its kind."""
     digest, sampling, _ = entry.name.split(".")
     return digest, "image" if sampling == "image" else "text" if sampling == "text" else "video"
-
-
-def stack_clips(items: Sequence[Features], names: Sequence[str], frames: int) -> Features:
-    """Each named feature as [items, frames, ...]. An image becomes a still clip."""
-    stacked = {
-        name: np.empty((len(items), frames, *items[0][name].shape[1:]), items[0][name].dtype)
-        for name in names
-    }
-    for name, values in stacked.items():
-        for row, item in zip(values, items, strict=True):
-            row[:] = item[name]
-    return stacked
 
 
 def _is_whole(entry: Path) -> bool:

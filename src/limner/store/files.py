@@ -1,39 +1,80 @@
-"""Writes that a kill cannot tear."""
+"""The one way in which Limner writes a file or a folder, so that a kill never leaves half of one."""
 
 import errno
+import hashlib
 import os
 import shutil
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> None:
-    """Readers see the old file or the whole new one, never a part.
+@contextmanager
+def atomic_path(path: Path, *, replace: bool = True) -> Iterator[Path]:
+    """Yield a temporary path beside `path`. The file or folder made there takes its place at the end.
 
+    Readers see the old content or the whole new content. If the block raises, nothing changes.
     Without `replace`, a file that is already there stays, and FileExistsError is raised.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if replace:
-            with suppress(OSError):  # there may be no old file, or no modes on this disk
+        yield temporary
+        for written in filter(Path.is_file, [temporary, *temporary.rglob("*")]):
+            with written.open("rb+") as file:
+                os.fsync(file.fileno())
+        if not replace:
+            _link_new(temporary, path)
+        elif temporary.is_dir() and path.is_dir():
+            # No rename can replace a folder, so the old one steps aside. See `recover_folder`.
+            shutil.rmtree(_set_aside(path), ignore_errors=True)
+            path.rename(_set_aside(path))
+            temporary.rename(path)
+            shutil.rmtree(_set_aside(path), ignore_errors=True)
+        else:
+            with suppress(OSError):  # There may be no old file, or no permissions on this kind of disk.
                 shutil.copymode(path, temporary)
             temporary.replace(path)
-        else:
-            _link_new(temporary, path)
     finally:
+        shutil.rmtree(temporary, ignore_errors=True)
         temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> None:
+    """Write bytes through `atomic_path`."""
+    with atomic_path(path, replace=replace) as temporary:
+        temporary.write_bytes(content)
+
+
+def recover_folder(path: Path) -> None:
+    """Put back a folder that `atomic_path` had set aside when the process was killed."""
+    if not path.exists() and _set_aside(path).exists():
+        _set_aside(path).rename(path)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the temporary files of killed writers. The caller must hold a lock on the folder."""
+    # The second pattern is that of the safetensors library's own temporary files.
+    for leftover in [*folder.glob(f".{'[0-9a-f]' * 32}.tmp"), *folder.glob(".tmp??????")]:
+        shutil.rmtree(leftover, ignore_errors=True)
+        leftover.unlink(missing_ok=True)
+
+
+def file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's content, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _set_aside(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.old")
 
 
 def _link_new(temporary: Path, path: Path) -> None:
     try:
-        path.hardlink_to(temporary)  # unlike a rename, it fails if the name is taken
-    except OSError:  # that, or a disk without links, such as a memory card
+        path.hardlink_to(temporary)  # Unlike a rename, a link fails if the name is taken.
+    except OSError:  # Either the name is taken, or the disk has no links, as on a memory card.
         if os.path.lexists(path):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path)) from None
         temporary.replace(path)

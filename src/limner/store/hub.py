@@ -1,42 +1,215 @@
-"""Files from a local folder or a Hugging Face repository."""
+"""Downloads from the Hugging Face hub: whole files into its cache, or one tower's share of a checkpoint."""
 
+import hashlib
+import json
 import logging
-from collections.abc import Sequence
+import os
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Thread
+from typing import Any
 
-from limner.errors import ModelError, first_line
+from safetensors import SafetensorError, safe_open
+
+from limner.environment import cache_folder, limit
+from limner.errors import LimnerError, ModelError, first_line
+from limner.progress import track
 
 log = logging.getLogger(__name__)
 
+WEIGHTS = "model.safetensors"
+_MEGABYTE = 10**6
+_ATTEMPTS = 4  # A download gives up after this many connections in a row that brought nothing.
 
-def fetch_folder(name: str, filenames: Sequence[str], revision: str | None = None) -> Path:
-    """A local folder that holds these files. For a repository, the folder's name is the commit."""
+
+def fetch_folder(
+    name: str, filenames: Sequence[str], revision: str | None = None, optional: Sequence[str] = ()
+) -> Path:
+    """Return a folder that holds these files. `name` is a local folder or a repository's id.
+
+    A repository's folder is named after its commit. A file at a given commit never changes, so if the
+    hub's cache has the files, the network is not used. Files that match a pattern in `optional` come along
+    with a download.
+    """
     if Path(name).is_dir():
         folder = Path(name)
-        if missing := [filename for filename in filenames if not (folder / filename).is_file()]:
-            raise ModelError(f"{name}: the folder lacks {', '.join(missing)}")
-        return folder
-    for filename in filenames:
-        folder = _download(name, filename, revision).parent
-        revision = folder.name  # every file from one commit
+    elif (cached := _find_in_hub_cache(name, filenames, revision)) and cached.name == revision:
+        folder = cached
+    else:
+        from huggingface_hub import snapshot_download
+
+        if not cached and any(filename.endswith(".safetensors") for filename in filenames):
+            log.info("Downloading %s, once", name)
+        try:
+            with _explaining_failures(name, revision):
+                folder = Path(
+                    snapshot_download(name, revision=revision, allow_patterns=[*filenames, *optional])
+                )
+        except ModelError:
+            if not cached:
+                raise
+            folder = cached  # Without a network, the cached commit stands in for the latest one.
+    if missing := [filename for filename in filenames if not (folder / filename).is_file()]:
+        raise ModelError(f"{name}: it lacks {', '.join(missing)}")
     return folder
 
 
-def _download(repository: str, filename: str, revision: str | None) -> Path:
-    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+def fetch_tower(repository: str, revision: str, prefix: str, sha256: str) -> Path:
+    """Return a safetensors file with a checkpoint's tensors whose names start with `prefix`.
 
-    cached = try_to_load_from_cache(repository, filename, revision=revision)
-    if isinstance(cached, str) and Path(cached).parent.name == revision:
-        return Path(cached)  # a commit never changes, so the network is not asked
-    if not cached and filename.endswith(".safetensors"):
-        log.info("Downloading %s, once, into %s", repository, constants.HF_HUB_CACHE)
+    That is the whole checkpoint if the hub's cache has it. Otherwise only those tensors are downloaded,
+    into Limner's cache. Either way, their bytes are checked against `sha256`.
+    """
+    from filelock import FileLock
+
+    whole = _find_in_hub_cache(repository, [WEIGHTS], revision)
+    if whole and _digest_of_tensors(whole / WEIGHTS, prefix) == sha256:
+        return whole / WEIGHTS
+
+    path = cache_folder() / "towers" / f"{repository.replace('/', '--')}--{prefix}{sha256[:8]}" / WEIGHTS
+    partial = path.with_suffix(".partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if _digest_of_tensors(path, prefix) == sha256:
+            return path
+        # What an earlier process left may be damaged, so a resumed download that fails gets a fresh start.
+        for _ in range(2 if partial.exists() else 1):
+            with _explaining_failures(repository, revision):
+                _download_tensors(repository, revision, prefix, partial)
+            if _digest_of_tensors(partial, prefix) == sha256:
+                return partial.replace(path)
+            partial.unlink()
+    raise ModelError(
+        f"{repository}: the download fails its checksum; check any proxy or mirror, and try again"
+    )
+
+
+def _find_in_hub_cache(repository: str, filenames: Sequence[str], revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    paths = [try_to_load_from_cache(repository, filename, revision=revision) for filename in filenames]
+    return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
+
+
+@contextmanager
+def _explaining_failures(repository: str, revision: str | None) -> Iterator[None]:
+    """Check that the hub answers, and turn any failure of the block into one line of advice."""
+    from huggingface_hub import constants
+
     try:
-        return Path(hf_hub_download(repository, filename, revision=revision))
-    except Exception as error:  # the hub's errors and its HTTP client's share no base
-        pinned = f" --revision {revision}" if revision else ""
-        # For a missing file the hub has one long sentence, whatever went wrong with the network.
-        cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
+        if constants.HF_HUB_OFFLINE:
+            raise ConnectionError("offline mode is enabled by HF_HUB_OFFLINE")
+        _wait_for_answer(constants.ENDPOINT)
+        yield
+    except LimnerError:
+        raise
+    except Exception as error:  # The errors of the hub's library and of its HTTP client share no base class.
+        download = f"hf download {repository}" + (f" --revision {revision}" if revision else "")
         raise ModelError(
-            f"{repository}: cannot get {filename} ({first_line(cause)}). Check the name and the network, or "
-            f"run `hf download {repository}{pinned}` elsewhere and copy its cache to {constants.HF_HUB_CACHE}"
+            f"{repository}: cannot download it ({first_line(error)}). Check the name and the network. To "
+            f"work offline, first run `limner fetch` (see its --help) or `{download}` while online, here or "
+            f"on a machine from which you then copy {cache_folder()} and {constants.HF_HUB_CACHE}"
         ) from error
+
+
+def _wait_for_answer(endpoint: str) -> None:
+    """Fail quickly without a network, where the hub's library would retry for half a minute."""
+    from huggingface_hub import get_session
+
+    seconds = limit("LIMNER_CONNECT_SECONDS", 3)
+    answer: Future[object] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(get_session().head(endpoint, timeout=seconds + 1, follow_redirects=False))
+        except Exception as error:
+            answer.set_exception(error)
+
+    # A name lookup obeys no time-out, so the request runs in a thread that can be left behind.
+    Thread(target=ask, daemon=True).start()
+    try:
+        answer.result(seconds)
+    except TimeoutError:
+        raise TimeoutError(f"no answer in {seconds} s; LIMNER_CONNECT_SECONDS sets the wait") from None
+
+
+def _download_tensors(repository: str, revision: str, prefix: str, partial: Path) -> None:
+    """Write a safetensors file of the tensors under `prefix`, going on from what `partial` holds."""
+    from huggingface_hub import hf_hub_url
+
+    url = hf_hub_url(repository, WEIGHTS, revision=revision)
+    header_end = 8 + int.from_bytes(b"".join(_read_range(url, 0, 8)), "little")
+    tensors, start, end = _locate_tensors(b"".join(_read_range(url, 8, header_end)), prefix)
+    for tensor in tensors.values():
+        tensor["data_offsets"] = [offset - start for offset in tensor["data_offsets"]]
+    header = json.dumps(tensors).encode()
+    header += b" " * (-len(header) % 8)  # The format aligns its data to 8 bytes.
+
+    with partial.open("ab") as file:
+        if file.tell() < 8 + len(header):
+            file.truncate(0)
+            file.write(len(header).to_bytes(8, "little") + header)
+            file.flush()
+        done = partial.stat().st_size - 8 - len(header)
+        megabytes = -(-(end - start) // _MEGABYTE)
+        action = "Resuming the download of" if done else "Downloading"
+        log.info("%s %d MB of %s, once, into %s", action, megabytes, repository, partial.parent.parent)
+        chunks = _read_range(url, header_end + start + done, header_end + end)
+        for chunk in track(chunks, "Megabytes", megabytes, done // _MEGABYTE):
+            file.write(chunk)
+            file.flush()
+
+
+def _read_range(url: str, start: int, end: int) -> Iterator[bytes]:
+    """Yield the bytes from `start` up to `end`, a megabyte at a time. A dropped connection is made again."""
+    from huggingface_hub import constants, get_session
+    from huggingface_hub.utils import build_hf_headers
+
+    failures = 0
+    while start < end:
+        headers = build_hf_headers() | {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
+        try:
+            with get_session().stream(
+                "GET", url, headers=headers, follow_redirects=True, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
+            ) as response:
+                response.raise_for_status()
+                # A mirror may ignore the range, and send the file from its first byte.
+                position = start if response.status_code == 206 else 0
+                for chunk in response.iter_bytes(_MEGABYTE):
+                    wanted = chunk[max(start - position, 0) : end - position]
+                    position += len(chunk)
+                    if wanted:
+                        start += len(wanted)
+                        failures = 0
+                        yield wanted
+                    if start == end:
+                        return
+            raise ConnectionError("the file ends too soon")
+        except Exception:
+            if (failures := failures + 1) == _ATTEMPTS:
+                raise
+            time.sleep(0.2 * failures)
+
+
+def _locate_tensors(header: bytes, prefix: str) -> tuple[dict[str, Any], int, int]:
+    """Return the header's entries under `prefix`, and where their run of bytes starts and ends."""
+    tensors = {name: entry for name, entry in json.loads(header).items() if name.startswith(prefix)}
+    offsets = [offset for entry in tensors.values() for offset in entry["data_offsets"]]
+    return tensors, min(offsets), max(offsets)
+
+
+def _digest_of_tensors(path: Path, prefix: str) -> str | None:
+    """Return the SHA-256 of the tensors under `prefix`, or None if the file is missing or unreadable."""
+    try:
+        with safe_open(path, framework="numpy"), path.open("rb") as file:  # The first checks the header.
+            _, start, end = _locate_tensors(file.read(int.from_bytes(file.read(8), "little")), prefix)
+            file.seek(start, os.SEEK_CUR)
+            digest = hashlib.sha256()
+            for position in range(start, end, _MEGABYTE):
+                digest.update(file.read(min(_MEGABYTE, end - position)))
+            return digest.hexdigest()
+    except (OSError, ValueError, SafetensorError):
+        return None

@@ -1,14 +1,14 @@
-"""Find, read and write model folders. The format is in docs/model-folder.md."""
+"""Find, read and write model folders. The format is in docs/reference/model-folder.md."""
 
 import hashlib
 import json
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -17,16 +17,17 @@ from safetensors.numpy import load_file, save
 
 from limner.config import FORMAT_VERSION, ModelConfig
 from limner.errors import ModelError, UsageError, first_line
-from limner.store.feature_cache import content_digest
-from limner.store.files import write_atomically
-from limner.store.hub import fetch_folder
+from limner.store.files import atomic_path, file_digest
+from limner.store.hub import WEIGHTS, fetch_folder
 from limner.store.tokenizer import CaptionTokenizer
 
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
 BUILT_IN = {"image": "mfeam", "video": "uat"}
-CONFIG, WEIGHTS, TOKENIZER, CARD = "config.json", "model.safetensors", "tokenizer.json", "README.md"
+CONFIG, TOKENIZER, CARD = "config.json", "tokenizer.json", "README.md"
 TUNED_BACKBONE, TEXT_BRIDGE = "backbone.safetensors", "text-bridge.safetensors"  # only some models have them
 MODEL_FILES = (CONFIG, WEIGHTS, TOKENIZER, CARD, TUNED_BACKBONE, TEXT_BRIDGE)
+GRAPHS = "graphs"  # This subfolder holds the weightless graphs that training writes.
+EXPORTED = "onnx"  # This one holds the runnable graphs that `limner export` writes.
 HUB_MODELS = {"smolvlm": "HuggingFaceTB/SmolVLM-256M-Instruct"}
 
 
@@ -39,13 +40,29 @@ class StoredModel:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that decides its captions, as stored: a key that a later version adds must not change it."""
+        """A digest of everything that decides the model's captions.
+
+        It reads config.json as stored, so that a key which a later version adds does not change it.
+        """
         settings = json.loads((self.folder / CONFIG).read_bytes()) | {"training": None}
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
         for name in (WEIGHTS, TOKENIZER):
-            with (self.folder / name).open("rb") as file:
-                digest.update(content_digest(file).encode())
+            digest.update(file_digest(self.folder / name).encode())
         return digest.hexdigest()
+
+    def exported_graph(self, name: str) -> Path | None:
+        path = self.folder / EXPORTED / f"{name}.onnx"
+        return path if path.is_file() else None
+
+    def weightless_graph(self, name: str) -> bytes | None:
+        """Return one of the graphs that training wrote, unless it is missing, damaged or out of date."""
+        try:
+            graph = (self.folder / GRAPHS / f"{name}.onnx").read_bytes()
+            digests = json.loads((self.folder / GRAPHS / "digests.json").read_bytes())
+        except (OSError, ValueError):
+            return None
+        stored = json.loads((self.folder / CONFIG).read_bytes())
+        return graph if digests.get(name) == _graph_digest(graph, stored) else None
 
     def read_weights(self, filename: str = WEIGHTS) -> dict[str, np.ndarray]:
         path = self.folder / filename
@@ -67,7 +84,7 @@ def read_model(model: str | os.PathLike[str], folder: Path) -> StoredModel:
         raise UsageError(f"{model}: it can caption, but this needs a model that Limner trained")
     config = _read_config(folder / CONFIG)
     if _is_repository(model):
-        fetch_folder(os.fspath(model), _needed_files(config), folder.name)
+        fetch_folder(os.fspath(model), _needed_files(config), folder.name, optional=[f"{GRAPHS}/*"])
     fetch_folder(str(folder), _needed_files(config))
     try:
         tokenizer = CaptionTokenizer.from_json((folder / TOKENIZER).read_text(encoding="utf-8"))
@@ -83,37 +100,41 @@ def read_model(model: str | os.PathLike[str], folder: Path) -> StoredModel:
 def write_model(
     folder: Path,
     config: ModelConfig,
-    weights: Mapping[str, Mapping[str, np.ndarray]],  # by file name
+    weights: Mapping[str, Mapping[str, np.ndarray]],
     tokenizer: CaptionTokenizer,
     card: str,
+    graphs: Mapping[str, bytes],
 ) -> None:
-    """Replace `folder` as a whole, so that no kill leaves one model's weights under another's config."""
-    new, old = folder.with_name(f".{folder.name}.new"), _set_aside(folder)
-    shutil.rmtree(new, ignore_errors=True)
-    for filename, tensors in weights.items():
-        write_atomically(new / filename, save(dict(tensors)))
-    write_atomically(new / TOKENIZER, tokenizer.to_json().encode())
-    write_atomically(new / CARD, card.encode(errors="replace"))
-    write_atomically(new / CONFIG, (json.dumps(config.model_dump(mode="json"), indent=2) + "\n").encode())
-    if folder.exists():
-        shutil.rmtree(old, ignore_errors=True)
-        folder.rename(old)
-    new.rename(folder)
-    shutil.rmtree(old, ignore_errors=True)
+    """Replace `folder` as a whole. `weights` maps file names to tensors, and `graphs` names to graphs."""
+    with atomic_path(folder) as new:
+        new.mkdir()
+        for filename, tensors in weights.items():
+            (new / filename).write_bytes(save(dict(tensors)))
+        (new / TOKENIZER).write_bytes(tokenizer.to_json().encode())
+        (new / CARD).write_bytes(card.encode(errors="replace"))
+        (new / CONFIG).write_text(json.dumps(config.model_dump(mode="json"), indent=2) + "\n")
+        write_graphs(new, graphs)
 
 
-def recover_model(folder: Path) -> None:
-    """Put back a model that a kill caught between the two renames of `write_model`."""
-    if not folder.exists() and _set_aside(folder).exists():
-        _set_aside(folder).rename(folder)
+def write_graphs(folder: Path, graphs: Mapping[str, bytes]) -> None:
+    """Add weightless graphs to a model folder, with digests that tie them to its config.json."""
+    stored = json.loads((folder / CONFIG).read_bytes())
+    (folder / GRAPHS).mkdir(exist_ok=True)
+    for name, graph in graphs.items():
+        (folder / GRAPHS / f"{name}.onnx").write_bytes(graph)
+    digests = {name: _graph_digest(graph, stored) for name, graph in graphs.items()}
+    (folder / GRAPHS / "digests.json").write_text(json.dumps(digests, indent=2) + "\n")
 
 
-def _set_aside(folder: Path) -> Path:
-    return folder.with_name(f".{folder.name}.old")
+def _graph_digest(graph: bytes, stored_config: dict[str, Any]) -> str:
+    """Cover the settings that are built into a graph, so that an edit to one of them is noticed."""
+    built_in = [stored_config.get(key) for key in ("model", "network", "feature_widths", "vocabulary")]
+    built_in += [stored_config["backbone"].get(key) for key in ("preprocessing", "grid")]
+    return hashlib.sha256(graph + json.dumps(built_in, sort_keys=True).encode()).hexdigest()
 
 
 def find_model(model: str | os.PathLike[str]) -> Path:
-    """The folder with its config.json. Of a repository, nothing else is downloaded yet."""
+    """Return the folder that holds the model's config.json. Only that file of a repository is downloaded."""
     if model in BUILT_IN.values():
         return PRETRAINED / model
     if _is_repository(model):
@@ -139,7 +160,7 @@ def is_hub_model(folder: Path) -> bool:
 def _is_repository(model: str | os.PathLike[str]) -> bool:
     if not isinstance(model, str):
         return False
-    # "runs/pets" could be either; it is taken for a path if "runs" is here.
+    # "runs/pets" could be a path or a repository. It counts as a path if the folder "runs" exists.
     return model in HUB_MODELS or bool(
         re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not Path(model).parent.exists()
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from limner.errors import MediaError
+from limner.errors import MediaError, require_pytorch
 from limner.training.recipes import load_recipe
 
 StrPath = str | os.PathLike[str]
@@ -54,9 +54,11 @@ def train(
 
     Raises:
         UsageError: The recipe is not valid, or `out` holds a different run.
+        ModelError: PyTorch is not installed, or the backbone cannot be loaded.
         DataError: The data has nothing to train on.
         TrainingError: The loss is no longer finite, or `out` is in use, damaged or cannot be written.
     """
+    require_pytorch("training")
     from limner.training.run import run_training
 
     changes = {**(overrides or {}), **({"init": os.fspath(init)} if init else {})}

@@ -1,7 +1,8 @@
 """Write the network that validates best as a model folder, with its model card."""
 
 import hashlib
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,13 @@ import torch
 from torch import nn
 
 from limner.config import ModelConfig
+from limner.errors import ModelError
+from limner.pytorch.export import export_model
 from limner.store.model_folder import TEXT_BRIDGE, TUNED_BACKBONE, WEIGHTS, StoredModel, write_model
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training.networks import Networks
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class BestModelSaver:
     config: ModelConfig
     tokenizer: CaptionTokenizer
     initial: StoredModel | None
+    _graphs_by_role: dict[str, dict[str, bytes]] = field(default_factory=dict)
 
     def save(self, folders: list[Path], networks: Networks, role: str, outcome: dict[str, Any]) -> None:
         """Write the student or the teacher, as `role` says, to each folder. `outcome` goes in its config."""
@@ -40,7 +46,17 @@ class BestModelSaver:
         config = self.config.model_copy(update=changes)
         card = _model_card(config, recipe.description, sum(each.numel() for each in network.parameters()))
         for folder in folders:
-            write_model(folder, config, files, self.tokenizer, card)
+            write_model(folder, config, files, self.tokenizer, card, self._graphs(config))
+
+    def _graphs(self, config: ModelConfig) -> dict[str, bytes]:
+        """The graphs hold no weights, so each network's are exported once. A failure must not end the run."""
+        if config.network not in self._graphs_by_role:
+            try:
+                self._graphs_by_role[config.network] = export_model(config)
+            except ModelError as error:
+                log.warning("%s. The model is saved without ONNX graphs", error)
+                self._graphs_by_role[config.network] = {}
+        return self._graphs_by_role[config.network]
 
 
 def _arrays(module: nn.Module, dtype: str) -> dict[str, np.ndarray]:

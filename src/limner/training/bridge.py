@@ -1,7 +1,7 @@
 """Make up backbone features for captions that have no picture, so that a model can train on them.
 
 A linear map takes a caption's text embedding to the features, and noise imitates the map's errors.
-docs/training.md describes the method.
+docs/reference/training.md describes the method.
 """
 
 import logging
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from limner.config import Kind
+from limner.encoder.images import unit_length
 from limner.errors import DataError
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import BUILT_IN, TEXT_BRIDGE, StoredModel, open_model
@@ -92,8 +93,8 @@ def fit_bridge(
     the model captions.
     """
     widths = {name: values.shape[-1] for name, values in features[0].items()}
-    clips = [np.concatenate([_unit(each[name]) for name in widths], axis=-1) for each in features]
-    x = _unit(texts).astype(np.float64)
+    clips = [np.concatenate([unit_length(each[name]) for name in widths], axis=-1) for each in features]
+    x = unit_length(texts).astype(np.float64)
     y = np.stack([clip.mean(axis=0) for clip in clips]).astype(np.float64)
 
     # Images and clips both fit the weights, but only the model's own kind sets the bias and the noise.
@@ -155,8 +156,3 @@ def _noise_like(errors: np.ndarray) -> np.ndarray:
 
 def _by_name(joined: np.ndarray, widths: Mapping[str, int]) -> dict[str, np.ndarray]:
     return dict(zip(widths, np.split(joined, np.cumsum(list(widths.values()))[:-1], axis=-1), strict=True))
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    vectors = vectors.astype(np.float32)
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)

@@ -13,7 +13,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGr
 from accelerate.state import AcceleratorState, is_initialized
 
 from limner.errors import UsageError, first_line
-from limner.runtimes.devices import pick_device
+from limner.pytorch.inference import pick_device
 from limner.training.settings import Recipe
 
 T = TypeVar("T")

@@ -12,11 +12,12 @@ import torch
 from limner import __version__
 from limner.config import START, BackboneConfig, FeatureWidths, ModelConfig, UatConfig
 from limner.datasets import Dataset, read_dataset
+from limner.encoder.checkpoints import backbone_family
+from limner.encoder.texts import has_text_tower
 from limner.errors import UsageError
 from limner.networks.backbones import Backbone
-from limner.runtimes.backbones import describe_backbone, has_class_token, load_backbone
-from limner.runtimes.pytorch import load_network
-from limner.runtimes.texts import require_text_tower
+from limner.pytorch.backbones import describe_backbone, load_backbone
+from limner.pytorch.inference import load_network
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import StoredModel, open_model
 from limner.store.tokenizer import CaptionTokenizer
@@ -65,9 +66,9 @@ def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], out: StrPath
         if initial:
             _check_initial_model(initial, recipe, backbone)
             backbone = initial.config.backbone
-        if any(dataset.captions_only for dataset in datasets):
-            require_text_tower(backbone)
-        builder = SampleBuilder(recipe, backbone, initial.folder if initial else None, processes)
+        if any(dataset.captions_only for dataset in datasets) and not has_text_tower(backbone):
+            raise UsageError(f"{backbone.name}: captions without media need a SigLIP backbone's text tower")
+        builder = SampleBuilder(recipe, backbone, initial, processes)
         corpus = build_corpus(datasets, builder)
         folder.check_identity(corpus.fingerprint())
         with closing(run_log):
@@ -119,7 +120,8 @@ def _pin_backbone(recipe: Recipe, folder: RunFolder) -> BackboneConfig:
 
 
 def _adapt_to_backbone(recipe: Recipe, backbone: BackboneConfig) -> Recipe:
-    if isinstance(recipe.model, UatConfig) and recipe.model.gate and not has_class_token(backbone):
+    is_resnet = backbone_family(backbone.name, backbone.revision) == "resnet"
+    if isinstance(recipe.model, UatConfig) and recipe.model.gate and is_resnet:
         log.info("%s has no class token, so the feature gate is off", backbone.name)
         return recipe.model_copy(update={"model": recipe.model.model_copy(update={"gate": False})})
     return recipe
@@ -147,7 +149,11 @@ def _build_trainer(
     tokenizer = _tokenizer(corpus, recipe, initial, folder)
     reader = InputReader(recipe, builder.backbone.preprocessing)
     context = TrainingContext(recipe, tokenizer, reader, processes)
-    backbone = None if recipe.backbone.frozen else load_backbone(builder.backbone, builder.initial_folder)
+    backbone = (
+        None
+        if recipe.backbone.frozen
+        else load_backbone(builder.backbone, initial.folder if initial else None)
+    )
     has_text = any(sample.kind == "text" for sample in corpus.train + corpus.validation)
     bridge = build_bridge(corpus.train, builder, initial) if has_text else None
     device = processes.device

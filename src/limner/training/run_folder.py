@@ -2,8 +2,6 @@
 
 import json
 import logging
-import os
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -17,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from limner.errors import TrainingError, UsageError, first_line, install_hint
-from limner.store.model_folder import recover_model
+from limner.store.files import atomic_path, recover_folder, remove_leftovers
 from limner.training.learner import Learner
 
 log = logging.getLogger(__name__)
@@ -61,7 +59,6 @@ class RunFolder:
         self.first_stage_model = path / "model-cross-entropy"
         self._state = path / "state.safetensors"
         self._best = path / "best.safetensors"
-        self._scratch = path / ".saving"
         self.identity: dict[str, Any] = {}
 
     @contextmanager
@@ -74,13 +71,13 @@ class RunFolder:
         except Timeout:
             raise TrainingError(f"{self.path}: another run is training here; choose another --out") from None
         try:
+            remove_leftovers(self.path)
             for model in (self.model, self.first_stage_model):
-                recover_model(model)
+                recover_folder(model)
                 if model.exists() and not self._state.exists():
                     raise UsageError(f"{model}: it exists, with no state to resume; choose another --out")
             yield
         finally:
-            shutil.rmtree(self._scratch, ignore_errors=True)
             lock.release()
 
     @contextmanager
@@ -160,15 +157,9 @@ class RunFolder:
             networks.load_state_dict(load_file(self._best))
 
     def _write(self, path: Path, tensors: Mapping[str, Tensor], header: dict[str, str] | None = None) -> None:
-        """Write to a scratch file and rename it. Writing directly avoids a second copy in memory."""
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        self._scratch.mkdir()
-        save_file(
-            {name: each.contiguous() for name, each in tensors.items()}, self._scratch / path.name, header
-        )
-        with (self._scratch / path.name).open("rb+") as file:
-            os.fsync(file.fileno())
-        (self._scratch / path.name).replace(path)
+        """Write straight to the file, so that a large state is not held in memory twice."""
+        with atomic_path(path) as temporary:
+            save_file({name: each.contiguous() for name, each in tensors.items()}, temporary, header)
 
     @contextmanager
     def _reading(self, path: Path) -> Iterator[None]:

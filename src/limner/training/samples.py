@@ -11,22 +11,22 @@ import torch
 
 from limner.config import BackboneConfig, Preprocessing
 from limner.datasets import Item
+from limner.decoding.wording import normalize
+from limner.encoder.images import stack_clips
+from limner.environment import Engine
 from limner.errors import MediaError
+from limner.loading.models import image_encoder, text_encoder
 from limner.media.images import fit_frames
 from limner.media.reader import open_regular_file, read_media
 from limner.progress import track
-from limner.runtimes.engine import Engine
-from limner.runtimes.features import FeatureExtractor
-from limner.runtimes.texts import TextEncoder
 from limner.store.feature_cache import (
     EntryKind,
     Features,
     content_digest,
     describe_entry,
     read_features,
-    stack_clips,
 )
-from limner.text import normalize
+from limner.store.model_folder import StoredModel
 from limner.training.processes import Processes
 from limner.training.settings import Recipe
 
@@ -67,7 +67,7 @@ class SampleBuilder:
 
     recipe: Recipe
     backbone: BackboneConfig
-    initial_folder: Path | None
+    initial: StoredModel | None
     processes: Processes
 
     def from_media(self, items: Sequence[tuple[int, Item]]) -> list[Sample | MediaError]:
@@ -91,16 +91,16 @@ class SampleBuilder:
         if not captions:
             return []
         texts = [". ".join(map(normalize, each[:_CAPTIONS_JOINED])) for each in captions]
-        encoder = TextEncoder(self.backbone, Engine(str(self.processes.device)).settled())
+        encoder = text_encoder(self.backbone, Engine(str(self.processes.device)).resolved())
         return self._fill_cache(encoder.cache_texts, texts, "Captions")
 
     def _cache_features(self, paths: Sequence[Path]) -> list[tuple[Path, str, EntryKind] | MediaError]:
         device = str(self.processes.device)
         in_int8 = device == "cpu" and self.recipe.backbone.cpu_precision == "int8"
-        engine = Engine(device, "onnx", "int8") if in_int8 else Engine.exact(device)
-        extractor = FeatureExtractor(self.backbone, engine, self.initial_folder)
+        engine = Engine(device, "onnx", "int8") if in_int8 else Engine(device, "torch", "fp32")
+        encoder = image_encoder(self.backbone, engine, self.initial)
         frames = self.recipe.model.frames
-        entries = self._fill_cache(lambda some: extractor.cache_files(some, frames), paths, "Features")
+        entries = self._fill_cache(lambda some: encoder.cache_files(some, frames), paths, "Features")
         return [each if isinstance(each, MediaError) else (each, *describe_entry(each)) for each in entries]
 
     def _fill_cache(

@@ -1,4 +1,4 @@
-"""The keys of a recipe, with their types and defaults. docs/recipes.md explains each one."""
+"""The keys of a recipe, with their types and defaults. docs/reference/recipes.md explains each one."""
 
 from typing import Annotated, Any, Literal, Self
 

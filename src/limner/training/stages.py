@@ -13,15 +13,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from limner.config import END, PAD, START, Decoding
+from limner.decoding.decoder import steer
+from limner.decoding.search import search
+from limner.decoding.wording import normalize
 from limner.errors import DataError
 from limner.media.prefetch import map_ahead
 from limner.metrics import CiderD, tokenize
 from limner.networks.layers import CaptionNetwork, Memory
-from limner.runtimes.pytorch import TorchStepper
-from limner.runtimes.steering import steer
-from limner.search import search
+from limner.pytorch.inference import TorchStepper
 from limner.store.tokenizer import CaptionTokenizer
-from limner.text import normalize
 from limner.training.networks import Networks
 from limner.training.processes import Processes
 from limner.training.samples import InputReader, Inputs, Sample

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from limner.decoding.decoder import steer
+from limner.decoding.search import search
 from limner.metrics import CiderD, tokenize
 from limner.metrics.diagnostics import diagnose
-from limner.runtimes.pytorch import start_search
-from limner.runtimes.steering import steer
-from limner.search import search
+from limner.pytorch.inference import start_search
 from limner.training.corpus import FEWEST_TO_VALIDATE
 from limner.training.networks import Networks
 from limner.training.samples import Sample

@@ -1,0 +1,30 @@
+from .captioner import Captioner as Captioner
+from .captioner import load as load
+from .captions import Candidate as Candidate
+from .captions import Caption as Caption
+from .captions import Explanation as Explanation
+from .captions import Word as Word
+from .datasets.inspection import inspect_dataset as inspect_dataset
+from .decoding.options import CaptionOptions as CaptionOptions
+from .encoder.images import Embedding as Embedding
+from .errors import DataError as DataError
+from .errors import JobError as JobError
+from .errors import LimnerError as LimnerError
+from .errors import MediaError as MediaError
+from .errors import ModelError as ModelError
+from .errors import TrainingError as TrainingError
+from .errors import UsageError as UsageError
+from .evaluation.model import evaluate as evaluate
+from .evaluation.results import Evaluation as Evaluation
+from .evaluation.results import score_file as score_file
+from .jobs.job import CaptionJob as CaptionJob
+from .jobs.records import JobSummary as JobSummary
+from .loading.offline import export as export
+from .loading.offline import fetch as fetch
+from .media.shots import SegmentLengths as SegmentLengths
+from .metrics import Scores as Scores
+from .metrics import score as score
+from .training import TrainingResult as TrainingResult
+from .training import train as train
+
+__version__: str

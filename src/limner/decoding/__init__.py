@@ -1,0 +1,1 @@
+"""Turns embeddings into words: the search, and every rule on wording."""

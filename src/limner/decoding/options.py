@@ -1,0 +1,92 @@
+"""The options that steer a caption."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from limner.config import Decoding
+from limner.decoding.wording import WordRules, split_words
+from limner.errors import UsageError
+
+_MOST_TOKENS_A_WORD = 3
+
+
+# Jobs compare this value when they resume, and send it to a cluster's workers as JSON. So a new option
+# needs a type that JSON can hold, and a default that changes nothing.
+@dataclass(frozen=True)
+class CaptionOptions:
+    """How captions are searched for and shown. An impossible value raises UsageError.
+
+    Attributes:
+        beam: The width of the beam search; 1 is greedy. None takes the model's own.
+        raw: Give the text as the model learned it, without a capital letter and a full stop.
+        count: How many captions to find. All but the best become `Caption.alternatives`.
+        sample: Draw captions at random instead of searching for the likeliest.
+        seed: The seed for `sample`. The same picture and seed give the same captions.
+        temperature: For `sample`. Lower values give safer captions.
+        prefix: Words for the model to continue.
+        banned: Words or phrases that must not appear: a sequence, or one string with commas between them.
+        min_words: The fewest words that a caption may have.
+        max_words: The most words that a caption may have.
+        no_repeat: Whether to refuse a caption that says a thing twice. None takes the model's own setting.
+        style: One of the styles that the model was trained with.
+        prompt: The question for a vision-language model. Other models refuse it.
+    """
+
+    beam: int | None = None
+    raw: bool = False
+    count: int = 1
+    sample: bool = False
+    seed: int = 0
+    temperature: float = 1.0
+    prefix: str = ""
+    banned: Sequence[str] | str = ()
+    min_words: int = 0
+    max_words: int | None = None
+    no_repeat: bool | None = None
+    style: str | None = None
+    prompt: str | None = None
+
+    def __post_init__(self) -> None:
+        check_counts(beam=self.beam, count=self.count, max_words=self.max_words)
+        check_counts(0, seed=self.seed, min_words=self.min_words)
+        phrases = self.banned.split(",") if isinstance(self.banned, str) else self.banned
+        object.__setattr__(self, "banned", tuple(each.strip() for each in phrases if each.strip()))
+        if wordless := [each for each in self.banned if not split_words(each)]:
+            raise UsageError(f"only words can be banned, and {wordless[0]!r} has none")
+        if not (math.isfinite(self.temperature) and self.temperature > 0):
+            raise UsageError(f"temperature must be above 0, not {self.temperature}")
+        if not self.sample and (self.seed or self.temperature != 1):
+            raise UsageError("a seed and a temperature act only on samples; give --sample too")
+        if self.max_words is not None and max(self.min_words, len(split_words(self.prefix))) > self.max_words:
+            raise UsageError(f"max_words ({self.max_words}) leaves no room for min_words or the prefix")
+        if re.search("[\ud800-\udfff]", self.prefix + (self.prompt or "")):
+            raise UsageError("the prefix or the prompt is not valid text; check the terminal's encoding")
+
+    @property
+    def word_rules(self) -> WordRules:
+        """The rules that `banned`, `min_words` and `max_words` set."""
+        return WordRules(self.banned, self.min_words, self.max_words)
+
+    def applied_to(self, decoding: Decoding) -> Decoding:
+        """Return a model's settings with these options applied.
+
+        Args:
+            decoding: The `decoding` settings of the model's config.
+        """
+        changes = {
+            "beam": self.beam or decoding.beam,
+            "max_tokens": max(decoding.max_tokens, _MOST_TOKENS_A_WORD * self.min_words),
+            "no_repeat": decoding.no_repeat if self.no_repeat is None else self.no_repeat,
+            "style": self.style or decoding.style,
+            "sentences": decoding.sentences and not self.raw,
+        }
+        return decoding.model_copy(update=changes)
+
+
+def check_counts(least: int = 1, /, **counts: int | None) -> None:
+    """Raise UsageError unless each keyword's value is None, or a whole number of at least `least`."""
+    for name, value in counts.items():
+        if value is not None and (not isinstance(value, int) or value < least):
+            raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}")

@@ -1,0 +1,69 @@
+"""Every rule on a caption's wording: how it is learned, what the search may write, and how it is shown."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from limner.text import FUNCTION_WORDS
+
+_WORD = re.compile(r"\w+(?:['-]\w+)*")
+
+
+def normalize(caption: str) -> str:
+    """Return a caption as a model learns it: in lower case, with tidy spaces and no closing mark."""
+    text = " ".join(caption.lower().split())
+    text = re.sub(r" (?=[,.;:!?](?!\w)|'s\b|n't\b)", "", text)
+    return text.rstrip(" .,;!") or text
+
+
+def as_sentence(caption: str) -> str:
+    """Return a caption as people read it: with a capital letter and a full stop."""
+    text = caption.rstrip(" ,;:")
+    if not text:
+        return caption
+    return text[0].upper() + text[1:] + ("" if text.endswith((".", "!", "?", "…", "。")) else ".")
+
+
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+@dataclass(frozen=True)
+class WordRules:
+    """What a search may write. The rules read text, so that no other spelling in tokens gets round them."""
+
+    banned: Sequence[str] = ()  # words or phrases
+    min_words: int = 0
+    max_words: int | None = None
+    no_repeat: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.banned or self.min_words or self.max_words or self.no_repeat)
+
+    def allows(self, text: str, ends: bool) -> bool:
+        """Whether a caption may grow to `text`, or end there. All but its last word were checked before."""
+        words = split_words(text)
+        # Under a length limit, a caption must keep room to finish a phrase such as "on a".
+        is_unfinished = self.max_words is not None and bool(words) and words[-1] in FUNCTION_WORDS
+        if ends:
+            return len(words) >= self.min_words and not is_unfinished
+        if self.max_words is not None and len(words) + is_unfinished > self.max_words:
+            return False
+        return not (self.no_repeat and repeats(words)) and not (self.banned and self._ends_on_ban(text))
+
+    def _ends_on_ban(self, text: str) -> bool:
+        return any(_split_at_hyphens(text).endswith(_split_at_hyphens(phrase)) for phrase in self.banned)
+
+
+def repeats(words: Sequence[str]) -> bool:
+    """Whether the last word says a thing again: "a dog and a dog", "broccoli and broccoli"."""
+    if len(words) < 2 or words[-1] in FUNCTION_WORDS:
+        return False
+    before = next((word for word in reversed(words[:-1]) if word not in FUNCTION_WORDS), None)
+    return before == words[-1] or (words[-2], words[-1]) in pairwise(words[:-1])
+
+
+def _split_at_hyphens(text: str) -> str:
+    """Put one space before each run of letters, so that a ban on "dog" finds "hot-dog" but not "hotdog"."""
+    return " " + " ".join(re.findall(r"\w+", text.casefold()))

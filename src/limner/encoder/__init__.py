@@ -1,0 +1,1 @@
+"""Turns pictures and texts into embeddings with a backbone's two towers."""

@@ -1,0 +1,207 @@
+"""Opens a model's parts in the runtime that an `Engine` names. No other module chooses between runtimes.
+
+Each part loads its weights when it is first called, so that a warm cache or an unused model costs nothing.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from limner.captions import WordEvidence
+from limner.config import BackboneConfig
+from limner.decoding.decoder import Decoder, Network, OnnxNetwork, start_token
+from limner.decoding.options import CaptionOptions
+from limner.encoder.checkpoints import CHECKPOINTS, TINY_RANDOM
+from limner.encoder.images import Embedding, Frames, ImageEncoder, ImageTower, OnnxImageTower
+from limner.encoder.texts import OnnxTextTower, TextEncoder, TextTower, has_text_tower, tiny_random_text_tower
+from limner.environment import Engine
+from limner.errors import UsageError, require_pytorch
+from limner.loading import build
+from limner.media.images import fit_frames
+from limner.store.graphs import cached_graph
+from limner.store.model_folder import (
+    StoredModel,
+    find_model,
+    is_hub_model,
+    read_model,
+)
+
+if TYPE_CHECKING:
+    from limner.pytorch.vlm import VisionLanguageModel
+
+
+class Model:
+    """A model that Limner trained, ready to run: an encoder and a decoder."""
+
+    def __init__(self, stored: StoredModel, encoder: ImageEncoder) -> None:
+        config, engine = stored.config, encoder.engine
+        self.name, self.kind, self.frames = stored.name, config.model.kind, config.model.frames
+        self.side_needed = config.backbone.preprocessing.side_needed
+        self.stored, self.encoder, self.engine = stored, encoder, engine
+        reranker = None
+        if engine.quality == "best":
+            if config.backbone.tuned or not has_text_tower(config.backbone):
+                name = config.backbone.name
+                raise UsageError(f"--quality best needs a frozen SigLIP backbone, and this model's is {name}")
+            reranker = text_encoder(config.backbone, replace(engine, precision="fp32"))
+        self.decoder = Decoder(stored, _on_first_call(_open_network, stored, engine), reranker)
+        self._explainer = _on_first_call(_open_explainer, stored, engine)
+
+    def fit(self, frames: Sequence[Image.Image]) -> np.ndarray:
+        return fit_frames(frames, self.encoder.config.preprocessing)
+
+    def embed(self, items: Sequence[Frames | Embedding]) -> list[Embedding]:
+        """Embed the frames among `items`, and check that the embeddings among them suit this model."""
+        for each in items:
+            if isinstance(each, Embedding) and (
+                each.backbone != self.encoder.config or len(each.features["pooled"]) not in (1, self.frames)
+            ):
+                raise UsageError(
+                    f"{self.name} cannot read an embedding of another backbone or number of frames"
+                )
+        embedded = iter(self.encoder.embed([each for each in items if isinstance(each, Frames)]))
+        return [next(embedded) if isinstance(each, Frames) else each for each in items]
+
+    def check(self, options: CaptionOptions) -> None:
+        """Raise UsageError for an option that this model cannot follow."""
+        if options.prompt is not None:
+            raise UsageError(
+                f"{self.name} takes no prompt; give it a --prefix to continue, or use --model smolvlm"
+            )
+        start_token(self.stored.tokenizer, options.style)
+
+    def fingerprint(self) -> str:
+        """Return a text that changes when the weights or the quality do."""
+        return f"{self.stored.digest} {self.engine.quality}"
+
+    def as_seen(self, frames: Sequence[Image.Image]) -> list[Image.Image]:
+        """Prepare frames for people to look at. They are cropped like the model's, but never squashed."""
+        if self.encoder.config.preprocessing.short_side:
+            frames = [Image.fromarray(each) for each in self.fit(frames)]
+        side = self.side_needed if self.kind == "image" else self.side_needed // 2
+        scale = max(side, 224) / max(frames[0].size)
+        size = (max(1, round(frames[0].width * scale)), max(1, round(frames[0].height * scale)))
+        return [frame.resize(size) for frame in frames] * (self.frames // len(frames))
+
+    def explain(
+        self, frames: Frames, embedding: Embedding, caption: str, style: str | None
+    ) -> list[WordEvidence]:
+        """Trace each word of a caption back to the picture. This needs PyTorch."""
+        start = start_token(self.stored.tokenizer, style or self.stored.config.decoding.style)
+        return self._explainer(frames, embedding, start, self.decoder.as_trained(caption))
+
+
+def open_models(
+    names: Sequence[str | os.PathLike[str]], engine: Engine
+) -> list["Model | VisionLanguageModel"]:
+    """Open each model. Those on the same backbone share one encoder, so that it is loaded once."""
+    encoders: dict[tuple[BackboneConfig, Engine], ImageEncoder] = {}
+    models: list[Model | VisionLanguageModel] = []
+    for name in names:
+        if is_hub_model(folder := find_model(name)):
+            require_pytorch(f"{name}: a vision-language model")
+            from limner.pytorch import vlm
+
+            models.append(vlm.VisionLanguageModel(os.fspath(name), folder, engine))
+        else:
+            stored = read_model(name, folder)
+            encoder = image_encoder(stored.config.backbone, _resolve_engine(engine, stored), stored)
+            models.append(Model(stored, encoders.setdefault((encoder.config, encoder.engine), encoder)))
+    return models
+
+
+def image_encoder(config: BackboneConfig, engine: Engine, model: StoredModel | None = None) -> ImageEncoder:
+    """Return a backbone's image side. `model` may hold its tuned weights, or a graph for it."""
+    return ImageEncoder(config, engine, _on_first_call(_open_image_tower, config, engine, model))
+
+
+def text_encoder(config: BackboneConfig, engine: Engine) -> TextEncoder:
+    """Return a backbone's text side. Only backbones that pass `has_text_tower` have one."""
+    return TextEncoder(config, engine, _on_first_call(_open_text_tower, config, engine))
+
+
+def _open_image_tower(config: BackboneConfig, engine: Engine, model: StoredModel | None) -> ImageTower:
+    if engine.runtime == "onnx":
+        return OnnxImageTower(image_graph(config, engine, model), config.name not in CHECKPOINTS)
+    return _pytorch(engine).TorchImageTower(config, engine, model and model.folder)
+
+
+def _open_text_tower(config: BackboneConfig, engine: Engine) -> TextTower:
+    if config.name == TINY_RANDOM:
+        return tiny_random_text_tower
+    if engine.runtime == "onnx":
+        return OnnxTextTower(config, text_graph(config, engine))
+    return _pytorch(engine).TorchTextTower(config, engine.device)
+
+
+def _open_network(model: StoredModel, engine: Engine) -> Network:
+    if engine.runtime == "onnx":
+        return OnnxNetwork(
+            network_graph(model, "encoder"), network_graph(model, "decoder"), model.config.vocabulary
+        )
+    return _pytorch(engine).TorchNetwork(model, engine.device)
+
+
+def _open_explainer(model: StoredModel, engine: Engine) -> Callable[..., list[WordEvidence]]:
+    from limner.pytorch.explain import Explainer
+
+    return Explainer(model, engine.device)
+
+
+def _pytorch(engine: Engine) -> Any:
+    require_pytorch(f"the torch runtime (on {engine.device}, in {engine.precision})")
+    from limner.pytorch import inference
+
+    return inference
+
+
+def _on_first_call(open_part: Callable[..., Callable[..., Any]], *arguments: object) -> Callable[..., Any]:
+    """Return a function that opens the part when it is first called, from any thread, and then calls it."""
+    lock, opened = Lock(), cache(partial(open_part, *arguments))
+
+    def call(*inputs: object) -> Any:
+        with lock:
+            part = opened()
+        return part(*inputs)
+
+    return call
+
+
+def _resolve_engine(engine: Engine, model: StoredModel) -> Engine:
+    """Unless it is told otherwise, an exported model runs on the CPU in the precision of its export."""
+    if engine.runtime != "torch" and engine.precision == "auto" and engine.device in ("auto", "cpu"):
+        for precision in ("int8", "fp32"):
+            exported = replace(engine, device="cpu", runtime="onnx", precision=precision)
+            if model.exported_graph(f"backbone-{exported.variant}"):
+                return exported
+    return engine.resolved()
+
+
+def image_graph(config: BackboneConfig, engine: Engine, model: StoredModel | None) -> Path:
+    """Return the image tower's runnable graph: from an export, or else from the cache."""
+    exported = model and model.exported_graph(f"backbone-{engine.variant}")
+    label = f"{config.name} ({engine.variant})"
+    key = f"image {engine.variant} {config.model_dump_json()}"
+    return exported or cached_graph(label, key, partial(build.image_tower, config, engine, model))
+
+
+def text_graph(config: BackboneConfig, engine: Engine) -> Path:
+    """Return the text tower's runnable graph, from the cache."""
+    label = f"the text tower of {config.name} ({engine.precision})"
+    key = f"text {engine.precision} {config.name} {config.revision}"
+    return cached_graph(label, key, partial(build.text_tower, config, engine))
+
+
+def network_graph(model: StoredModel, part: str) -> Path:
+    """Return the runnable graph of a network's "encoder" or "decoder": from an export, or else the cache."""
+    label = f"the {part} of {model.name}"
+    return model.exported_graph(part) or cached_graph(
+        label, f"{part} {model.digest}", partial(build.network, model, part)
+    )

@@ -1,0 +1,84 @@
+"""Two ways to work without a network: fill the caches ahead, or export a folder that needs none."""
+
+import os
+import shutil
+from pathlib import Path
+
+from PIL import Image
+
+from limner.decoding.options import CaptionOptions
+from limner.encoder.checkpoints import find_checkpoint
+from limner.encoder.images import Frames
+from limner.encoder.texts import has_text_tower
+from limner.environment import Engine
+from limner.errors import UsageError
+from limner.loading.models import Model, image_graph, network_graph, open_models, text_encoder
+from limner.store.files import atomic_path
+from limner.store.hub import fetch_folder
+from limner.store.model_folder import BUILT_IN, EXPORTED, GRAPHS, MODEL_FILES, open_model
+
+
+def fetch(model: str | os.PathLike[str] | None = None, *, text: bool = False) -> None:
+    """Download what a model needs and prepare it for this machine, so that it then works offline.
+
+    Other precisions and qualities are later built from the same download.
+
+    Args:
+        model: A built-in name, a model folder or a Hugging Face repository id. None stands for `mfeam`
+            and `uat`.
+        text: Also get the backbone's text tower, which `quality="best"`, the `siglip` metric and training
+            on captions alone use.
+    """
+    for each in open_models(list(BUILT_IN.values()) if model is None else [model], Engine()):
+        if not isinstance(each, Model):
+            each.load()
+            continue
+        backbone = each.encoder.config
+        if text and not has_text_tower(backbone):
+            raise UsageError(
+                f"{each.name}: its backbone, {backbone.name}, has no text tower; leave out --text"
+            )
+        if checkpoint := find_checkpoint(backbone.name, backbone.revision):
+            checkpoint.fetch("image")
+            fetch_folder(
+                backbone.name, ["config.json"], backbone.revision
+            )  # Training and explaining read it.
+        blank = Frames(each.fit([Image.new("RGB", (1, 1))]), "image")
+        each.decoder.decode(each.encoder.embed([blank]), CaptionOptions())
+        if text:
+            text_encoder(backbone, each.engine).directions([""])
+
+
+def export(
+    model: str | os.PathLike[str], out: str | os.PathLike[str], *, precision: str = "int8", fast: bool = False
+) -> Path:
+    """Write a model folder that holds its backbone too, and so captions with no download and no cache.
+
+    Args:
+        model: A built-in name, a model folder or a Hugging Face repository id.
+        out: The folder to write. It must be new or empty.
+        precision: The backbone's precision, "int8" or "fp32".
+        fast: Also write the backbone for `quality="fast"`.
+
+    Returns:
+        The path of the new folder.
+    """
+    stored = open_model(model)
+    folder = Path(os.path.realpath(Path(out).expanduser()))
+    engines = [Engine("cpu", "onnx", precision, each).resolved() for each in ("default", "fast")[: 1 + fast]]
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{out}: it exists and is not an empty folder; choose another --out")
+    graphs = {part: network_graph(stored, part) for part in ("encoder", "decoder")}
+    graphs |= {
+        f"backbone-{each.variant}": image_graph(stored.config.backbone, each, stored) for each in engines
+    }
+    with atomic_path(folder) as new:
+        (new / EXPORTED).mkdir(parents=True)
+        for name, graph in graphs.items():
+            shutil.copyfile(graph, new / EXPORTED / f"{name}.onnx")
+        for name in MODEL_FILES:
+            if (stored.folder / name).is_file():
+                shutil.copyfile(stored.folder / name, new / name)
+        if (stored.folder / GRAPHS).is_dir():
+            shutil.copytree(stored.folder / GRAPHS, new / GRAPHS)
+    return Path(out)

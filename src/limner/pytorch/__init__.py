@@ -1,0 +1,1 @@
+"""What needs PyTorch outside training: running on a GPU, exporting graphs, explaining, and hub models."""

@@ -1,0 +1,140 @@
+"""Trace the words of a caption back to patches (by gradients) or to frames and steps (by attention)."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import pairwise
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from limner.captions import WordEvidence
+from limner.encoder.images import Embedding, Frames, stack_clips
+from limner.networks import Uat
+from limner.pytorch.backbones import load_backbone
+from limner.pytorch.inference import load_network, pick_device
+from limner.store.model_folder import StoredModel
+
+
+class Explainer:
+    def __init__(self, model: StoredModel, device: str) -> None:
+        self.model, self.device = model, pick_device(device)
+        self.network = load_network(model, self.device).requires_grad_(False)
+        self._backbone: Any = None
+        self._lock = Lock()  # Hooks belong to the modules and not to one call, so calls take turns.
+
+    def __call__(self, frames: Frames, embedding: Embedding, start: int, caption: str) -> list[WordEvidence]:
+        """Explain each word of `caption`, which is written as trained and follows the token `start`."""
+        config = self.model.config.model
+        if config.kind == "image":
+            return self._trace_regions(frames.pixels, start, caption)
+        return self._trace_frames(
+            stack_clips([embedding.features], config.inputs, config.frames), start, caption
+        )
+
+    def _trace_regions(self, picture: np.ndarray, start: int, caption: str) -> list[WordEvidence]:
+        """Measure, to first order, how far each word's logit would fall if a patch were the median patch."""
+        words, tokens = self._split(caption, start)
+        with self._lock, torch.enable_grad():
+            if self._backbone is None:
+                backbone = load_backbone(self.model.config.backbone, self.model.folder)
+                self._backbone = backbone.to(self.device).requires_grad_(False)
+            with _as_leaf(self._backbone.patch_source()) as leaves:
+                features = self._backbone(torch.from_numpy(picture).to(self.device))
+            [logits] = self.network({name: values[None] for name, values in features.items()}, tokens[:, :-1])
+            # Compare with the mean of all words. A near miss would rest on the same region, and cancel it.
+            scores = logits.gather(-1, tokens[0, 1:, None])[:, 0] - logits.mean(dim=-1)
+            gradients = [
+                torch.autograd.grad(scores[places].sum(), leaves, retain_graph=True)[0] for _, places in words
+            ]
+        patches = _as_grid(leaves[0].detach())
+        offsets = patches - patches.flatten(0, 1).median(dim=0).values
+        gains = [_smooth((_as_grid(each) * offsets).sum(dim=-1)) for each in gradients]
+        return [
+            WordEvidence(word, regions=_shares(gain)) for (word, _), gain in zip(words, gains, strict=True)
+        ]
+
+    def _trace_frames(self, features: dict[str, np.ndarray], start: int, caption: str) -> list[WordEvidence]:
+        """Read off the decoder's attention, averaged over its heads and its steps."""
+        assert isinstance(self.network, Uat)
+        words, tokens = self._split(caption, start)
+        seen: dict[str, list[Tensor]] = defaultdict(list)
+        with self._lock, torch.no_grad(), ExitStack() as hooks:
+            for path, module in self.network.decoder.named_modules():
+                if (name := path.partition(".")[2]) in ("cross_attention", "channel_attention"):
+                    hooks.enter_context(
+                        module.register_forward_pre_hook(
+                            partial(_record_attention, seen[name]), with_kwargs=True
+                        )
+                    )
+            inputs = {name: torch.from_numpy(each).to(self.device).float() for name, each in features.items()}
+            self.network(inputs, tokens[:, :-1])
+        frames = torch.cat(seen["cross_attention"]).mean(dim=(0, 2))  # [channels, tokens, frames]
+        steps = torch.zeros(frames.shape[1], self.network.config.layers, device=self.device)
+        steps[:, -1] = 1  # Without channel attention, only the last step is read.
+        if seen["channel_attention"]:
+            steps = torch.cat(seen["channel_attention"]).mean(dim=(0, 2, 3))  # [tokens, channels]
+        frames = torch.einsum("ctf,tc->tf", frames, steps[:, -len(frames) :])
+        return [
+            WordEvidence(
+                word, frames=_shares(frames[places].sum(dim=0)), steps=_shares(steps[places].sum(dim=0))
+            )
+            for word, places in words
+        ]
+
+    def _split(self, caption: str, start: int) -> tuple[list[tuple[str, slice]], Tensor]:
+        """Return each word with the positions of its tokens, and the tokens of the whole caption."""
+        words = caption.split()
+        pieces = self.model.tokenizer.encode(words)
+        bounds = np.cumsum([0, *map(len, pieces)]).tolist()
+        tokens = torch.tensor([[start, *(token for each in pieces for token in each)]], device=self.device)
+        return [(word, slice(*bound)) for word, bound in zip(words, pairwise(bounds), strict=True)], tokens
+
+
+@contextmanager
+def _as_leaf(module: nn.Module) -> Iterator[Sequence[Tensor]]:
+    """Gradients stop at this module's output, so the layers below it keep nothing for a backward pass."""
+    leaves: list[Tensor] = []
+
+    def cut(_module: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
+        leaves.append(output.detach().requires_grad_())
+        return leaves[-1]
+
+    with module.register_forward_hook(cut):
+        yield leaves
+
+
+def _record_attention(
+    seen: list[Tensor], _module: nn.Module, inputs: Any, named: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    def record(weights: Tensor, _visible: Tensor | None) -> Tensor:
+        seen.append(weights)
+        return weights
+
+    return inputs, named | {"reweight": record}
+
+
+def _as_grid(patches: Tensor) -> Tensor:
+    """Reshape a feature map, or a sequence that ends with the patches, to [rows, columns, width]."""
+    if patches.ndim == 4:
+        return patches[0].permute(1, 2, 0)
+    side = math.isqrt(patches.shape[1])
+    return patches[0, -side * side :].unflatten(0, (side, side))
+
+
+def _smooth(gains: Tensor) -> Tensor:
+    """Cap the few outlier patches, in which a transformer sums up the whole picture, and then blur."""
+    cap = gains.abs().quantile(0.95)
+    blur = gains.new_tensor([0.25, 0.5, 0.25])
+    padded = functional.pad(gains.clamp(-cap, cap)[None, None], (1, 1, 1, 1), mode="replicate")
+    return functional.conv2d(padded, blur.outer(blur)[None, None])[0, 0].relu()
+
+
+def _shares(values: Tensor) -> np.ndarray:
+    return (values / values.sum().clamp(min=1e-20)).cpu().numpy()

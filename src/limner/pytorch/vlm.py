@@ -1,0 +1,180 @@
+"""Runs a vision-language model from the Hugging Face hub. None of the repository's own code is run."""
+
+import json
+import math
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from limner.captions import Candidate
+from limner.config import Kind
+from limner.decoding.decoder import sampling_seed
+from limner.decoding.options import CaptionOptions
+from limner.decoding.wording import WordRules
+from limner.environment import Engine
+from limner.errors import ModelError, UsageError, first_line
+from limner.pytorch.backbones import quiet_transformers
+from limner.pytorch.inference import DTYPES, pick_device
+from limner.store.model_folder import CONFIG, HUB_MODELS
+
+_PROMPTS = {
+    "image": "Describe this image in less than ten words.",
+    "video": "Describe this video in less than ten words.",
+}
+_LONGEST_SIDE = 1024
+_MOST_TOKENS = 256
+_CANDIDATES = 50
+
+
+class VisionLanguageModel:
+    """It has its own image tower inside, so it is given frames where other models get embeddings."""
+
+    kind: Kind = "video"
+    frames = 4
+    side_needed = _LONGEST_SIDE
+
+    def __init__(self, name: str, folder: Path, engine: Engine) -> None:
+        if engine.runtime == "onnx" or engine.precision == "int8" or engine.quality != "default":
+            raise UsageError(
+                f"{name} runs in PyTorch, at one quality; leave out --runtime, --quality and int8"
+            )
+        self.name, self._folder = name, folder
+        self.engine = replace(engine, runtime="torch").resolved()
+        self._parts: tuple[Any, Any] | None = None
+        self._lock = Lock()  # Sampling uses PyTorch's global random state, so calls take turns.
+
+    def fit(self, frames: Sequence[Image.Image]) -> np.ndarray:
+        scale = min(1, _LONGEST_SIDE / max(frames[0].size))
+        # A processor would mistake a side of 1 or 3 pixels for the colour axis.
+        width, height = (max(4, round(side * scale)) for side in frames[0].size)
+        return np.stack([np.asarray(frame.resize((width, height))) for frame in frames])
+
+    def check(self, options: CaptionOptions) -> None:
+        if options.style is not None:
+            raise UsageError(f"{self.name} has no styles; ask for one in --prompt")
+
+    def describe(self, clips: Sequence[Any], options: CaptionOptions) -> list[list[Candidate]]:
+        """Take the `Frames` of each clip, and return its captions, best first."""
+        with self._lock, quiet_transformers():
+            return [self._describe(clip.pixels, options, *self.load()) for clip in clips]
+
+    def load(self) -> tuple[Any, Any]:
+        """Return the processor and the model, which the first call downloads and loads."""
+        with quiet_transformers():
+            self._parts = self._parts or self._load()
+        return self._parts
+
+    def fingerprint(self) -> str:
+        return f"{self._folder.name} {json.loads((self._folder / CONFIG).read_bytes())}"
+
+    def _load(self) -> tuple[Any, Any]:
+        import transformers
+
+        source = HUB_MODELS.get(self.name, self.name)
+        where = {"trust_remote_code": False} | (
+            {} if Path(source).is_dir() else {"revision": self._folder.name}
+        )
+        # Some of these models overflow in fp16.
+        precision = "bf16" if self.engine.precision == "fp16" else self.engine.precision
+
+        def load(**more: bool) -> tuple[Any, Any]:
+            return (
+                transformers.AutoProcessor.from_pretrained(source, **where, **more),
+                transformers.AutoModelForImageTextToText.from_pretrained(
+                    source, use_safetensors=True, dtype=DTYPES[precision], **where, **more
+                ),
+            )
+
+        parts = None
+        with suppress(OSError, ValueError):
+            parts = load(local_files_only=True)
+        try:
+            processor, model = parts or load()
+        except Exception as error:
+            raise ModelError(
+                f"{self.name}: it does not load as an image-text-to-text model ({first_line(error)})"
+            ) from error
+        # Splitting a picture into 17 tiles helps with small print, but takes most of the time.
+        processor.image_processor.do_image_splitting = False
+        return processor, model.to(pick_device(self.engine.device))
+
+    def _describe(
+        self, frames: np.ndarray, options: CaptionOptions, processor: Any, model: Any
+    ) -> list[Candidate]:
+        pictures = [Image.fromarray(frame) for frame in frames]
+        prefix = options.prefix.strip()
+        asked = (
+            _PROMPTS["image" if len(frames) == 1 else "video"] if options.prompt is None else options.prompt
+        )
+        content = [*({"type": "image"} for _ in pictures), {"type": "text", "text": asked}]
+        try:
+            text = processor.apply_chat_template(
+                [{"role": "user", "content": content}], add_generation_prompt=True
+            )
+            text += (" " if prefix and not text[-1].isspace() else "") + prefix
+            inputs = processor(text=text, images=pictures, return_tensors="pt").to(model.device, model.dtype)
+        except ValueError as error:
+            raise UsageError(f"{self.name} cannot take this prompt ({first_line(error)})") from None
+        start = inputs["input_ids"].shape[1]
+        ends = np.atleast_1d(model.generation_config.eos_token_id).tolist()
+        rules = replace(options.word_rules, no_repeat=bool(options.no_repeat))
+        constraint = _WordRulesProcessor(rules, processor.tokenizer, prefix, start, ends)
+        sampling = {"temperature": options.temperature, "top_k": _CANDIDATES} if options.sample else {}
+        with (
+            torch.inference_mode(),
+            torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []),
+        ):
+            torch.manual_seed(sampling_seed(options.seed, zlib.crc32(frames.tobytes())))
+            output = model.generate(
+                **inputs,
+                **sampling,
+                do_sample=options.sample,
+                num_beams=1 if options.sample else max(options.beam or 1, options.count),
+                num_return_sequences=options.count,
+                max_new_tokens=max(_MOST_TOKENS, 2 * options.min_words),
+                logits_processor=[constraint] if rules else [],
+                return_dict_in_generate=True,
+                output_logits=True,
+            )
+            beams = getattr(output, "beam_indices", None)
+            scores = model.compute_transition_scores(
+                output.sequences, output.logits, beams, normalize_logits=True
+            )
+        candidates = []
+        for tokens, row in zip(output.sequences[:, start:].tolist(), scores.float(), strict=True):
+            length = next((place + 1 for place, token in enumerate(tokens) if token in ends), len(tokens))
+            if text := constraint.text_of(tokens[:length]):
+                candidates.append(Candidate(text, math.exp(row[:length].mean())))
+        return candidates
+
+
+class _WordRulesProcessor:
+    """A logits processor that makes transformers' own search follow the rules on words."""
+
+    def __init__(self, rules: WordRules, tokenizer: Any, prefix: str, start: int, ends: list[int]) -> None:
+        self.rules, self.tokenizer, self.prefix, self.start, self.ends = rules, tokenizer, prefix, start, ends
+
+    def text_of(self, tokens: list[int]) -> str:
+        return " ".join((self.prefix + self.tokenizer.decode(tokens, skip_special_tokens=True)).split())
+
+    def __call__(self, sequences: Tensor, scores: Tensor) -> Tensor:
+        allowed = torch.zeros_like(scores, dtype=torch.bool)
+        for row, (written, likely) in enumerate(
+            zip(sequences[:, self.start :].tolist(), scores.topk(_CANDIDATES).indices.tolist(), strict=True)
+        ):
+            fitting = [
+                token
+                for token in {*likely, *self.ends}
+                if self.rules.allows(self.text_of([*written, token]), ends=token in self.ends)
+            ]
+            allowed[row, fitting or self.ends] = True
+        return scores.masked_fill(~allowed, -torch.inf)

@@ -1,0 +1,78 @@
+"""Opens ONNX graphs, and keeps the ones that were built for this machine in the cache."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import onnxruntime
+
+from limner.environment import cache_folder, usable_cores
+from limner.errors import ModelError, first_line
+from limner.store.files import atomic_path, file_digest, remove_leftovers
+
+log = logging.getLogger(__name__)
+
+_BUILDER_VERSION = 2  # Raise it whenever a graph comes out differently, so that cached ones are built again.
+
+
+def open_session(
+    path: Path, threads: int | None = None, optimize: bool = False
+) -> onnxruntime.InferenceSession:
+    """Open a graph that `build_graph` wrote. By default it runs on every core.
+
+    Such a graph is optimised already, except for the layouts by which a processor runs convolutions fastest.
+    `optimize` adds those, and slows the start.
+    """
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or usable_cores()
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    # Several sessions take turns on the same cores, so one that has finished must release them at once.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's exceptions share no base class.
+        raise ModelError(f"{path}: damaged ({first_line(error)[:120]}); delete it, or export again") from None
+
+
+def cached_graph(label: str, key: str, build: Callable[[Path], None]) -> Path:
+    """Return the graph that `key` stands for. If it is missing or damaged, `build` writes it first.
+
+    `label` names the graph in messages. Of two processes that want the same graph, only one builds it.
+    """
+    digest = hashlib.sha256(f"{_BUILDER_VERSION} {onnxruntime.__version__} {key}".encode()).hexdigest()
+    path = cache_folder() / "onnx" / digest[:24] / "graph.onnx"
+    if _is_intact(path):
+        return path
+    from filelock import FileLock
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not _is_intact(path):
+                log.info("%s %s for this CPU, once", "Rebuilding" if path.exists() else "Preparing", label)
+                remove_leftovers(path.parent)
+                with atomic_path(path) as temporary:
+                    build(temporary)
+                path.with_suffix(".check").write_text(f"{_size_and_time(path)}\n{file_digest(path)}")
+    except OSError as error:
+        raise ModelError(
+            f"{cache_folder()}: {first_line(error).lower()}; set LIMNER_CACHE to another folder"
+        ) from None
+    return path
+
+
+def _is_intact(path: Path) -> bool:
+    """Reading a whole graph would slow every start, so it is read only if its size or time has changed."""
+    try:
+        size_and_time, checksum = path.with_suffix(".check").read_text().splitlines()
+        return _size_and_time(path) == size_and_time or file_digest(path) == checksum
+    except (OSError, ValueError):
+        return False
+
+
+def _size_and_time(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

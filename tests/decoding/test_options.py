@@ -1,0 +1,154 @@
+"""The decoding options, on the shipped image model, which knows enough words to be steered."""
+
+import json
+
+import numpy as np
+import pytest
+
+import limner
+from builders import EXAMPLES, run_limner
+from limner import CaptionOptions, MediaError, UsageError
+from limner.decoding.wording import WordRules, repeats, split_words
+from limner.encoder.checkpoints import SIGLIP
+from limner.environment import Engine
+from limner.loading.models import text_encoder
+from limner.text import FUNCTION_WORDS
+
+PHOTO, CLIP = EXAMPLES / "photo.jpg", EXAMPLES / "clip.mp4"
+
+
+@pytest.fixture(scope="module")
+def describe():
+    captioner = limner.load("mfeam")
+
+    def texts(paths=(PHOTO,), **options):
+        caption = [*captioner.caption_cached(paths, CaptionOptions(**options))][-1]
+        if isinstance(caption, MediaError):
+            raise caption
+        return [caption.text, *(each.text for each in caption.alternatives)]
+
+    return texts
+
+
+def test_the_n_best_differ_and_start_with_the_best(describe):
+    found = describe(count=4)
+    assert (len(set(found)), found[0]) == (4, describe()[0])
+
+
+def test_samples_depend_on_the_seed_and_not_on_the_batch(describe):
+    drawn = describe(sample=True, count=3, seed=1)
+    assert drawn == describe([CLIP, PHOTO], sample=True, count=3, seed=1) != describe(sample=True, count=3)
+    assert len(set(drawn)) > 1
+
+
+def test_a_prefix_is_continued(describe):
+    [text] = describe(prefix="A close up of")
+    assert text.startswith("A close up of ")
+    assert "cat" in text
+
+
+@pytest.mark.parametrize("sample", [False, True])
+def test_banned_words_and_length_bounds_hold_for_every_caption(describe, sample):
+    for text in describe(banned="Cat, kitten,on a", count=5, sample=sample):
+        assert not {"cat", "kitten"} & set(split_words(text))
+        assert " on a " not in text
+    for text in describe(min_words=18, count=2, sample=sample):
+        assert len(split_words(text)) >= 18
+    for text in describe(max_words=4, count=3, sample=sample):
+        assert len(split_words(text)) <= 4
+        assert split_words(text)[-1] not in FUNCTION_WORDS
+
+
+def test_a_caption_that_is_pushed_to_ramble_repeats_no_phrase(describe):
+    def has_repeat(**options):
+        captions = map(split_words, describe(min_words=25, count=3, **options))
+        return any(repeats(words[:end]) for words in captions for end in range(len(words) + 1))
+
+    assert (has_repeat(no_repeat=False), has_repeat(no_repeat=True)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_allowed"),
+    [
+        ("a cup of tea next to a cup", False),
+        ("broccoli and broccoli", False),
+        ("a black dog and a brown dog", True),
+        ("a man in a hat in a", True),
+        ("a hot-DOG stand with a Bun", False),
+        ("a bunch", True),
+        ("fish and chips", False),
+        ("fish or chips", True),
+    ],
+)
+def test_the_rules_by_hand(text, is_allowed):
+    assert WordRules(banned=["bun", "Fish and chips"], no_repeat=True).allows(text, ends=False) == is_allowed
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"count": 0}, "count must be"),
+        ({"seed": 3}, "give --sample too"),
+        ({"sample": True, "temperature": 0}, "above 0"),
+        ({"min_words": 5, "max_words": 4}, "no room"),
+        ({"banned": ["?"]}, "only words"),
+        ({"style": "haiku"}, "no style 'haiku'"),
+    ],
+)
+def test_impossible_options_are_refused(describe, options, message):
+    with pytest.raises(UsageError, match=message):
+        describe(**options)
+
+
+def test_the_command_line_takes_them():
+    done = run_limner(
+        "caption",
+        PHOTO,
+        "-n",
+        2,
+        "--ban",
+        "cat",
+        "--ban",
+        "dog",
+        "--prefix",
+        "A photo of",
+        "--append",
+        "#x",
+        "--format",
+        "jsonl",
+    )
+    record = json.loads(done.stdout)
+    for each in (record, *record["alternatives"]):
+        assert each["caption"].startswith("A photo of")
+        assert each["caption"].endswith(". #x")
+        assert not {"cat", "dog"} & set(split_words(each["caption"]))
+    assert run_limner("caption", PHOTO, "-n", 2, "--format", "csv").returncode == 2
+
+
+def test_best_quality_ranks_five_candidates_by_confidence_and_match():
+    plain = limner.load("mfeam", precision="fp32")
+    texts = text_encoder(SIGLIP.config, Engine("cpu", "onnx", "fp32"))
+    options, changed = CaptionOptions(count=5, raw=True), False
+    for path in (PHOTO, CLIP):
+        embedding = plain.embed(path)
+        found = plain.caption(embedding, options)
+        candidates = [found, *found.alternatives]
+        cosines = texts.directions([each.text for each in candidates]) @ embedding.vector
+        scores = np.log([each.confidence for each in candidates]) + 10 * cosines
+        best = limner.load("mfeam", quality="best").caption(embedding, options)
+        ranked = [each.text for each in (best, *best.alternatives)]
+        assert ranked == [candidates[place].text for place in np.argsort(-scores)]
+        changed |= ranked != [each.text for each in candidates]
+    assert changed
+
+
+def test_each_word_has_the_probability_of_its_tokens():
+    captioner = limner.load("mfeam")
+    caption = captioner.caption(PHOTO, CaptionOptions(prefix="A close up of", count=2))
+    for each in (caption, *caption.alternatives):
+        assert [word.text for word in each.words] == each.text.split()
+        assert [word.probability for word in each.words[:4]] == [1, 1, 1, 1]
+        assert all(0 < word.probability < 1 for word in each.words[4:])
+    after_a = captioner.caption(PHOTO, CaptionOptions(prefix="A close up of a", banned="cat"))
+    by_word = {word.text: word.probability for word in caption.words}
+    assert by_word["cat"] > after_a.words[5].probability
