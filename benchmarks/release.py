@@ -18,64 +18,80 @@ from statistics import median
 from limner.datasets import read_dataset
 
 ROOT = Path(__file__).parent.parent
-PHOTOS = 32
-TIMING = """
+# It captions each line's files, and prints the seconds that a file took.
+WORKER = """
 import json, sys, time, limner
-captioner, paths = limner.load(device="cpu"), sys.argv[1:]
-list(captioner.caption_many(paths[:8]))
-started = time.perf_counter()
-list(captioner.caption_many(paths))
-middle = time.perf_counter()
-for path in paths:
-    captioner.caption(path)
-print(json.dumps([(middle - started) / len(paths), (time.perf_counter() - middle) / len(paths)]))
+captioner = limner.load(device="cpu")
+for paths in map(json.loads, sys.stdin):
+    started = time.perf_counter()
+    list(captioner.caption_many(paths)) if len(paths) > 1 else captioner.caption(paths[0])
+    print((time.perf_counter() - started) / len(paths), flush=True)
 """
 
 
-def run(source: Path, cache: Path, *arguments: object) -> str:
-    settings = os.environ | {"PYTHONPATH": str(source / "src"), "LIMNER_CACHE": str(cache)}
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, env=settings, stdout=subprocess.PIPE, text=True, check=True).stdout
+class Side:
+    """One version of the source, with a cache of its own."""
+
+    def __init__(self, source: Path, cache: Path) -> None:
+        self.settings = os.environ | {"PYTHONPATH": str(source / "src"), "LIMNER_CACHE": str(cache)}
+        self.worker = subprocess.Popen(
+            [sys.executable, "-c", WORKER],
+            env=self.settings,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def limner(self, *arguments: object) -> bytes:
+        command = [sys.executable, "-m", "limner", *map(str, arguments), "--device=cpu"]
+        return subprocess.check_output(command, env=self.settings)
+
+    def whole_process(self, paths: list[str]) -> float:
+        started = time.perf_counter()
+        self.limner("caption", *paths)
+        return time.perf_counter() - started
+
+    def once_loaded(self, paths: list[str]) -> float:
+        print(json.dumps(paths), file=self.worker.stdin, flush=True)
+        return float(self.worker.stdout.readline())
 
 
-def measure(source: Path, cache: Path, paths: list[Path]) -> list[float]:
-    started = time.perf_counter()
-    run(source, cache, "-m", "limner", "caption", "--device", "cpu", ROOT / "examples/photo.jpg")
-    return [time.perf_counter() - started, *json.loads(run(source, cache, "-c", TIMING, *paths))]
+def in_turns(name: str, sides: list[Side], measure, paths: list[str], size: int, rounds: int) -> float:
+    """Short turns, with each side first in half of them, let a machine's slow moments hit both alike."""
+    pairs = []
+    for number in range(rounds + 1):
+        chosen = [paths[(number * size + place) % len(paths)] for place in range(size)]
+        seconds = {side: measure(side, chosen) for side in sides[:: 1 if number % 2 else -1]}
+        pairs.append([seconds[side] for side in sides])
+    del pairs[0]  # The first round fills the caches and loads the models.
+    ours, theirs = map(median, zip(*pairs, strict=True))
+    ratio = median(new / old for new, old in pairs)
+    print(f"{name}: {ours:.3f} s against {theirs:.3f} s, median ratio {ratio:.3f} (at most 1)", flush=True)
+    return ratio
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("commit")
     parser.add_argument("data", type=Path)
-    parser.add_argument("--repeats", type=int, default=7, help="medians are reported")
     parser.add_argument("--speed-only", action="store_true")
     given = parser.parse_args()
-    paths = [item.path for item in read_dataset(given.data).with_media("val")][:PHOTOS]
-    is_missed = False
+    paths = [str(item.path) for item in read_dataset(given.data).with_media("val")]
     with tempfile.TemporaryDirectory() as scratch:
         archive = subprocess.check_output(["git", "-C", ROOT, "archive", given.commit, "src"])
         subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
-        sides = [(ROOT, Path(scratch) / "our-cache"), (Path(scratch), Path(scratch) / "their-cache")]
-        # The first round fills each side's cache, and is not counted.
-        rounds = [[measure(*side, paths) for side in sides] for _ in range(given.repeats + 1)][1:]
-        for place, name in enumerate(["A warm start, whole process", "A photo in a folder", "A photo alone"]):
-            ours, theirs = (median(each[side][place] for each in rounds) for side in (0, 1))
-            ratio = median(new[place] / old[place] for new, old in rounds)
-            print(f"{name}: {ours:.3f} s against {theirs:.3f} s, ratio {ratio:.2f} (at most 1)", flush=True)
-            is_missed |= ratio > 1
+        sides = [Side(ROOT, Path(scratch) / "our-cache"), Side(Path(scratch), Path(scratch) / "their-cache")]
+        ratios = [
+            in_turns("A warm start, whole process", sides, Side.whole_process, paths, 1, 12),
+            in_turns("A photo in a folder", sides, Side.once_loaded, paths, 8, 12),
+            in_turns("A photo alone", sides, Side.once_loaded, paths, 1, 150),
+        ]
+        for side in sides:
+            side.worker.communicate()
+        is_missed = max(ratios) > 1
         if not given.speed_only:
-            command = [
-                "-m",
-                "limner",
-                "evaluate",
-                "--data",
-                given.data,
-                "--split=val",
-                "--metrics=cider",
-                "--json",
-            ]
-            ours, theirs = (json.loads(run(*side, *command, "--device=cpu"))["cider"] for side in sides)
+            command = ["evaluate", "--data", given.data, "--split=val", "--metrics=cider", "--json"]
+            ours, theirs = (json.loads(side.limner(*command))["cider"] for side in sides)
             print(f"CIDEr: {ours:.1f} against {theirs:.1f} (within 1)")
             is_missed |= abs(ours - theirs) > 1
     sys.exit("a target was missed" if is_missed else 0)

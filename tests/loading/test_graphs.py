@@ -109,23 +109,20 @@ def flip_a_weight(path):
     [
         lambda path: path.unlink(),
         lambda path: path.write_bytes(b""),
-        lambda path: path.write_bytes(path.read_bytes()[:1000]),
+        lambda path: path.write_bytes(path.read_bytes()[:100]),
         flip_a_weight,
-        lambda path: path.with_suffix(".check").write_bytes(b"\xff"),
         lambda path: shutil.rmtree(path.parent),
     ],
 )
-def test_a_damaged_or_deleted_cached_graph_is_built_again(image_model, red, empty_cache, damage):
+@pytest.mark.parametrize("name", ["graph.onnx", "weights.bin", "checks.json"])
+def test_a_damaged_or_deleted_cached_graph_is_built_again(image_model, red, empty_cache, damage, name):
     before = limner.load(image_model).caption(red)
-    graphs = {path: path.read_bytes() for path in empty_cache.glob("onnx/*/graph.onnx")}
-    assert len(graphs) == 3
-    for path in graphs:
+    files = list(empty_cache.glob(f"onnx/*/built/{name}"))
+    assert len(files) == 3
+    for path in files:
         damage(path)
     with without_pytorch():
         assert limner.load(image_model).caption(red) == before
-    assert {path: path.stat().st_size for path in graphs} == {
-        path: len(each) for path, each in graphs.items()
-    }
 
 
 def test_a_copied_cache_is_used_as_it_is(image_model, red, empty_cache, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """The `limner` command. Each subcommand has a file, and imports what it needs only when it runs."""
 
+import gc
 import os
 import sys
 
@@ -31,6 +32,8 @@ def app() -> None:
 
 def main() -> None:
     """Exit with 0 when all went well, 1 when an input failed, and 2 for a wrong call."""
+    # Importing makes many objects and no garbage. Collecting less often takes a tenth off a short run.
+    gc.set_threshold(100_000)
     set_up_terminal()
     try:
         sys.exit(app(prog_name="limner", standalone_mode=False))

@@ -63,6 +63,8 @@ def export(
     Returns:
         The path of the new folder.
     """
+    from limner.store.graph_builder import copy_as_one_file  # It is slow to import.
+
     stored = open_model(model)
     folder = Path(os.path.realpath(Path(out).expanduser()))
     engines = [Engine("cpu", "onnx", precision, each).resolved() for each in ("default", "fast")[: 1 + fast]]
@@ -75,7 +77,7 @@ def export(
     with atomic_path(folder) as new:
         (new / EXPORTED).mkdir(parents=True)
         for name, graph in graphs.items():
-            shutil.copyfile(graph, new / EXPORTED / f"{name}.onnx")
+            copy_as_one_file(graph, new / EXPORTED / f"{name}.onnx")
         for name in MODEL_FILES:
             if (stored.folder / name).is_file():
                 shutil.copyfile(stored.folder / name, new / name)

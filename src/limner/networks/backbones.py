@@ -25,8 +25,10 @@ class Backbone(nn.Module):
 
     def forward(self, pictures: Tensor) -> dict[str, Tensor]:  # [batch, size, size, 3] in uint8
         """Return the `pooled` embedding, the `mean` of the patches, and a `grid` [batch, cells, width]."""
-        pixels = (pictures / 255 - self.pixel_mean) / self.pixel_std
-        pooled, patches = self.embed(pixels.permute(0, 3, 1, 2).contiguous())
+        pixels = pictures.permute(0, 3, 1, 2).contiguous() / 255
+        pooled, patches = self.embed(
+            (pixels - self.pixel_mean[:, None, None]) / self.pixel_std[:, None, None]
+        )
         cells = torch.tensor(_cell_weights(math.isqrt(int(patches.shape[1])), self.grid)).to(patches)
         return {"pooled": pooled, "mean": patches.mean(dim=1), "grid": cells @ patches}
 

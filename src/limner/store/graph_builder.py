@@ -34,7 +34,7 @@ def build_graph(
     int8: bool = False,
     calibration: Path | None = None,
 ) -> None:
-    """Write a runnable graph to `path`. Raises ModelError if the weights are damaged or do not fit.
+    """Write a runnable graph to `path`, and its weights beside it. Bad weights raise ModelError.
 
     `calibration` is a file that gives some activations, by name, a divisor for each channel. See `_quantize`.
     """
@@ -45,7 +45,17 @@ def build_graph(
     # Fuse now what every start would otherwise fuse again, but use no layout that suits only this processor.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(path)
-    start_session(model, weights, options)
+    # Weights in a file of their own are mapped into memory, which is quicker than parsing them.
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights.bin")
+    try:
+        start_session(model, weights, options)
+    except Exception as error:  # ONNX Runtime's exceptions share no base class.
+        raise OSError(f"a graph cannot be written ({first_line(error)[:200]})") from error
+
+
+def copy_as_one_file(graph: Path, path: Path) -> None:
+    """Copy a runnable graph with its weights inside it."""
+    onnx.save(onnx.load(graph), path)
 
 
 def fill_graph(weightless: bytes, weights_file: Path | None) -> tuple[onnx.ModelProto, Weights]:

@@ -1,6 +1,7 @@
 """Opens ONNX graphs, and keeps the ones that were built for this machine in the cache."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ from limner.store.files import atomic_path, file_digest, remove_leftovers
 
 log = logging.getLogger(__name__)
 
+_GRAPH, _CHECKS = "graph.onnx", "checks.json"
 _BUILDER_VERSION = 2  # Raise it whenever a graph comes out differently, so that cached ones are built again.
 
 
@@ -43,36 +45,44 @@ def cached_graph(label: str, key: str, build: Callable[[Path], None]) -> Path:
     `label` names the graph in messages. Of two processes that want the same graph, only one builds it.
     """
     digest = hashlib.sha256(f"{_BUILDER_VERSION} {onnxruntime.__version__} {key}".encode()).hexdigest()
-    path = cache_folder() / "onnx" / digest[:24] / "graph.onnx"
-    if _is_intact(path):
-        return path
-    from filelock import FileLock
+    folder = cache_folder() / "onnx" / digest[:24] / "built"
+    if not _is_intact(folder):
+        from filelock import FileLock
 
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder.with_suffix(".lock")):
+                if not _is_intact(folder):
+                    log.info(
+                        "%s %s for this CPU, once", "Rebuilding" if folder.exists() else "Preparing", label
+                    )
+                    _build_into(folder, build)
+        except OSError as error:
+            cause = first_line(error).lower()
+            raise ModelError(f"{cache_folder()}: {cause}; make room, or set LIMNER_CACHE") from None
+    return folder / _GRAPH
+
+
+def _build_into(folder: Path, build: Callable[[Path], None]) -> None:
+    remove_leftovers(folder.parent)
+    with atomic_path(folder) as new:
+        new.mkdir()
+        build(new / _GRAPH)
+        checks = {path.name: [_size_and_time(path), file_digest(path)] for path in new.iterdir()}
+        (new / _CHECKS).write_text(json.dumps(checks))
+
+
+def _is_intact(folder: Path) -> bool:
+    """Reading a whole graph would slow every start, so a file is read only if its size or time is new."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not _is_intact(path):
-                log.info("%s %s for this CPU, once", "Rebuilding" if path.exists() else "Preparing", label)
-                remove_leftovers(path.parent)
-                with atomic_path(path) as temporary:
-                    build(temporary)
-                path.with_suffix(".check").write_text(f"{_size_and_time(path)}\n{file_digest(path)}")
-    except OSError as error:
-        raise ModelError(
-            f"{cache_folder()}: {first_line(error).lower()}; set LIMNER_CACHE to another folder"
-        ) from None
-    return path
-
-
-def _is_intact(path: Path) -> bool:
-    """Reading a whole graph would slow every start, so it is read only if its size or time has changed."""
-    try:
-        size_and_time, checksum = path.with_suffix(".check").read_text().splitlines()
-        return _size_and_time(path) == size_and_time or file_digest(path) == checksum
+        return all(
+            _size_and_time(folder / name) == size_and_time or file_digest(folder / name) == digest
+            for name, (size_and_time, digest) in json.loads((folder / _CHECKS).read_bytes()).items()
+        )
     except (OSError, ValueError):
         return False
 
 
-def _size_and_time(path: Path) -> str:
+def _size_and_time(path: Path) -> list[int]:
     status = path.stat()
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
