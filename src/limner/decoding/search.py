@@ -79,14 +79,16 @@ def _largest(values: np.ndarray, count: int) -> np.ndarray:
     Sorting a whole vocabulary would take as long as the network does. So it is dealt into groups, and only
     the groups with the largest maxima are sorted, since no other can hold one of the largest values.
     """
-    *rows, size = values.shape
+    size = values.shape[-1]
     groups = -(-size // _GROUP_SIZE)
-    padded = np.concatenate([values, np.full((*rows, groups * _GROUP_SIZE - size), np.nan, values.dtype)], -1)
-    maxima = np.fmax.reduce(padded.reshape(*rows, _GROUP_SIZE, groups), axis=-2)
-    best_groups = np.argsort(-maxima)[..., :count]
-    members = (best_groups[..., None] + groups * np.arange(_GROUP_SIZE)).reshape(*rows, -1)
-    order = np.argsort(-np.take_along_axis(padded, members, -1))  # The padding is NaN, which sorts last.
-    return np.take_along_axis(members, order[..., : min(count, size)], -1)
+    padded = np.full((values.size // size, _GROUP_SIZE * groups), np.nan, values.dtype)  # NaN sorts last.
+    padded[:, :size] = values.reshape(-1, size)
+    maxima = np.fmax.reduce(padded.reshape(-1, _GROUP_SIZE, groups), axis=1)
+    best_groups = np.argsort(-maxima)[:, :count]
+    members = (best_groups[..., None] + groups * np.arange(_GROUP_SIZE)).reshape(len(padded), -1)
+    rows = np.arange(len(padded))[:, None]
+    order = np.argsort(-padded[rows, members])[:, : min(count, size)]
+    return members[rows, order].reshape(*values.shape[:-1], -1)
 
 
 class _Search:
@@ -159,7 +161,8 @@ class _Search:
         end_first[..., END] = np.inf
         candidates = _largest(end_first, count + 1)
         would_be_empty = length == len(steering.opening) == 1
-        is_forbidden = np.isin(candidates, [*steering.reserved, END] if would_be_empty else steering.reserved)
+        is_forbidden = (candidates[..., None] == steering.reserved).any(axis=-1)
+        is_forbidden[..., 0] = would_be_empty
         return candidates, np.where(is_forbidden, -np.inf, np.take_along_axis(distribution, candidates, 2))
 
     def _best(self, totals: np.ndarray, candidates: np.ndarray) -> np.ndarray:
