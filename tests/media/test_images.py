@@ -5,13 +5,17 @@ import subprocess
 import sys
 import zlib
 
+import av
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageFile
 
 from builders import frame_numbers, numbered_frames, write_video
 from limner import MediaError, UsageError
+from limner.media import images
 from limner.media.reader import read_media
+from limner.media.walk import find_media
 
 RED, GREEN, BLUE, GREY = (200, 30, 30), (30, 200, 30), (30, 30, 200), (128, 128, 128)
 
@@ -29,15 +33,14 @@ def encoded(picture, image_format, **options):
     return buffer.getvalue()
 
 
-def as_heic(picture, orientation=1):
-    """In another process, so that the writer's plug-in does not stand in for the reader under test."""
-    script = (
-        "import io, sys, pillow_heif; from PIL import Image; pillow_heif.register_heif_opener();"
-        f"exif = Image.Exif(); exif[274] = {orientation};"
-        "Image.open(io.BytesIO(sys.stdin.buffer.read())).save(sys.stdout.buffer, 'HEIF', exif=exif.tobytes())"
-    )
-    command = [sys.executable, "-c", script]
-    return subprocess.run(command, input=encoded(picture, "PNG"), capture_output=True, check=True).stdout
+def as_heic(picture, orientation=1, **options):
+    exif = Image.Exif()
+    exif[274] = orientation
+    buffer = io.BytesIO()
+    # The plug-in is not registered here, so that the reader under test has to do that itself.
+    heif = pillow_heif.from_bytes(picture.mode, picture.size, picture.tobytes())
+    heif.save(buffer, exif=exif.tobytes(), **options)
+    return buffer.getvalue()
 
 
 def assert_shows(source, expected, tolerance=6):
@@ -55,7 +58,7 @@ def cause_of(source):
     return caught.value.cause
 
 
-@pytest.mark.parametrize("name", ["picture", "PICTURE.JPG", "picture.mp4", "picture.txt"])
+@pytest.mark.parametrize("name", ["picture", "PICTURE.JPG", "picture.mp4", "picture.txt", "picture.psd"])
 @pytest.mark.parametrize("image_format", ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF"])
 def test_formats_are_decoded_by_content(tmp_path, image_format, name):
     (tmp_path / name).write_bytes(encoded(quadrants(), image_format))
@@ -65,6 +68,56 @@ def test_formats_are_decoded_by_content(tmp_path, image_format, name):
 def test_heic_is_decoded_and_turned_once():
     assert_shows(as_heic(quadrants()), quadrants())
     assert_shows(as_heic(quadrants().rotate(90, expand=True), orientation=6), quadrants())
+
+
+@pytest.mark.parametrize(("orientation", "degrees"), [(3, 180), (6, 90), (8, 270)])
+def test_a_heic_with_only_an_exif_orientation_is_upright(orientation, degrees):
+    # The writer adds a rotation box for any orientation but 1, so the tag is changed afterwards.
+    tag = b"\x01\x12\0\x03\0\0\0\x01\0"
+    stored = as_heic(quadrants().rotate(degrees, expand=True))
+    assert b"irot" not in stored
+    assert_shows(stored.replace(tag + b"\1", tag + bytes([orientation])), quadrants())
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+@pytest.mark.parametrize(
+    ("primaries", "transfer", "stored", "shown"),
+    [
+        (1, 13, (189, 75, 62), (189, 75, 62)),
+        (12, 13, (189, 75, 62), (204, 64, 55)),
+        (12, 13, (234, 51, 35), (255, 0, 0)),
+        (9, 16, (97, 97, 97), (101, 101, 101)),
+    ],
+    ids=["srgb", "display-p3", "edge-of-srgb", "pq"],
+)
+def test_a_heic_is_converted_by_its_colour_codes(mode, primaries, transfer, stored, shown):
+    picture = Image.new("RGB", (64, 64), stored).convert(mode)
+    source = as_heic(picture, quality=-1, color_primaries=primaries, transfer_characteristics=transfer)
+    assert_shows(source, Image.new("RGB", (64, 64), shown), tolerance=3)
+    [frame] = read_media(source).frames
+    assert_shows(frame, frame, tolerance=0)  # A frame that is read again is not converted again.
+
+
+def test_an_avif_is_converted_by_its_colour_codes():
+    source = encoded(Image.new("RGB", (64, 64), (189, 75, 62)), "AVIF", quality=100)
+    tagged = source.replace(b"colrnclx\0\x01", b"colrnclx\0\x0c")
+    assert_shows(tagged, Image.new("RGB", (64, 64), (204, 64, 55)), tolerance=2)
+
+
+def test_a_heic_is_not_replaced_by_its_thumbnail():
+    source = as_heic(quadrants().resize((640, 480)), thumbnails=[128])
+    assert read_media(source, side_needed=32).frames[0].size == (640, 480)
+
+
+def test_the_heic_decoder_is_loaded_only_for_a_heic(tmp_path):
+    quadrants().save(tmp_path / "a.jpg")
+    (tmp_path / "b.heic").write_bytes(as_heic(quadrants()))
+    script = (
+        "import sys; from limner.media.reader import read_media\n"
+        "for path in sys.argv[1:]: read_media(path); print('pillow_heif' in sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.jpg", tmp_path / "b.heic"])
+    assert output.split() == [b"False", b"True"]
 
 
 @pytest.mark.parametrize(
@@ -83,12 +136,48 @@ def test_colour_modes(mode, image_format):
         (">u2", 65535, "TIFF"),
         ("i4", 65535, "TIFF"),
         ("f4", 1, "TIFF"),
+        ("<u2", 255, "PNG"),
+        ("<u2", 1023, "TIFF"),
+        ("<u2", 4095, "PNG"),
+        (">u2", 16383, "TIFF"),
+        ("i4", 4095, "TIFF"),
+        ("f4", 255, "TIFF"),
+        ("f4", 4095, "TIFF"),
     ],
 )
 def test_deep_greyscale_is_scaled_not_clipped(dtype, white, image_format):
     grey = quadrants().convert("L")
     deep = Image.fromarray((np.asarray(grey) * (white / 255)).astype(dtype))
     assert_shows(encoded(deep, image_format), grey, tolerance=0)
+
+
+@pytest.mark.parametrize("white", [1.02, 4, 60, 300, 1e6])
+def test_floats_of_any_scale_keep_their_brightness(white):
+    grey = Image.linear_gradient("L")
+    values = np.asarray(grey, np.float32) * (white / 255)
+    assert_shows(encoded(Image.fromarray(values), "TIFF"), grey, tolerance=3)
+    values[-1, -1] = 50 * white  # One highlight must not darken the rest.
+    assert_shows(encoded(Image.fromarray(values), "TIFF"), grey, tolerance=3)
+
+
+def test_a_dark_tiff_that_states_12_bits_stays_dark():
+    packed = Image.frombytes("I;16", (4, 4), b"\x32\x03\x20" * 8 + bytes(8))  # Each 12 bits hold 800.
+    bits = struct.pack("<HHI", 258, 3, 1)
+    source = encoded(packed, "TIFF").replace(bits + b"\x10", bits + b"\x0c")
+    assert_shows(source, Image.new("L", (4, 4), 50), tolerance=0)
+
+
+@pytest.mark.parametrize("white", [1023, 4095, 16383, 65535])
+@pytest.mark.parametrize(("codec", "pix_fmt"), [("png", "rgb48be"), ("tiff", "rgb48le")])
+@pytest.mark.parametrize("compression", ["raw", "deflate"])
+def test_deep_colour_is_scaled_by_the_bits_in_use(codec, pix_fmt, compression, white):
+    values = (np.asarray(quadrants()) * (white / 255)).round().astype(np.uint16)
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 64, 48, pix_fmt
+    encoder.options = {"compression_algo": compression}
+    [packet] = encoder.encode(av.VideoFrame.from_ndarray(values, format=pix_fmt)) + encoder.encode()
+    assert_shows(bytes(packet), quadrants(), tolerance=0)
+    assert_shows(values, quadrants(), tolerance=0)
 
 
 @pytest.mark.parametrize("image_format", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF"])
@@ -197,13 +286,31 @@ def test_an_icc_profile_is_converted_to_srgb(mode, image_format):
         ("dng", encoded(quadrants(), "TIFF", tiffinfo={50706: b"\1\4\0\0"}), "camera RAW"),
         ("cr2", b"II*\0\x10\0\0\0CR\2\0" + bytes(64), "camera RAW"),
         ("cr3", b"\0\0\0\x18ftypcrx " + bytes(64), "camera RAW"),
+        ("eps", b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "PostScript"),
+        ("jxl", b"\xff\x0a" + bytes(64), "JPEG XL"),
+        ("boxed", b"\0\0\0\x0cJXL \r\n\x87\n" + bytes(64), "JPEG XL"),
+        ("psd.jpg", b"8BPS\0\1" + bytes(64), "Photoshop's format"),
+        ("exr", b"v/1\1\2" + bytes(64), "OpenEXR"),
+        ("hdr", b"#?RADIANCE\nFORMAT=32-bit_rle_rgbe\n", "Radiance HDR"),
+        ("dds", encoded(quadrants(), "DDS"), "a GPU texture"),
+        ("a.XBM", encoded(quadrants().convert("1"), "XBM"), "this picture format"),
+        ("a.yuv", bytes(range(256)), "this video format"),
         ("raf", b"FUJIFILMCCD-RAW 0201" + bytes(64), "camera RAW"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_unsupported_kinds_are_named(tmp_path, name, content, named):
     (tmp_path / name).write_bytes(content)
-    assert cause_of(tmp_path / name).startswith(f"{named} is not supported")
+    assert cause_of(tmp_path / name).startswith(f"{named} is not supported; ")
+    assert list(find_media(tmp_path)) == [tmp_path / name]
+
+
+@pytest.mark.parametrize("image_format", ["TGA", "PCX", "SGI", "ICO", "QOI", "PPM", "JPEG2000"])
+def test_rarer_formats_are_found_and_read(tmp_path, image_format):
+    path = tmp_path / f"a.{image_format}"
+    path.write_bytes(encoded(quadrants(), image_format, sizes=[(64, 48)]))
+    assert list(find_media(tmp_path)) == [path]
+    assert_shows(path, quadrants(), tolerance=0)
 
 
 @pytest.mark.parametrize("image_format", ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF"])
@@ -213,12 +320,74 @@ def test_a_picture_cut_short_is_an_error(image_format):
     assert "cut short" in cause_of(whole[: len(whole) // 2])
 
 
+JPEG_OPTIONS = [{}, {"progressive": True}, {"restart_marker_blocks": 2}, {"optimize": True}]
+
+
+def noisy_jpeg(mode="RGB", **options):
+    noise = np.random.default_rng(0).integers(256, size=(32, 48, 3), dtype=np.uint8)
+    return encoded(Image.fromarray(noise).convert(mode), "JPEG", **options)
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS, ids=str)
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize(
+    "trailer", [b"", bytes(3), bytes(range(256)) * 4 + b"SEFT", b"\xff", noisy_jpeg()], ids=len
+)
+def test_a_whole_jpeg_needs_no_end_marker(mode, options, trailer):
+    exif = Image.Exif()
+    exif[274] = 6
+    whole = noisy_jpeg(mode, exif=exif, comment=b"\xff\xda\xff\xd9", **options)
+    for side in (None, 8):
+        [expected] = read_media(whole, side_needed=side).frames
+        [frame] = read_media(whole[:-2] + trailer, side_needed=side).frames
+        assert (frame.size, frame.tobytes()) == (expected.size, expected.tobytes())
+    assert not ImageFile.LOAD_TRUNCATED_IMAGES
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS, ids=str)
+def test_a_jpeg_cut_anywhere_before_its_last_byte_of_picture_is_an_error(options):
+    whole = noisy_jpeg(quality=30, **options)
+    for length in range(4, len(whole) - 3):
+        assert "cut short" in cause_of(whole[:length])
+
+
+def test_a_picture_without_pixels_is_an_error():
+    assert cause_of(Image.new("RGB", (0, 0))) == "the picture has no pixels; its size is 0x0"
+    assert cause_of(Image.new("F", (5, 0))) == "the picture has no pixels; its size is 5x0"
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_a_large_transparent_picture_is_composited_exactly(mode, monkeypatch):
+    monkeypatch.setattr(images, "_LARGE_PIXELS", 10**6)
+    noise = np.random.default_rng(0).integers(256, size=(150, 150, 4), dtype=np.uint8)
+    small = Image.fromarray(noise).convert(mode)
+    expected = read_media(small).frames[0].resize((1500, 1500), Image.Resampling.NEAREST)
+    large = small.resize((1500, 1500), Image.Resampling.NEAREST)
+    before = large.tobytes()
+    file = io.BytesIO(encoded(large, "PNG"))
+    assert_shows(file, expected, tolerance=0)
+    assert not file.closed
+    assert_shows(large, expected, tolerance=0)
+    assert (large.mode, large.tobytes()) == (mode, before)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_a_100_megapixel_transparent_png_is_held_once(tmp_path):
+    Image.new("RGBA", (10_000, 10_000), (0, 0, 0, 128)).save(tmp_path / "a.png", compress_level=1)
+    script = (
+        "import sys; from limner.media.reader import read_media; [frame] = read_media(sys.argv[1]).frames;"
+        "assert (frame.size, frame.getpixel((9999, 9999))) == ((10_000, 10_000), (127, 127, 127));"
+        "print(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
+    )
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.png"]))
+    assert kilobytes < 650_000
+
+
 def test_files_that_are_not_media(tmp_path):
     os.mkfifo(tmp_path / "pipe.jpg")
     (tmp_path / "notes.txt").write_text("Some notes.\n" * 500)
     assert cause_of(b"") == "the file is empty"
     assert cause_of(tmp_path / "notes.txt") == "not an image or a video"
-    assert cause_of(b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n") == "not an image or a video"
     assert cause_of(tmp_path / "gone.jpg") == "no such file"
     assert cause_of(tmp_path / "pipe.jpg") == "not a regular file"
     assert cause_of(tmp_path) == "a folder, not a file"

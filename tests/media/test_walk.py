@@ -36,6 +36,14 @@ def test_media_in_name_order_without_hidden_files():
     assert found() == shown
 
 
+def test_other_files_are_not_taken_for_media():
+    touch("in/a.png")
+    others = {"go.mod": b"module a\n", "a.html": b"<svg></svg>", "a.md": b"G" * 600, "a.bin": bytes(600)}
+    for name, content in others.items():
+        Path("in", name).write_bytes(content)
+    assert found() == ["in/a.png"]
+
+
 def test_links_lead_to_no_folder_twice_and_never_upwards():
     touch("in/a/1.png", "beside/2.png", "private/3.png")
     for link, target in {"a/loop": "..", "up": "..", "self": "self", "b": "a", "c": "../beside"}.items():

@@ -2,26 +2,32 @@
 
 import io
 import itertools
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
-from typing import BinaryIO
+from tempfile import SpooledTemporaryFile
+from typing import Any, BinaryIO
 
 import numpy as np
-import pi_heif
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
 from limner.config import Preprocessing
 from limner.environment import limit
 from limner.errors import MediaError
+from limner.media import colour, jpeg
 from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, frames_on_show
-
-pi_heif.register_heif_opener()
 
 # A closed list, since some of Pillow's other readers start programs (EPS) or claim videos (MPEG).
 _PLUGINS = ("Jpeg", "Png", "WebP", "Gif", "Bmp", "Tiff", "Avif", "Jpeg2K", "Ppm", "Ico", "Qoi")
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM", "ICO", "QOI")
+# The first bytes of these formats prove little, so each is tried only on a file with its extension.
+_PLUGINS_BY_SUFFIX = {".tga": "Tga", ".pcx": "Pcx", ".sgi": "Sgi"}
+_HEIF_BRANDS = (b"hei", b"hev", b"mif1", b"msf1")
 # In any other format, a second picture is a page or another size, not a frame of an animation.
 _ANIMATED_FORMATS = ("GIF", "WEBP", "PNG", "AVIF")
 _UPRIGHT = {
@@ -33,6 +39,10 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_WHITE_LEVELS = (1, 255, 1023, 4095, 16383, 65535)  # Sensors and masks have 1, 8, 10, 12, 14 or 16 bits.
+# These are Pillow's names for 16-bit colour. The native order, N, is little-endian wherever Limner runs.
+_OTHER_BYTE_ORDER = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B", "RGB;16N": "RGB;16B"}
+_LARGE_PIXELS, _STRIP_PIXELS = 16_000_000, 1_000_000
 _RESAMPLING = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
@@ -69,21 +79,92 @@ def starts_like_an_image(head: bytes) -> bool:
     return head.startswith((b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")) or head[4:12] in brands
 
 
-def open_image(file: BinaryIO) -> Image.Image | None:
-    """Read an image's header, or return None if the file is no image."""
+def open_image(file: BinaryIO, head: bytes, suffix: str) -> Image.Image | None:
+    """Read an image's header, or return None if the file is no image. `head` is its first bytes."""
     # Pillow's own limit is lower than Limner's and holds for the whole process, so raise it no further.
     if Image.MAX_IMAGE_PIXELS is not None:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, IMAGE_LIMIT.pixels)
     for plugin in _PLUGINS:  # Image.init() would import forty more plugins, which slows the start
         import_module(f"PIL.{plugin}ImagePlugin")
+    if head[4:8] == b"ftyp" and head[8:].startswith(_HEIF_BRANDS):
+        import pillow_heif  # Only a HEIC should wait for its libraries to load.
+
+        pillow_heif.register_heif_opener()
+    names = [name for name in _FORMATS if name in Image.OPEN]
+    if suffix in _PLUGINS_BY_SUFFIX:
+        import_module(f"PIL.{_PLUGINS_BY_SUFFIX[suffix]}ImagePlugin")
+        names.append(_PLUGINS_BY_SUFFIX[suffix].upper())
     try:
-        image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+        image = Image.open(file, formats=names)
     except UnidentifiedImageError:
         return None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise IMAGE_LIMIT.exceeded() from None
     IMAGE_LIMIT.check(*image.size)
+    if image.format == "HEIF":
+        _restore_exif_orientation(image, file)
+    elif image.format == "AVIF" and (codes := re.search(rb"colrnclx\0(.)\0(.)", head, re.DOTALL)):
+        # Pillow does not report an AVIF's colour codes, so note them as pillow-heif does for a HEIC.
+        primaries, transfer = map(ord, codes.groups())
+        image.info["nclx_profile"] = {"color_primaries": primaries, "transfer_characteristics": transfer}
     return image
+
+
+def _restore_exif_orientation(image: Image.Image, file: BinaryIO) -> None:
+    """Let EXIF turn a HEIC that has no rotation or mirror box of its own.
+
+    pillow-heif applies those boxes and always resets the EXIF orientation, so that nothing is turned twice.
+    """
+    orientation = image.info.get("original_orientation")
+    if orientation in _UPRIGHT:
+        file.seek(0)
+        if not re.search(rb"\0\0\0\x09(?:irot|imir)", file.read()):
+            image.getexif()[ExifTags.Base.Orientation] = orientation
+
+
+def decode_still(image: Image.Image, side_needed: int | None) -> Image.Image:
+    """Decode a picture that nobody else holds, so that its memory may be freed early."""
+    if isinstance(image, JpegImageFile):
+        image = _load_jpeg(image, side_needed)
+    elif isinstance(image, PngImageFile | TiffImageFile) and image.mode == "RGB":
+        _scale_deep_colour(image)
+    return to_upright_rgb(image, may_close=True)
+
+
+def _load_jpeg(image: JpegImageFile, side_needed: int | None) -> Image.Image:
+    file = image.fp
+    assert file is not None
+    size = (side_needed, side_needed) if side_needed else None
+    try:
+        image.draft(None, size)
+        image.load()
+    except OSError:
+        file.seek(0)
+        restored = jpeg.restore_end_marker(file.read())
+        if restored is None:
+            raise
+        image = JpegImageFile(io.BytesIO(restored))
+        image.draft(None, size)
+    return image
+
+
+def _scale_deep_colour(image: PngImageFile | TiffImageFile) -> None:
+    """Brighten a 16-bit colour picture that uses 14 bits or fewer, as Pillow keeps only the top byte."""
+    file, tiles = image.fp, list(image.tile)
+    layouts = [tile.args[0] if isinstance(tile.args, tuple) else tile.args for tile in tiles]
+    if file is None or not layouts or layouts[0] not in _OTHER_BYTE_ORDER:
+        return
+    image.load()
+    if np.max(image.getextrema()) > 16383 >> 8:
+        return
+    # Decoding again in the other byte order gives the low bytes.
+    low = Image.open(file, formats=[str(image.format)])
+    other = _OTHER_BYTE_ORDER[layouts[0]]
+    low.tile = [
+        tile._replace(args=(other, *tile.args[1:]) if isinstance(tile.args, tuple) else other)
+        for tile in tiles
+    ]
+    image.paste(from_array(np.asarray(image, np.uint16) << 8 | np.asarray(low)))
 
 
 def is_animation(image: Image.Image) -> bool:
@@ -123,22 +204,49 @@ def _step_through(image: Image.Image) -> Iterator[tuple[int, float, float]]:
         raise MediaError("the animation is damaged or cut short; copy or download it again")
 
 
-def to_upright_rgb(image: Image.Image) -> Image.Image:
-    """The picture as a viewer shows it: upright, 8-bit sRGB, on white."""
+def to_upright_rgb(image: Image.Image, may_close: bool = False) -> Image.Image:
+    """The picture as a viewer shows it: upright, 8-bit sRGB, on white. `may_close` lets it free `image`."""
+    if 0 in image.size:
+        raise MediaError(f"the picture has no pixels; its size is {image.width}x{image.height}")
     image.load()  # first, because Pillow turns a TIFF upright as it loads
     turn = _UPRIGHT.get(_orientation(image))
-    profile = image.info.get("icc_profile")
+    metadata = image.info
     if image.mode.startswith(("I", "F")):
         image = _to_8_bit(image)
-    alpha = None
-    if image.has_transparency_data:
-        image = image.convert("LA" if image.mode in ("1", "L", "LA", "La") else "RGBA")
-        alpha = image.getchannel("A")
-        image = image.convert(image.mode[:-1])
-    image = _to_srgb(image, profile)
-    if alpha is not None:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    if not image.has_transparency_data:
+        image = _to_srgb(image, metadata)
+    elif image.width * image.height <= _LARGE_PIXELS:
+        image = _on_white(image, metadata)
+    else:
+        image = _on_white_in_strips(image, metadata, may_close)
     return image if turn is None else image.transpose(turn)
+
+
+def _on_white(image: Image.Image, metadata: Mapping[Any, Any]) -> Image.Image:
+    image = image.convert("LA" if image.mode in ("1", "L", "LA", "La") else "RGBA")
+    opaque = _to_srgb(image.convert(image.mode[:-1]), metadata)
+    return Image.composite(opaque, Image.new("RGB", image.size, "white"), image.getchannel("A"))
+
+
+def _on_white_in_strips(image: Image.Image, metadata: Mapping[Any, Any], may_close: bool) -> Image.Image:
+    """Composite a strip at a time, because doing it all at once holds four copies of the picture.
+
+    Pillow cannot drop an alpha channel in place, so the strips wait in a file until the original is freed.
+    """
+    width, height = image.size
+    rows = max(1, _STRIP_PIXELS // width)
+    strips = [(top, min(top + rows, height)) for top in range(0, height, rows)]
+    with SpooledTemporaryFile(max_size=64 * 2**20) as waiting:
+        for top, bottom in strips:
+            waiting.write(_on_white(image.crop((0, top, width, bottom)), metadata).tobytes())
+        if may_close:
+            Image.Image.close(image)  # The subclass's method would also close the caller's file.
+        waiting.seek(0)
+        result = Image.new("RGB", (width, height))
+        for top, bottom in strips:
+            pixels = waiting.read(3 * width * (bottom - top))
+            result.paste(Image.frombytes("RGB", (width, bottom - top), pixels), (0, top))
+    return result
 
 
 def _orientation(image: Image.Image) -> int:
@@ -152,21 +260,31 @@ def _to_8_bit(image: Image.Image) -> Image.Image:
     """Scale deep greyscale, which Pillow's own conversion would clip to white."""
     stored = np.asarray(image)
     values = np.nan_to_num(stored.astype(np.float32), posinf=0, neginf=0)
-    peak = float(values.max())
-    if image.mode.startswith("I;16"):
-        white = 65535.0
-    else:  # 32-bit files do not say what white is, so take the smallest usual range that fits
-        white = next((top for top in (1.0, 255.0, 65535.0) if peak <= top), peak)
-    grey = Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))
+    white = _white_level(values, is_float=image.mode == "F")
+    if isinstance(image, TiffImageFile) and image.tag_v2.get(ExifTags.Base.BitsPerSample) == (12,):
+        white = 4095  # This file states its depth, so there is no need to guess.
+    grey = Image.fromarray((values.clip(0, white) * (255 / white)).round().astype(np.uint8))
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(stored != image.info["transparency"]))
     return grey
 
 
-def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+def _white_level(values: np.ndarray, is_float: bool) -> float:
+    """Guess which value is white, since cameras put 10, 12 or 14 bits in a deeper file without saying so."""
+    peak = float(values.max())
+    white = next((level for level in _WHITE_LEVELS if peak <= level), peak)
+    if is_float and peak > 1:
+        # Floats may have any scale, and a few highlights may lie far above the rest of the picture.
+        bright = float(np.percentile(values, 99))
+        if bright < white / 2:
+            return max(bright, 1)
+    return white
+
+
+def _to_srgb(image: Image.Image, metadata: Mapping[Any, Any]) -> Image.Image:
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("RGB")
-    if profile:
+    if profile := metadata.get("icc_profile"):
         # Viewers ignore a profile that is damaged or made for another colour space, and so do we.
         with suppress(ImageCms.PyCMSError, OSError):
             source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
@@ -174,6 +292,8 @@ def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
                 image, source, ImageCms.createProfile("sRGB"), outputMode="RGB"
             )
             image = converted or image
+    elif image.mode == "RGB" and (codes := metadata.get("nclx_profile")):
+        image = colour.to_srgb(image, codes["color_primaries"], codes["transfer_characteristics"])
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
@@ -189,6 +309,8 @@ def from_array(array: np.ndarray) -> Image.Image:
         white = 1 if array.dtype.kind in "bf" else 65535 if array.dtype == np.uint16 else 255
         if not (array.min() >= 0 and array.max() <= white):
             raise MediaError(f"an array of {array.dtype} must hold values from 0 to {white}")
+        if array.dtype == np.uint16:
+            white = int(_white_level(array, is_float=False))
         array = (array * (255 / white)).round().astype(np.uint8)
     return Image.fromarray(array)
 

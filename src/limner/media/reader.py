@@ -15,23 +15,19 @@ from PIL import Image
 
 from limner.config import Kind
 from limner.errors import LimnerError, MediaError, UsageError, first_line
-from limner.media import images
+from limner.media import formats, images
 from limner.media.shots import Part, SegmentLengths, Shrink, split_at_shots
-from limner.media.walk import RAW_SUFFIXES
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image | np.ndarray
 
-_RAW = "camera RAW is not supported; export it as JPEG or TIFF"
+_RAW = formats.CAMERA_RAW.cause
 _PLAYLIST = "a playlist, which Limner does not follow; name the video files themselves"
 
-_XML_PROLOGUE = rb"(?:\xef\xbb\xbf)?(?:\s|<[?!][^>]*>)*"
 # The first bytes of files that users take for media but Limner does not read, each with its error.
 _UNSUPPORTED = [
-    (rb"%PDF-", "PDF is not supported; export its pages as PNG"),
-    (_XML_PROLOGUE + rb"<(?:!DOCTYPE )?svg", "SVG is not supported; export it as PNG"),
-    (rb"II\*\0.{4}CR|.{4}ftypcrx |II.{4}HEAPCCDR|FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0|FOVb", _RAW),
+    *((each.signature, each.cause) for each in formats.UNSUPPORTED if each.signature),
     (rb"(?:\xef\xbb\xbf)?\s*(?:#EXTM3U|ffconcat|\[playlist\]|(?:#[^\n]*\n)*file |v=0\s)", _PLAYLIST),
-    (_XML_PROLOGUE + rb"<MPD", _PLAYLIST),
+    (formats.XML_PROLOGUE + rb"<MPD", _PLAYLIST),
 ]
 _DNG_VERSION, _CAMERA_MAKE, _SUB_IMAGES = 50706, 271, 330  # TIFF tags
 
@@ -58,9 +54,9 @@ def read_media(source: Source, frames: int = 1, side_needed: int | None = None) 
             return Media(kind, videos.sample_video(content, frames))
         if kind == "video":
             return Media(kind, images.sample_animation(content, frames))
-        if side_needed and content is not source:  # a caller's own image is left as it is
-            content.draft(None, (side_needed, side_needed))
-        return Media(kind, [images.to_upright_rgb(content)])
+        if content is source:  # A caller's own image is left as it is.
+            return Media(kind, [images.to_upright_rgb(content)])
+        return Media(kind, [images.decode_still(content, side_needed)])
 
 
 def read_parts(source: Source, lengths: SegmentLengths, frames: int, shrink: Shrink) -> Iterator[Part]:
@@ -120,7 +116,9 @@ def _opened(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
             kinds = "a path, bytes, a binary file, a PIL image or an array"
             raise UsageError(f"expected {kinds}, not {type(source).__name__}")
     except MediaError as error:
-        raise MediaError(error.cause, source_path(source)) from None
+        path = source_path(source)
+        cause = _cause_by_suffix(path) if path and error.cause == formats.NOT_MEDIA else error.cause
+        raise MediaError(cause, path) from None
     except LimnerError:
         raise
     except Exception as error:  # on a damaged file, decoders raise nearly every type there is
@@ -135,9 +133,9 @@ def _identify(file: BinaryIO, suffix: str) -> tuple[Image.Image | BinaryIO, Kind
     if cause := next((cause for start, cause in _UNSUPPORTED if re.match(start, head, re.DOTALL)), None):
         raise MediaError(cause)
     file.seek(0)
-    image = images.open_image(file)
+    image = images.open_image(file, head, suffix)
     if image is None:
-        if suffix in RAW_SUFFIXES:
+        if suffix in formats.RAW_SUFFIXES:
             raise MediaError(_RAW)
         if images.starts_like_an_image(head):
             raise MediaError("the picture is damaged or cut short; copy or download it again")
@@ -152,7 +150,14 @@ def _is_raw_tiff(image: Image.Image, suffix: str) -> bool:
     if image.format != "TIFF":
         return False
     tags = image.getexif()
-    return suffix in RAW_SUFFIXES or _DNG_VERSION in tags or (_CAMERA_MAKE in tags and _SUB_IMAGES in tags)
+    has_raw_tags = _DNG_VERSION in tags or (_CAMERA_MAKE in tags and _SUB_IMAGES in tags)
+    return has_raw_tags or suffix in formats.RAW_SUFFIXES
+
+
+def _cause_by_suffix(path: str) -> str:
+    """Name the format of a file that nothing could read. Content comes first, because names can be wrong."""
+    suffix = Path(path).suffix.lower()
+    return next((each.cause for each in formats.UNSUPPORTED if suffix in each.suffixes), formats.NOT_MEDIA)
 
 
 def _cause(error: Exception) -> str:

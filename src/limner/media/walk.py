@@ -1,27 +1,20 @@
 """Find the media files in a folder."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from limner.errors import MediaError, first_line
+from limner.media.formats import MEDIA_SIGNATURES, MEDIA_SUFFIXES
 
-RAW_SUFFIXES = frozenset(
-    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".nef", ".nrw"}
-    | {".orf", ".pef", ".raf", ".rw2", ".sr2", ".srf", ".srw", ".x3f"}
-)
-_IMAGES = "apng avif bmp gif heic heif hif jfif jp2 jpe jpeg jpg mpo pbm pgm png ppm qoi tif tiff webp"
-_VIDEOS = "3g2 3gp asf avi dv flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv rm rmvb ts vob webm wmv y4m"
-# Unsupported pictures are found too, so that they get an error instead of being skipped silently.
-_SUFFIXES = {f".{suffix}" for suffix in f"{_IMAGES} {_VIDEOS} svg pdf".split()} | RAW_SUFFIXES
 # Windows and Synology hide thumbnails and deleted files in these folders, which have no leading dot.
 _SYSTEM_FOLDERS = ("$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle")
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"\x1a\x45\xdf\xa3")
 
 
 def is_media_name(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in _SUFFIXES
+    return name[name.rfind(".") :].lower() in MEDIA_SUFFIXES
 
 
 def find_media(folder: Path) -> Iterator[Path | MediaError]:
@@ -69,14 +62,12 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _starts_like_media(path: Path) -> bool:
-    """Recognise the commonest formats by their first bytes, in case the extension is wrong or missing."""
+    """Recognise a format by its first bytes, in case the extension is wrong or missing."""
     try:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            head = file.read(12)
+            head = file.read(512)
     except OSError:
         return False
-    is_movie = head[4:8] == b"ftyp" and head[8:11] not in (b"M4A", b"M4B")
-    is_bitmap = head[:2] == b"BM" and head[6:10] == bytes(4)
-    return head.startswith(_SIGNATURES) or head[8:] in (b"WEBP", b"AVI ") or is_movie or is_bitmap
+    return any(re.match(signature, head, re.DOTALL) for signature in MEDIA_SIGNATURES)
