@@ -14,6 +14,7 @@ from builders import frame_numbers, numbered_frames, write_video
 from limner import MediaError
 from limner.media import videos
 from limner.media.reader import read_media
+from limner.media.walk import find_media
 
 EVEN_OF_40 = [2, 7, 12, 17, 22, 27, 32, 37]
 
@@ -47,11 +48,22 @@ def remux(source, target, change=lambda index, packet: packet):
         ("a.flv", "flv", "yuv420p"),
         ("a.wmv", "wmv2", "yuv420p"),
         ("no timestamps.h264", "libx264", "yuv420p"),
+        ("a.hevc", "libx265", "yuv420p"),
+        ("a.m2v", "mpeg2video", "yuv420p"),
+        ("a.m2ts", "libx264", "yuv420p"),
+        ("a.ivf", "libvpx", "yuv420p"),
+        ("a.y4m", "rawvideo", "yuv420p"),
     ],
 )
 def test_frames_are_spread_evenly_whatever_the_container_or_the_name(tmp_path, name, codec, pix_fmt):
     path = write_video(tmp_path / name, numbered_frames(40), codec=codec, pix_fmt=pix_fmt)
     assert sampled(path.read_bytes()) == EVEN_OF_40
+    assert list(find_media(tmp_path)) == [path]
+    path = path.rename(tmp_path / "no extension")
+    if codec != "wmv2":  # A WMV starts just as an audio file of its family does.
+        assert list(find_media(tmp_path)) == [path]
+    path = path.rename(tmp_path / "wrong.psd")
+    assert sampled(path) == EVEN_OF_40
     assert sampled(path.rename(tmp_path / "concat:wrong.jpg")) == EVEN_OF_40
 
 
@@ -86,6 +98,25 @@ def test_a_variable_frame_rate_is_sampled_evenly_in_time(tmp_path):
         51,
         52,
     ]
+
+
+@pytest.mark.parametrize("count", [40, 400])
+@pytest.mark.parametrize("starts", [(0, 7200), (0, 60), (0, 0), (7200, 0), (5, 0)], ids=str)
+@pytest.mark.parametrize("name", ["a.ts", "a.mpg"])
+def test_joined_recordings_are_sampled_as_one(tmp_path, name, starts, count):
+    frames, joined = numbered_frames(2 * count), b""
+    for start, part in zip(starts, (frames[:count], frames[count:]), strict=True):
+        times = [1000 * start + 40 * index for index in range(count)]
+        muxer = {"packetsize": "64"}  # A program stream stamps one frame a packet, and these frames are tiny.
+        joined += write_video(tmp_path / name, part, milliseconds=times, muxer=muxer).read_bytes()
+    assert sampled(joined) == pytest.approx([count * (index + 0.5) / 4 for index in range(8)], abs=2)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+def test_a_gap_of_hours_is_closed_in_any_container(tmp_path, name):
+    times = [40 * index + (7_200_000 if index >= 20 else 0) for index in range(40)]
+    path = write_video(tmp_path / name, numbered_frames(40), milliseconds=times, options={"bf": "0"})
+    assert sampled(path) == pytest.approx(EVEN_OF_40, abs=1)
 
 
 def test_timestamps_out_of_order(tmp_path):
@@ -124,6 +155,12 @@ def test_frames_before_the_first_keyframe_are_not_counted(tmp_path):
 def test_a_long_clip_gives_the_frames_that_reading_through_would(tmp_path, name, codec):
     path = write_video(tmp_path / name, numbered_frames(1000), codec=codec, options={"g": "30"})
     assert sampled(path) == [62, 187, 312, 437, 562, 687, 812, 937]
+
+
+def test_an_unbroken_mpeg_stream_is_not_taken_for_joined_recordings(tmp_path):
+    path = write_video(tmp_path / "a.ts", numbered_frames(1000), options={"g": "30"})
+    with path.open("rb") as file, videos._open(file) as clip:
+        assert not clip.clock_restarts(last_start=40)
 
 
 def test_a_long_clip_is_not_decoded_whole(tmp_path, monkeypatch):
@@ -192,6 +229,53 @@ def test_the_colour_matrix_and_range_are_the_streams_own(tmp_path, matrix, level
             tagged.colorspace, tagged.color_range = matrix, levels
         container.mux([*stream.encode(frame), *stream.encode()])
     assert read_media(tmp_path / "a.mp4").frames[0].getpixel((5, 5)) == pytest.approx((200, 40, 60), abs=3)
+
+
+def flat_video(path, yuv, matrix, primaries=2, transfer=2):
+    """Write one full-range frame of a single colour, with the given colour codes."""
+    frame = av.VideoFrame.from_ndarray(np.tile(np.uint8(yuv)[:, None, None], (32, 32)), format="yuv444p")
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 25, {"qp": "0"}, width=32, height=32, pix_fmt="yuv444p")
+        for tagged in (frame, stream.codec_context):
+            tagged.colorspace, tagged.color_range = matrix, 2
+            tagged.color_primaries, tagged.color_trc = primaries, transfer
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("transfer", "yuv", "shown"),
+    [
+        # ITU-R BT.2408 puts an 18% grey card at 38% of either signal, and white at 58% (PQ) or 75% (HLG).
+        (16, (97, 128, 128), (101, 101, 101)),
+        (18, (97, 128, 128), (101, 101, 101)),
+        (16, (148, 128, 128), (237, 237, 237)),
+        (18, (191, 128, 128), (237, 237, 237)),
+        (16, (255, 128, 128), (255, 255, 255)),
+        (16, (0, 128, 128), (0, 0, 0)),
+        (16, (91, 121, 149), (200, 40, 60)),
+    ],
+)
+def test_hdr_is_tone_mapped(tmp_path, transfer, yuv, shown):
+    [frame] = read_media(flat_video(tmp_path / "a.mp4", yuv, 9, 9, transfer)).frames
+    assert frame.getpixel((5, 5)) == pytest.approx(shown, abs=6)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "yuv"), [(8, (85, 83, 198)), (10, (83, 116, 207))], ids=["ycgco", "bt2020c"]
+)
+def test_colour_matrices_that_the_scaler_lacks(tmp_path, matrix, yuv):
+    [frame] = read_media(flat_video(tmp_path / "a.mp4", yuv, matrix)).frames
+    assert frame.getpixel((5, 5)) == pytest.approx((200, 40, 60), abs=3)
+
+
+@pytest.mark.parametrize("tag", ["matrix", "primaries", "transfer"])
+def test_no_colour_code_makes_a_video_unreadable(tmp_path, tag):
+    for code in range(1, {"matrix": 15, "primaries": 13, "transfer": 19}[tag]):
+        path = flat_video(tmp_path / "a.mkv", (97, 128, 128), **{"matrix": 1, tag: code})
+        assert read_media(path).frames[0].getpixel((5, 5)) == pytest.approx((97, 97, 97), abs=6)
+        with path.open("rb") as file:
+            assert len([frame.picture() for frame in videos.play_video(file)]) == 1
 
 
 @pytest.mark.parametrize("transfer", [16, 18], ids=["pq", "hlg"])

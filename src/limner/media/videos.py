@@ -2,9 +2,10 @@
 
 from array import array
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import pairwise
 from typing import BinaryIO
 
 import av
@@ -15,6 +16,8 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from limner.errors import MediaError
+from limner.media import colour
+from limner.media.formats import NOT_MEDIA
 from limner.media.images import FRAME_LIMIT, to_upright_rgb
 from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, even_moments, frames_on_show
 
@@ -29,6 +32,14 @@ _SEEK_ABOVE_FRAMES = 300  # A shorter clip is quicker to read through than to se
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha.
 # A larger jump between timestamps means that the clock restarted, as in recordings that were joined.
 _STEP_BACK_SECONDS, _STEP_ON_SECONDS = 1, 3600
+# MPEG streams can be joined byte for byte, so a far smaller gap in one is a jump. FFmpeg takes the same.
+_JOINABLE_FORMATS = ("mpeg", "mpegts")
+_JOINABLE_STEP_ON_SECONDS = 10
+_CLOCK_PROBES = 16
+# These are codes for colour matrices (ITU-T H.273). FFmpeg's scaler refuses any that is not in the tuple.
+_SCALER_MATRICES = (0, 1, 2, 4, 5, 6, 7, 9)
+_UNSPECIFIED, _YCGCO, _BT2020 = 2, 8, 9
+_YCGCO_TO_RGB = (1, -1, 1, 0, 1, 1, 0, -128, 1, -1, -1, 256)
 _NO_FRAME = "no frame of the video decodes; copy or download it again"
 
 
@@ -52,12 +63,13 @@ def play_video(file: BinaryIO) -> Iterator[TimedFrame]:
             if stamp is None or stamp == last_stamp:
                 start = end
             else:
-                if not -_STEP_BACK_SECONDS < stamp + offset - start < _STEP_ON_SECONDS:
+                if clip.is_jump(stamp + offset - start):
                     offset = end - stamp
                 start = max(start, stamp + offset)
             end = start + clip.length_of(frame)
             last_stamp = stamp
-            thumbnail = scaler.reformat(frame, side, side, "rgb24", interpolation="AREA").to_ndarray()
+            with _scalable(frame):
+                thumbnail = scaler.reformat(frame, side, side, "rgb24", interpolation="AREA").to_ndarray()
             yield TimedFrame(start, end, thumbnail, partial(clip.picture, frame))
     if not end:
         raise MediaError(_NO_FRAME)
@@ -71,10 +83,27 @@ class _Clip:
         self.stream = _main_stream(container)
         self.decoder = _decoder(self.stream)
         self.rate = float(self.stream.average_rate or self.stream.guessed_rate or 25)
+        self.is_joinable = container.format.name in _JOINABLE_FORMATS
 
     @property
     def is_long(self) -> bool:
         return (self.container.duration or 0) / av.time_base * self.rate > _SEEK_ABOVE_FRAMES
+
+    def is_jump(self, step: float) -> bool:
+        """Whether a step in seconds from one frame to the next is a break in the clock, not time passing."""
+        longest = _JOINABLE_STEP_ON_SECONDS if self.is_joinable else _STEP_ON_SECONDS
+        return not -_STEP_BACK_SECONDS < step < longest
+
+    def clock_restarts(self, last_start: float) -> bool:
+        """Whether the clock goes back anywhere, judged from a few places in the file without decoding."""
+        stamps = []
+        for probe in range(_CLOCK_PROBES):
+            position = (self.container.size or 0) * probe // _CLOCK_PROBES
+            self.container.seek(position, unsupported_byte_offset=True)
+            ticks = (packet.dts for packet in self.container.demux(self.stream) if packet.dts is not None)
+            if (tick := next(ticks, None)) is not None:
+                stamps.append(tick * self._tick)
+        return any(later < earlier - _STEP_BACK_SECONDS for earlier, later in pairwise([*stamps, last_start]))
 
     def frames(self) -> Iterator[av.VideoFrame]:
         """Yield the frames that decode from the current position on, in display order."""
@@ -107,12 +136,34 @@ class _Clip:
 
     def picture(self, frame: av.VideoFrame) -> Image.Image:
         """Convert a frame to the image that a player would show."""
-        has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-        image = to_upright_rgb(Image.fromarray(frame.to_ndarray(format="rgba" if has_alpha else "rgb24")))
+        image = to_upright_rgb(colour.to_srgb(_to_image(frame), frame.color_primaries, frame.color_trc))
         aspect = float(self.stream.sample_aspect_ratio or 1)
         if aspect != 1 and 0.1 < aspect < 10:
             image = image.resize((max(1, round(image.width * aspect)), image.height))
         return _apply_display_matrix(image, frame)
+
+
+def _to_image(frame: av.VideoFrame) -> Image.Image:
+    """Convert a frame to RGB or RGBA, still in the video's own primaries and transfer function."""
+    is_ycgco = frame.colorspace == _YCGCO and not frame.format.is_rgb
+    has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+    with _scalable(frame):
+        if is_ycgco:
+            planes = frame.to_ndarray(format="yuv444p", dst_color_range="JPEG")
+            return Image.fromarray(np.dstack(list(planes))).convert("RGB", _YCGCO_TO_RGB)
+        return Image.fromarray(frame.to_ndarray(format="rgba" if has_alpha else "rgb24"))
+
+
+@contextmanager
+def _scalable(frame: av.VideoFrame) -> Iterator[None]:
+    """Label a frame for a while with the nearest colour matrix that FFmpeg's scaler accepts."""
+    matrix = frame.colorspace
+    if matrix not in _SCALER_MATRICES:
+        frame.colorspace = _BT2020 if matrix > _BT2020 else _UNSPECIFIED
+    try:
+        yield
+    finally:
+        frame.colorspace = matrix
 
 
 @contextmanager
@@ -124,7 +175,7 @@ def _open(file: BinaryIO) -> Iterator[_Clip]:
         file.seek(4)
         if file.read(4) == b"ftyp":
             raise MediaError("the file is damaged or cut short; copy or download it again") from None
-        raise MediaError("not an image or a video") from None
+        raise MediaError(NOT_MEDIA) from None
     with container:
         yield _Clip(container)
 
@@ -197,7 +248,9 @@ def _sample_by_reading(file: BinaryIO, count: int) -> list[Image.Image]:
     if not starts:
         raise MediaError(_NO_FRAME)
     # The decoder gives display order even where the container has shuffled the timestamps.
-    starts = array("d", np.sort(starts).tobytes())
+    if not clip.is_joinable:
+        starts = array("d", np.sort(starts).tobytes())
+    starts = array("d", np.sort(_close_jumps(starts, clip)).tobytes())
     if starts[0] == starts[-1]:
         starts = array("d", (index * length for index in range(len(starts))))
     chosen = frames_on_show(starts, starts[-1] + length, count)
@@ -205,6 +258,17 @@ def _sample_by_reading(file: BinaryIO, count: int) -> list[Image.Image]:
         wanted = zip(range(chosen[-1] + 1), clip.frames(), strict=False)
         pictures = {index: clip.picture(frame) for index, frame in wanted if index in chosen}
     return [pictures[index] for index in chosen]
+
+
+def _close_jumps(starts: Sequence[float], clip: _Clip) -> np.ndarray:
+    """Shift the times after each break in the clock, so that one recording follows straight on the last."""
+    closed = np.array(starts)
+    steps = np.diff(closed)
+    jumps = np.fromiter(map(clip.is_jump, steps), bool)
+    if jumps.any():
+        usual_step = np.median(np.abs(steps))
+        closed[1:] += np.cumsum(np.where(jumps, usual_step - steps, 0))
+    return closed
 
 
 def _sample_by_seeking(clip: _Clip, count: int) -> list[Image.Image] | None:
@@ -217,6 +281,8 @@ def _sample_by_seeking(clip: _Clip, count: int) -> list[Image.Image] | None:
         clip.seek(start + 2 * (clip.container.duration or 0) / av.time_base)
         last = deque(clip.frames(), maxlen=1)
         if not last or (last_start := clip.start_of(last[0])) is None or last_start <= start:
+            return None
+        if clip.is_joinable and clip.clock_restarts(last_start):
             return None
         for moment in even_moments(start, last_start + clip.length_of(last[0]), count):
             clip.seek(moment)
@@ -235,6 +301,7 @@ def _frame_at(clip: _Clip, moment: float) -> av.VideoFrame | None:
         if start is None or start <= shown_from:
             return None
         if start > moment:
-            return shown
+            # A moment inside a break in the clock belongs to neither recording.
+            return None if clip.is_jump(start - shown_from) else shown
         shown, shown_from = frame, start
     return shown if shown is not None and moment <= shown_from + clip.length_of(shown) else None
