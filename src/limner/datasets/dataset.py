@@ -22,6 +22,7 @@ class Row(NamedTuple):
         caption: The caption, or None if the row only declares the item.
         split: The item's split, if the row names one.
         place: Where the row is in its file, such as "line 12", for messages.
+        remark: What the user must be told about how the row was read, such as `remarks.REJECTED`.
     """
 
     id: str
@@ -29,6 +30,7 @@ class Row(NamedTuple):
     caption: str | None
     split: str | None = None
     place: str = ""
+    remark: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Dataset:
         has_splits: Whether the annotations name splits. If not, splits come from a hash of each id.
         in_several_splits: The ids that are in several splits, with those splits. It is empty unless the
             dataset was read with `allow_leaks`.
+        rejected: The items that have no caption left, because the annotations flag each as unusable.
     """
 
     source: Path
@@ -72,6 +75,7 @@ class Dataset:
     empty_captions: tuple[str, ...] = ()
     has_splits: bool = True
     in_several_splits: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    rejected: tuple[Item, ...] = ()
 
     @property
     def splits(self) -> dict[str, int]:

@@ -3,8 +3,10 @@
 import codecs
 import json
 import logging
+import re
 import stat
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,20 @@ log = logging.getLogger(__name__)
 
 # pandas writes a missing value as NaN, which must not become the caption "nan".
 _JSON = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
+
+# These formats hold annotations that Limner does not read. Each suffix has a name and a remedy.
+UNREAD_FORMATS = {
+    ".parquet": ("a Parquet table", "save its file names and captions as JSONL or CSV"),
+    ".arrow": ("an Arrow table", "save its file names and captions as JSONL or CSV"),
+    ".tar": ("a WebDataset shard or another tar archive", "unpack it, and name the folder"),
+    ".xlsx": ("an Excel workbook", "save the sheet as CSV"),
+}
+
+
+def refuse_unread_format(path: Path) -> None:
+    if known := UNREAD_FORMATS.get(path.suffix.lower()):
+        name, remedy = known
+        raise DataError(f"{path}: {name}, which Limner does not read; {remedy}")
 
 
 def read_text(path: Path) -> str:
@@ -74,6 +90,12 @@ def caption_too_long(place: str) -> DataError:
         f"{place}: a caption is past the limit of {longest_caption():,} characters; "
         "set LIMNER_MAX_CAPTION_CHARACTERS to raise it"
     )
+
+
+@lru_cache(maxsize=256)
+def column_key(name: str) -> str:
+    """Normalise a column's name, so that File Name and file_name are equal."""
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 def as_id(value: Any) -> str:

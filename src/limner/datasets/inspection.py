@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -26,7 +27,8 @@ def inspect_dataset(source: str | os.PathLike[str]) -> dict[str, Any]:
     """
     dataset = read_dataset(source, allow_leaks=True)
     without_media = [item for item in dataset.items if item.path is None]
-    captions = [caption for item in dataset.items for caption in item.captions]
+    # An accented letter counts as one character, even where its accent is stored separately.
+    captions = [unicodedata.normalize("NFC", caption) for item in dataset.items for caption in item.captions]
     captions_only = dataset.captions_only  # Such a table names no files, so none can be missing.
     return {
         "format": dataset.format,

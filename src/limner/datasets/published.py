@@ -1,18 +1,24 @@
-"""Read the annotation files of the published datasets: COCO, Karpathy's splits, MSR-VTT, Flickr and MSVD."""
+"""Read published datasets' annotations: COCO, Karpathy's splits, MSR-VTT, YouCook2, Flickr and MSVD."""
 
+import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from limner.datasets.dataset import Row
 from limner.datasets.files import as_caption, as_id, numbered_lines
+from limner.datasets.remarks import REJECTED, remark_on, telling_columns
 from limner.datasets.tables import Record
 from limner.errors import DataError
+
+log = logging.getLogger(__name__)
 
 FLICKR_LINE = re.compile(r"([^\t]+?\.\w+) *#\d+(?:\s+(.*))?")
 MSVD_LINE = re.compile(r"([\w-]+_\d+_\d+)(?:\s+(.*))?")
 MSVD_COLUMNS = {"videoid", "start", "end", "description"}
+_ENGLISH = re.compile(r"(?:en|eng|engl|englisch|anglais|ingl[eé]s)(?![a-z]).*|.*\benglish\b.*|english.*")
 
 
 def read_coco(document: dict[str, Any], path: Path) -> Iterator[Row]:
@@ -28,7 +34,8 @@ def read_coco(document: dict[str, Any], path: Path) -> Iterator[Row]:
 
     def annotation_rows(annotation: dict[str, Any], place: str) -> list[Row]:
         image_id = as_id(annotation["image_id"])
-        return [Row(image_id, names.get(image_id, image_id), as_caption(annotation["caption"]), None, place)]
+        name = names.get(image_id, image_id)
+        return [_caption_row(image_id, name, annotation["caption"], annotation, place)]
 
     yield from _read_entries(document.get("images") or [], "images", path, image_rows)
     yield from _read_entries(document["annotations"], "annotations", path, annotation_rows)
@@ -43,8 +50,10 @@ def read_karpathy(document: dict[str, Any], path: Path) -> Iterator[Row]:
         image_id = as_id(name if image.get("cocoid") is None else image["cocoid"])
         yield Row(image_id, media, None, image.get("split"), place)
         for sentence in image["sentences"]:
+            if not isinstance(sentence, dict):
+                raise TypeError(f"the sentence {sentence!r:.40} is not an object")
             text = sentence["raw"] if "raw" in sentence else " ".join(sentence["tokens"])
-            yield Row(image_id, media, as_caption(text), image.get("split"), place)
+            yield _caption_row(image_id, media, text, sentence, place)
 
     return _read_entries(document["images"], "images", path, image_rows)
 
@@ -58,10 +67,25 @@ def read_msrvtt(document: dict[str, Any], path: Path) -> Iterator[Row]:
 
     def sentence_rows(sentence: dict[str, Any], place: str) -> Iterator[Row]:
         name = as_id(sentence["video_id"])
-        yield Row(name, name, as_caption(sentence["caption"]), None, place)
+        yield _caption_row(name, name, sentence["caption"], sentence, place)
 
     yield from _read_entries(document.get("videos") or [], "videos", path, video_rows)
     yield from _read_entries(document["sentences"], "sentences", path, sentence_rows)
+
+
+def read_youcook(database: dict[str, Any], path: Path) -> Iterator[Row]:
+    """Read the `database` of YouCook2, which has a sentence for each moment of each video."""
+
+    def video_rows(video: dict[str, Any], place: str) -> Iterator[Row]:
+        name = as_id(video["name"])
+        yield Row(name, name, None, video.get("subset"), place)
+        for moment in video.get("annotations") or []:
+            yield _caption_row(name, name, moment["sentence"], moment, place)
+
+    videos = [
+        video | {"name": name} if isinstance(video, dict) else video for name, video in database.items()
+    ]
+    return _read_entries(videos, "database", path, video_rows)
 
 
 def read_flickr(text: str, path: Path) -> Iterator[Row]:
@@ -85,12 +109,27 @@ def read_msvd_text(text: str, path: Path) -> Iterator[Row]:
 
 def read_msvd_table(records: list[Record], path: Path) -> Iterator[Row]:
     """Read the English captions of MSVD's multilingual video_corpus.csv."""
+    left_out: Counter[str] = Counter()
     for place, cells in records:
-        if str(cells.get("language", "english")).lower() == "english":
-            name = "_".join(as_id(cells[column]) for column in ("videoid", "start", "end"))
-            if not re.fullmatch(r".+_\d+_\d+", name):
-                raise DataError(f"{path}, {place}: expected a VideoID, and whole seconds as Start and End")
-            yield Row(name, name, as_caption(cells["description"]), place=place)
+        language = str(cells.get("language", cells.get("lang", "English")))
+        if not _ENGLISH.fullmatch(language.lower()):
+            left_out[language] += 1
+            continue
+        name = "_".join(as_id(cells[column]) for column in ("videoid", "start", "end"))
+        if not re.fullmatch(r".+_\d+_\d+", name):
+            raise DataError(f"{path}, {place}: expected a VideoID, and whole seconds as Start and End")
+        yield Row(name, name, as_caption(cells["description"]), place=place)
+    if left_out:
+        languages = ", ".join(f"{language!r} ({count:,})" for language, count in left_out.most_common(40))
+        log.warning(
+            "%s: %d left out, as their Language is not English: %s", path, left_out.total(), languages
+        )
+
+
+def _caption_row(item_id: str, media: str, text: Any, entry: dict[str, Any], place: str) -> Row:
+    columns = telling_columns(tuple(entry))
+    remark = remark_on(entry, columns) if columns else None
+    return Row(item_id, media, None if remark == REJECTED else as_caption(text), None, place, remark)
 
 
 def _read_entries(

@@ -1,7 +1,10 @@
-"""Find a dataset's annotation files, detect their format by content, and gather them into a `Dataset`."""
+"""Detect the format of a dataset's annotation files by content, and gather their rows into a `Dataset`."""
 
 import gc
+import logging
 import os
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,25 +13,18 @@ from typing import Any
 
 from limner.datasets import published, splits, tables
 from limner.datasets.dataset import Dataset, Item, Row
-from limner.datasets.files import check_lengths, numbered_lines, parse_json, read_text
+from limner.datasets.discovery import annotation_files
+from limner.datasets.files import check_lengths, numbered_lines, parse_json, read_text, refuse_unread_format
 from limner.datasets.locate import MediaFinder
-from limner.datasets.sidecars import has_sidecars, read_sidecars
+from limner.datasets.remarks import REJECTED, warn_of_remarks
+from limner.datasets.sidecars import read_sidecars
 from limner.errors import DataError
+from limner.media.walk import name_key
 from limner.text import name_some
 
+log = logging.getLogger(__name__)
+
 _TABLES = ("csv", "json", "jsonl")
-# These are the file names of published datasets, best first. Files that match one line are read together.
-_KNOWN_NAMES = (
-    ("dataset_*.json",),
-    ("captions_*.json", "annotations/captions_*.json"),
-    ("*videodatainfo*.json",),
-    ("*[!a].token.txt", "*.token"),  # This leaves out Flickr8k.lemma.token.txt.
-    ("AllVideoDescriptions.txt",),
-    ("video_corpus.csv",),
-    ("metadata.jsonl", "*/metadata.jsonl"),
-    ("metadata.csv", "*/metadata.csv"),
-)
-_ANY_NAME = ("*.csv", "*.tsv", "*.jsonl", "*.json", "*.txt")
 
 
 @dataclass
@@ -39,6 +35,7 @@ class _Entry:
     folder: Path
     splits: list[str] = field(default_factory=list)
     captions: list[str] = field(default_factory=list)
+    has_rejected: bool = False
 
 
 @contextmanager
@@ -66,28 +63,28 @@ def read_dataset(
             `in_several_splits`. Otherwise it is an error.
     """
     source = Path(source).expanduser()
-    entries: dict[str, _Entry] = {}
-    files = _annotation_files(source) if source.is_dir() else [source]
     format_name = "sidecars"
-    if not files:
-        _gather(entries, list(read_sidecars(source)), source, source, allow_leaks)
-    for file in files:
+    rows_by_file = {}
+    for file in annotation_files(source) if source.is_dir() else [source]:
         format_name, rows = read_rows(file)
-        _gather(
-            entries, _apply_file_location(rows, format_name, file, source), file.parent, file, allow_leaks
-        )
+        rows_by_file[file] = _apply_file_location(rows, format_name, file, source)
+    entries: dict[str, _Entry] = {}
+    if not rows_by_file:
+        _gather(entries, read_sidecars(source), source, source, allow_leaks)
+    for file, rows in _separate_shared_ids(rows_by_file, source).items():
+        _gather(entries, rows, file.parent, file, allow_leaks)
     if not any(any(entry.captions) for entry in entries.values()):
         raise DataError(f"{source}: it holds no captions")
 
     has_splits = any(entry.splits for entry in entries.values())
-    finders = {folder: MediaFinder(folder) for folder in {entry.folder for entry in entries.values()}}
+    paths = _find_media(entries) if find_media else {}
     items = [
         Item(
             id=item_id,
             captions=tuple(filter(None, entry.captions)),
             split=next(iter(entry.splits), splits.UNASSIGNED) if has_splits else splits.hashed_split(item_id),
             media=entry.media,
-            path=finders[entry.folder].find(entry.media) if find_media and entry.media else None,
+            path=paths.get(item_id),
         )
         for item_id, entry in entries.items()
     ]
@@ -97,7 +94,45 @@ def read_dataset(
     uncaptioned = tuple(item.media or item.id for item in items if not item.captions)
     captioned = tuple(item for item in items if item.captions)
     leaks = tuple((name, tuple(entry.splits)) for name, entry in entries.items() if len(entry.splits) > 1)
-    return Dataset(source, format_name, captioned, uncaptioned, tuple(empty), has_splits, leaks)
+    rejected = tuple(item for item in items if not item.captions and entries[item.id].has_rejected)
+    splits.warn_of_unknown_splits((item.split for item in captioned), source)
+    return Dataset(source, format_name, captioned, uncaptioned, tuple(empty), has_splits, leaks, rejected)
+
+
+def _find_media(entries: dict[str, _Entry]) -> dict[str, Path]:
+    """Return the file of each id whose media is found."""
+    by_folder: dict[Path, dict[str, str]] = defaultdict(dict)
+    for item_id, entry in entries.items():
+        if entry.media:
+            by_folder[entry.folder][item_id] = entry.media
+    paths: dict[str, Path] = {}
+    for folder, names in by_folder.items():
+        found = MediaFinder(folder).find_all(names.values())
+        paths |= {item_id: found[name] for item_id, name in names.items() if name in found}
+    return paths
+
+
+def _separate_shared_ids(rows_by_file: dict[Path, list[Row]], source: Path) -> dict[Path, list[Row]]:
+    """Add the file's name to an id that several media files share, so that their captions stay apart."""
+    media_of: dict[str, str] = {}
+    shared = set()
+    for rows in rows_by_file.values():
+        for row in rows:
+            if row.media and row.media != row.id:
+                first = media_of.setdefault(row.id, row.media)
+                if first != row.media and name_key(first) != name_key(row.media):
+                    shared.add(row.id)
+    if not shared:
+        return rows_by_file
+    log.warning(
+        "%s: one id is given to different files, which are kept as different items: %s; give each its own",
+        source,
+        name_some(sorted(shared)),
+    )
+    return {
+        file: [row._replace(id=f"{row.id} ({row.media})") if row.id in shared else row for row in rows]
+        for file, rows in rows_by_file.items()
+    }
 
 
 def _apply_file_location(rows: list[Row], format_name: str, file: Path, source: Path) -> list[Row]:
@@ -117,12 +152,19 @@ def _apply_file_location(rows: list[Row], format_name: str, file: Path, source: 
     prefix = f"{file.parent.name}/" if format_name in _TABLES and source not in (file, file.parent) else ""
     if not split and not prefix:
         return rows
-    return [Row(prefix + row.id, row.media, row.caption, row.split or split, row.place) for row in rows]
+    return [
+        Row(prefix + row.id, row.media, row.caption, row.split or split, row.place, row.remark)
+        for row in rows
+    ]
 
 
 def _gather(entries: dict[str, _Entry], rows: list[Row], folder: Path, file: Path, allow_leaks: bool) -> None:
+    spellings: dict[str, str] = {}
     for row in rows:
-        entry = entries.get(row.id) or entries.setdefault(row.id, _Entry(row.media, folder))
+        item_id = row.id
+        if not item_id.isascii():  # macOS stores accents separately, so one name can have two spellings.
+            item_id = spellings.setdefault(unicodedata.normalize("NFC", item_id), item_id)
+        entry = entries.get(item_id) or entries.setdefault(item_id, _Entry(row.media, folder))
         if row.split and (split := splits.standard_split(row.split)) and split not in entry.splits:
             if entry.splits and not allow_leaks:
                 raise DataError(
@@ -132,33 +174,20 @@ def _gather(entries: dict[str, _Entry], rows: list[Row], folder: Path, file: Pat
             entry.splits.append(split)
         if row.caption is not None:
             entry.captions.append(row.caption)
-
-
-def _annotation_files(folder: Path) -> list[Path]:
-    """Return the files that hold a folder's captions, or an empty list if they are in sidecars."""
-    for patterns in _KNOWN_NAMES:
-        if files := _matching(folder, patterns):
-            return files
-    if has_sidecars(folder):
-        return []
-    files = _matching(folder, _ANY_NAME[:-1]) or _matching(folder, _ANY_NAME)
-    if not files:
-        raise DataError(
-            f"{folder}: no captions found; add an annotation file, or photo.txt beside each photo.jpg"
-        )
-    if len(files) > 1 and not all(splits.split_named_by(file.stem) for file in files):
-        names = name_some([file.name for file in files])
-        raise DataError(f"{folder}: it holds {names}; name the one to read")
-    return files
+        elif row.remark == REJECTED:
+            entry.has_rejected = True
 
 
 def read_rows(path: Path) -> tuple[str, list[Row]]:
     """Return the name of the file's format, and its rows."""
+    refuse_unread_format(path)
     text = read_text(path)
     if not text.strip():
         raise DataError(f"{path}: the file is empty")
-    name, rows = _detect(text, path)
-    return name, list(check_lengths(rows, path))
+    name, detected = _detect(text, path)
+    rows = list(check_lengths(detected, path))
+    warn_of_remarks(rows, path)
+    return name, rows
 
 
 def _detect(text: str, path: Path) -> tuple[str, Iterator[Row]]:
@@ -189,6 +218,10 @@ def _detect_json(document: Any, path: Path) -> tuple[str, Iterator[Row]]:
         return "json", tables.read_table(tables.list_records(document, path), path)
     if not isinstance(document, dict):
         raise DataError(f"{path}: expected a JSON object or list")
+    if isinstance(document.get("database"), dict):
+        return "json", published.read_youcook(document["database"], path)
+    if any(isinstance(document.get(key), list) for key in ("messages", "conversations")):
+        return "json", tables.read_table(tables.list_records([document], path), path)
     if "annotations" in document:
         return "coco", published.read_coco(document, path)
     if "sentences" in document:
@@ -196,8 +229,3 @@ def _detect_json(document: Any, path: Path) -> tuple[str, Iterator[Row]]:
     if "images" in document:
         return "karpathy", published.read_karpathy(document, path)
     return "json", tables.read_table(tables.object_records(document, path), path)
-
-
-def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
-    found = {path for pattern in patterns for path in folder.glob(pattern)}
-    return sorted(path for path in found if path.is_file() and not path.name.startswith("."))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from limner.datasets.dataset import Dataset, Item
+from limner.datasets.folders import Fit, folder_fit, folder_of, name_different_splits
 from limner.datasets.locate import coco_number
 from limner.datasets.reader import read_rows
 from limner.errors import DataError
@@ -26,30 +27,44 @@ def read_results(source: str | os.PathLike[str]) -> dict[str, str]:
     results = dict(captions)
     if failed := [row.id for row in rows if row.id not in results]:
         log.warning("%s: %d without a caption, not scored: %s", source, len(failed), name_some(failed))
+    if empty := [name for name, caption in captions if not caption]:
+        log.warning(
+            "%s: %d of %d results are empty, and are scored as they are: %s",
+            source,
+            len(empty),
+            len(results),
+            name_some(empty),
+        )
     return results
 
 
 def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple[Item, str]]:
     """Pair each result with its item: by id, by relative path, then by a unique name or stem.
 
+    A result is not paired with a file of the same name in a folder that contradicts its own.
     The pairs come in the references' order.
     """
     references.warn_of_gaps()
-    by_id = {item.id: item for item in references.items}
+    items = (*references.items, *references.rejected)
+    by_id = {item.id: item for item in items}
     by_name: dict[str, list[Item]] = defaultdict(list)
     if not results.keys() <= by_id.keys():
-        for item in references.items:
+        for item in items:
             for key in {item.id, *_shorter_names(item.media or item.id)}:
                 by_name[key].append(item)
 
     result_of: dict[str, str] = {}  # This maps an item's id to the name of its result.
     unknown = []
+    copies = []
+    folders = {folder_of(_path_of(item)) for item in items} if by_name else set()
     for name in results:
-        by_shorter_name = (by_name[key] for key in _shorter_names(name) if key in by_name)
-        candidates = [by_id[name]] if name in by_id else next(by_shorter_name, [])
+        candidates = [by_id[name]] if name in by_id else _items_named(name, by_name)
+        if not candidates and (candidates := _originals_of(name, by_name, folders)):
+            copies.append(f"{name} for {_path_of(candidates[0])}")
         ids = [item.id for item in candidates[:2]]
         if not ids:
-            unknown.append(name)
+            namesakes = by_name.get(name.rpartition("/")[2])
+            unknown.append(f"{name} (not {_path_of(namesakes[0])}, in another folder)" if namesakes else name)
         elif len(ids) > 1:
             raise DataError(f"the result {name} could be {ids[0]} or {ids[1]}; give its relative path")
         elif ids[0] in result_of:
@@ -59,7 +74,51 @@ def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple
     if unknown:
         names = name_some(unknown)
         raise DataError(f"{references.source}: no references for {names}; check that the ids agree")
+    if copies:
+        log.warning(
+            "%s: %d results in another folder and format are taken for converted copies: %s",
+            references.source,
+            len(copies),
+            name_some(copies, 3),
+        )
+    if unscored := [result_of[item.id] for item in references.rejected if item.id in result_of]:
+        problem = f"{references.source}: every reference is flagged as unusable for {name_some(unscored)}"
+        if len(unscored) == len(results):
+            raise DataError(f"{problem}; no result is left to score")
+        log.warning("%s; %d not scored", problem, len(unscored))
     return [(item, results[result_of[item.id]]) for item in references.items if item.id in result_of]
+
+
+def _items_named(name: str, by_name: Mapping[str, list[Item]]) -> list[Item]:
+    """Return the items that share the longest ending with a result's name, and whose folders allow it."""
+    folder = folder_of(name)
+    is_unique = coco_number(PurePosixPath(name).stem)  # COCO's numbers are unique across its folders.
+    for key in _shorter_names(name):
+        items = by_name.get(key, [])
+        fits = [folder_fit(folder, folder_of(_path_of(item))) for item in items]
+        best = max(fits, default=Fit.CONTRADICTED)
+        if items and (is_unique or not folder):
+            return items
+        if best != Fit.CONTRADICTED:
+            return [item for item, fit in zip(items, fits, strict=True) if fit == best]
+    return []
+
+
+def _originals_of(name: str, by_name: Mapping[str, list[Item]], folders: set[str]) -> list[Item]:
+    """Return the items that a result may be a converted copy of, as small/rex.png is of dogs/rex.jpg."""
+    folder, path = folder_of(name), PurePosixPath(name)
+    if not path.suffix or path.name in by_name:
+        return []
+    # A copy is in a folder of its own. In a folder that the references use, it is another picture.
+    if any(folder_fit(folder, known) == Fit.SAME for known in folders):
+        return []
+    namesakes = by_name.get(path.stem, [])
+    return [item for item in namesakes if not name_different_splits(folder, folder_of(_path_of(item)))]
+
+
+def _path_of(item: Item) -> str:
+    """Return the item's fullest path. An item of train/metadata.csv has its folder only in its id."""
+    return item.id if item.media is None or item.id.endswith(f"/{item.media}") else item.media
 
 
 def _shorter_names(path: str) -> Iterator[str]:

@@ -1,28 +1,26 @@
 """Read tables with a caption or an item in each record: JSON, JSONL, and CSV as spreadsheets save it."""
 
-import ast
 import csv
-import io
+import logging
 import re
-import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from limner.datasets.dataset import Row
-from limner.datasets.files import (
-    as_caption,
-    as_id,
-    caption_too_long,
-    longest_caption,
-    numbered_lines,
-    parse_json,
-)
+from limner.datasets.delimited import Shape, split_rows
+from limner.datasets.exports import flatten
+from limner.datasets.files import as_caption, as_id, column_key, numbered_lines, parse_json
+from limner.datasets.lists import printed_list
+from limner.datasets.remarks import REJECTED, remark_on, telling_columns
+from limner.datasets.splits import standard_split
 from limner.errors import DataError
+from limner.media.walk import is_media_name
 
-# Column names are listed in order of preference, and spelled as `_column_key` returns them.
+log = logging.getLogger(__name__)
+
+# Column names are listed in order of preference, and spelled as `column_key` returns them.
 _MEDIA_COLUMNS = (
     "filename",
     "path",
@@ -37,12 +35,17 @@ _MEDIA_COLUMNS = (
 _ID_COLUMNS = ("imageid", "videoid", "id")
 _CAPTION_COLUMNS = ("caption", "captions", "text", "comment", "description")
 _KNOWN_COLUMNS = frozenset({*_MEDIA_COLUMNS, *_ID_COLUMNS, *_CAPTION_COLUMNS})
+# These hold the caption where none of the usual columns is present. VATEX calls its English captions enCap.
+_OTHER_CAPTION_COLUMNS = ("sentence", "sentences", "encap", "output", "response", "completion", "prompt")
+_OTHER_SPLIT_COLUMNS = ("subset", "set", "partition", "splits", "splitname", "phase")
 _EXPECTED_COLUMNS = (
     "a column for the file (image, video, path, file_name, id) and one for the caption (caption, text)"
 )
 
 _HEADER_WITHIN_ROWS = 20
-_OPEN_QUOTE = "a quotation mark is left open; close it, or double it"
+_DELIMITERS = ",\t;|"
+# Limner's CSV output spells a file name's byte that is not UTF-8 in this way, such as \udce9.
+_SPELLED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 SENTENCES_HEADING = re.compile(r'"?(?:captions?|text|sentences?)"?', re.IGNORECASE)
 # A sentence is a line, or a quoted cell, which is how a spreadsheet saves one with a comma or a line break.
 _SENTENCE = re.compile(r'^ *"((?:[^"]|"")*+)" *$|^.+', re.MULTILINE)
@@ -65,19 +68,25 @@ class _Layout(NamedTuple):
         ids: The columns that hold an id.
         file_ids: The id columns other than a bare `id`, which beside a file name may number the captions.
         captions: One caption column and its numbered siblings, such as caption, caption_2 and caption_3.
+        telling: The columns that flag a caption as rejected, or give it a time span.
     """
 
     media: list[str]
     ids: list[str]
     file_ids: list[str]
     captions: list[str]
+    telling: list[str]
 
 
 @lru_cache(maxsize=256)
 def _layout(columns: tuple[str, ...]) -> _Layout:
     media, ids = ([name for name in names if name in columns] for names in (_MEDIA_COLUMNS, _ID_COLUMNS))
-    families = ([each for each in columns if each.rstrip("0123456789") == name] for name in _CAPTION_COLUMNS)
-    return _Layout(media, ids, [name for name in ids if name != "id"], next(filter(None, families), []))
+    names = [*_CAPTION_COLUMNS, *_OTHER_CAPTION_COLUMNS]
+    if "answer" in columns:  # Beside an answer, a prompt is a question and not a caption.
+        names.remove("prompt")
+    families = ([each for each in columns if each.rstrip("0123456789") == name] for name in names)
+    captions = next(filter(None, families), [])
+    return _Layout(media, ids, [name for name in ids if name != "id"], captions, telling_columns(columns))
 
 
 def _is_header(columns: Iterable[str]) -> bool:
@@ -99,10 +108,23 @@ def object_records(document: dict[str, Any], path: Path) -> list[Record]:
     only = _record("line 1", document, path)
     if only.cells.keys() & _KNOWN_COLUMNS:
         return [only]
-    return [Record(f"entry {key}", {"id": key, "caption": value}) for key, value in document.items()]
+    return [_keyed_record(key, value, path) for key, value in document.items()]
 
 
-def read_table(records: Iterable[Record], path: Path) -> Iterator[Row]:
+def _keyed_record(key: str, value: Any, path: Path) -> Record:
+    """Read a map's entry, whose value is captions, or an object as in kohya's metadata and ActivityNet."""
+    place = f"entry {key}"
+    if not isinstance(value, dict):
+        return Record(place, {"id": key, "caption": value})
+    cells = _record(place, value, path).cells | {"id": key}
+    if "tags" in cells and not _layout(tuple(cells)).captions:  # kohya has only tags for some pictures.
+        cells["caption"] = cells["tags"]
+    return Record(place, cells)
+
+
+def read_table(records: list[Record], path: Path) -> Iterator[Row]:
+    if records:
+        _warn_of_unread_split(records[0], path)
     for record in records:
         try:
             yield from _rows(record.cells, record.place)
@@ -110,13 +132,26 @@ def read_table(records: Iterable[Record], path: Path) -> Iterator[Row]:
             raise DataError(f"{path}, {record.place}: {error}") from None
 
 
+def _warn_of_unread_split(record: Record, path: Path) -> None:
+    if "split" not in record.cells:
+        for column in _OTHER_SPLIT_COLUMNS:
+            if standard_split(record.cells.get(column)) in ("train", "val", "test"):
+                log.warning("%s: the column %r is ignored; to use its splits, name it split", path, column)
+
+
 def _rows(cells: dict[str, Any], place: str) -> list[Row]:
     layout = _layout(tuple(cells))
+    remark = None
+    if not layout.captions:
+        cells, remark = flatten(cells)
+        layout = _layout(tuple(cells))
+    if layout.telling:
+        remark = remark_on(cells, layout.telling) or remark
     name = _first_id(cells, layout.media) or _first_id(cells, layout.ids)
     if not name:
         raise TypeError(f"no file name or id; a record needs {_EXPECTED_COLUMNS}")
     item_id = _first_id(cells, layout.file_ids) or name
-    split = cells.get("split")
+    split = None if cells.get("split") is None else str(cells["split"]).strip()
     values = [cells[column] for column in layout.captions]
     # Limner's own output has no caption for a file that failed or had too little confidence.
     if (cells.get("error") or cells.get("skipped")) and not any(values):
@@ -125,8 +160,16 @@ def _rows(cells: dict[str, Any], place: str) -> list[Row]:
         raise TypeError(f"no caption; a record needs {_EXPECTED_COLUMNS}")
     if len(values) > 1:  # An item need not fill every numbered column.
         values = [value for value in values if value not in (None, "")]
-    captions = [caption for value in values for caption in (value if isinstance(value, list) else [value])]
-    return [Row(item_id, name, as_caption(caption), split, place) for caption in captions or [""]]
+    captions = [caption for value in values for caption in _captions_in(value)] or [""]
+    if remark == REJECTED:
+        return [Row(item_id, name, None, split, place, remark) for _ in captions]
+    return [Row(item_id, name, as_caption(caption), split, place, remark) for caption in captions]
+
+
+def _captions_in(value: Any) -> list[Any]:
+    if isinstance(value, str) and (printed := printed_list(value)) is not None:
+        return printed
+    return value if isinstance(value, list) else [value]
 
 
 def _first_id(cells: dict[str, Any], columns: list[str]) -> str | None:
@@ -139,22 +182,43 @@ def _first_id(cells: dict[str, Any], columns: list[str]) -> str | None:
 def _record(place: str, entry: Any, path: Path) -> Record:
     if not isinstance(entry, dict):
         raise DataError(f"{path}, {place}: expected an object with {_EXPECTED_COLUMNS}")
-    return Record(place, {_column_key(key): value for key, value in entry.items()})
-
-
-@lru_cache(maxsize=256)
-def _column_key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    return Record(place, {column_key(key): value for key, value in entry.items()})
 
 
 def csv_records(text: str, path: Path) -> list[Record]:
     """Return the rows below the header. The header is found by its column names, and shows the delimiter."""
     lines = text.split("\n", _HEADER_WITHIN_ROWS)
     for skipped, line in enumerate(lines[:_HEADER_WITHIN_ROWS]):
-        for delimiter in ",\t;|":
-            if _is_header(map(_column_key, line[:10_000].split(delimiter))):
-                return list(_records_below_header("\n".join(lines[skipped:]), delimiter, skipped, path))
-    raise DataError(f"{path}: not a known annotation format; a table needs a header with {_EXPECTED_COLUMNS}")
+        for delimiter in _DELIMITERS:
+            columns = [column_key(name) for name in line[:10_000].split(delimiter)]
+            if _is_header(columns):
+                table = "\n".join(lines[skipped:])
+                return list(_records_below_header(table, _shape(columns, delimiter), skipped, path))
+    first = text.lstrip().partition("\n")[0]
+    for delimiter in sorted(_DELIMITERS, key=lambda each: each != "\t"):
+        if records := _records_without_header(text, first, delimiter, path):
+            return records
+    raise DataError(
+        f"{path}: not a known annotation format; a table needs a header with {_EXPECTED_COLUMNS}, "
+        f"and this file starts with {first[:60]!r}"
+    )
+
+
+def _shape(columns: list[str], delimiter: str) -> Shape:
+    layout = _layout(tuple(columns))
+    width = max(index for index, column in enumerate(columns, 1) if column)
+    return Shape(delimiter, width, columns.index([*layout.media, *layout.ids][0]))
+
+
+def _records_without_header(text: str, first_line: str, delimiter: str, path: Path) -> list[Record]:
+    """Read a table of two columns, if one of them holds a media file's name in every row."""
+    cells = next(csv.reader([first_line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+    columns = ["path" if is_media_name(cell.strip()) else "caption" for cell in cells]
+    if sorted(columns) != ["caption", "path"]:
+        return []
+    table = f"{delimiter.join(columns)}\n{text}"
+    records = list(_records_below_header(table, _shape(columns, delimiter), -1, path))
+    return records if all(is_media_name(record.cells["path"]) for record in records) else []
 
 
 def read_sentences(text: str) -> Iterator[Row]:
@@ -174,10 +238,10 @@ def remove_formula_guard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _LIKE_A_FORMULA.match(cell) else cell
 
 
-def _records_below_header(text: str, delimiter: str, skipped: int, path: Path) -> Iterator[Record]:
-    rows = _csv_rows(text, delimiter, skipped, path)
+def _records_below_header(text: str, shape: Shape, skipped: int, path: Path) -> Iterator[Record]:
+    rows = split_rows(text, shape, skipped, path)
     place, names = next(rows)
-    header = [_column_key(name) for name in names]
+    header = [column_key(name) for name in names]
     for column in header:
         if column in _KNOWN_COLUMNS and header.count(column) > 1:
             raise DataError(f"{path}, {place}: two columns are named {column}; rename or remove one")
@@ -187,56 +251,12 @@ def _records_below_header(text: str, delimiter: str, skipped: int, path: Path) -
         if any(cells[len(header) :]):
             raise DataError(
                 f"{path}, {place}: {len(cells)} cells under {len(header)} columns; "
-                f"put quotation marks round a caption that holds {delimiter!r}"
+                f"put quotation marks round a caption that holds {shape.delimiter!r}"
             )
-        if any(cells) and cells != names:  # Tables that were pasted together repeat their header.
+        # Tables that were pasted together repeat their header, and one copied from Markdown ends in a fence.
+        if any(cells) and cells != names and cells != ["```"]:
             cells += [""] * (len(header) - len(cells))
             record: dict[str, Any] = dict(zip(header, map(remove_formula_guard, cells), strict=False))
-            if "captions" in record:
-                record["captions"] = _as_list(record["captions"])
+            if "\\udc" in record.get("path", ""):
+                record["path"] = _SPELLED_BYTE.sub(lambda match: chr(int(match[1], 16)), record["path"])
             yield Record(place, record)
-
-
-def _csv_rows(text: str, delimiter: str, skipped: int, path: Path) -> Iterator[tuple[str, list[str]]]:
-    """Yield each row's line number, as text for messages, and its cells."""
-    # The csv module's limit on a cell is shared by the whole process, so it is raised but never lowered.
-    csv.field_size_limit(max(csv.field_size_limit(), min(longest_caption(), 2**31 - 1)))
-    is_tidy = '"' not in text or _is_well_quoted(text, delimiter)  # If so, no row needs checking.
-    lines = io.StringIO(text).readlines()
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    while (start := reader.line_num) < len(lines):
-        place = f"line {skipped + start + 1}"
-        try:
-            cells = next(reader)
-        except csv.Error:  # A cell is longer than the limit.
-            if reader.line_num == start + 1:
-                raise caption_too_long(f"{path}, {place}") from None
-            raise DataError(f"{path}, {place}: {_OPEN_QUOTE}") from None
-        source = "" if is_tidy else "".join(lines[start : reader.line_num])
-        if '"' in source and not _is_well_quoted(source, delimiter):
-            if reader.line_num > start + 1 or source.count('"') % 2:
-                raise DataError(f"{path}, {place}: {_OPEN_QUOTE}")
-            cells = source.split(delimiter)  # The quotes belong to the caption: "Stop" is on the sign.
-        yield place, [cell.strip() for cell in cells]
-
-
-def _is_well_quoted(rows: str, delimiter: str) -> bool:
-    unpadded = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', rows, flags=re.MULTILINE)
-    try:
-        for _ in csv.reader(io.StringIO(unpadded), delimiter=delimiter, skipinitialspace=True, strict=True):
-            pass
-    except csv.Error:
-        return False
-    return True
-
-
-def _as_list(cell: str) -> str | list[str]:
-    """Parse a list of captions as pandas saves it, such as ['a dog', 'a puppy']. Other text is kept."""
-    # NumPy prints an array with no commas, which Python would read as one long string.
-    if cell.startswith(("['", '["')) and not re.search(r"""['"]\s+['"]""", cell):
-        not_a_literal = (ValueError, TypeError, SyntaxError, MemoryError, RecursionError)
-        with suppress(*not_a_literal), warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(cell)
-            if isinstance(value, list) and all(isinstance(each, str) for each in value):
-                return value
-    return cell
