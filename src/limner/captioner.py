@@ -6,7 +6,6 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar, overload
 
@@ -53,10 +52,13 @@ class Captioner:
                 continue
             if isinstance(model, Model):
                 embeddings = model.embed(items)
+                keywords = [model.keywords(each, options) for each in embeddings]
                 candidates = model.decoder.decode(embeddings, options)
             else:
+                keywords = [None] * len(items)
                 candidates = model.describe(items, options)
-            captions.update(zip(items, map(partial(_as_caption, model.name), items, candidates), strict=True))
+            for item, wordings, tags in zip(items, candidates, keywords, strict=True):
+                captions[item] = _as_caption(model.name, item, wordings, tags)
         return [each if isinstance(each, MediaError) else captions[each] for each in batch]
 
     def caption(
@@ -308,12 +310,21 @@ def load_several(names: Sequence[ModelName], engine: Engine) -> dict[str | None,
     return {None: Captioner(image, video), **{each.name: Captioner(each, each) for each in models}}
 
 
-def _as_caption(model: str, item: Frames | Embedding, candidates: list[Candidate]) -> Caption | MediaError:
+def _as_caption(
+    model: str, item: Frames | Embedding, candidates: list[Candidate], keywords: tuple[str, ...] | None
+) -> Caption | MediaError:
     if not candidates:
         return MediaError("the model found no caption within the options; loosen them", item.path)
     best, *others = candidates
     return Caption(
-        best.text, best.confidence, item.kind, model, item.path, alternatives=tuple(others), words=best.words
+        best.text,
+        best.confidence,
+        item.kind,
+        model,
+        item.path,
+        alternatives=tuple(others),
+        keywords=keywords,
+        words=best.words,
     )
 
 

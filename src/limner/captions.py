@@ -52,6 +52,7 @@ class Caption(Candidate):
         start: Where the segment starts, in seconds. It is None unless the caption is a segment's.
         end: Where the segment ends, in seconds.
         alternatives: The next best wordings, if `CaptionOptions.count` asked for more than one.
+        keywords: What the picture may show, best first. It is None unless `CaptionOptions.keywords` is set.
     """
 
     kind: Kind
@@ -60,6 +61,7 @@ class Caption(Candidate):
     start: float | None = None
     end: float | None = None
     alternatives: tuple[Candidate, ...] = ()
+    keywords: tuple[str, ...] | None = None
 
     def __str__(self) -> str:
         return self.text
@@ -73,6 +75,8 @@ class Caption(Candidate):
             "confidence": self.confidence,
             "model": self.model,
         }
+        if self.keywords is not None:
+            record["keywords"] = list(self.keywords)
         if self.alternatives:
             record["alternatives"] = [
                 {"caption": each.text, "confidence": each.confidence} for each in self.alternatives

@@ -250,3 +250,15 @@ def test_sigterm_finishes_the_request_in_flight(image_model, red, tmp_path):
         finally:
             server.kill()
     assert set(tmp_path.iterdir()) <= before
+
+
+def test_keywords_come_from_the_requests_own_words_and_never_from_a_path(client, red, tmp_path):
+    (tmp_path / "secret.txt").write_text("hidden")
+    assert post(client, red, data={"vocabulary": "Rot, Blau", "keywords": "1"}).json()["keywords"] in (
+        ["Rot"],
+        ["Blau"],
+    )
+    assert post(client, red, data={"vocabulary": "red, or pink\n"}).json()["keywords"] == ["red, or pink"]
+    named = str(tmp_path / "secret.txt")
+    assert post(client, red, params={"vocabulary": named}).json()["keywords"] == [named]
+    assert post(client, red, data={"vocabulary": "a," * 300}).status_code == 400

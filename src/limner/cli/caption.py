@@ -46,6 +46,11 @@ log = logging.getLogger(__name__)
 )
 @click.option("--style", help="One that the model was trained with.")
 @click.option("--prompt", help="For smolvlm and other vision-language models.")
+@click.option("--keywords", default=0, metavar="N", help="Also give at most N keywords, best first.")
+@click.option("--vocabulary", type=PATH, metavar="FILE", help="Your own keywords to choose from, one a line.")
+@click.option(
+    "--keywords-only", is_flag=True, help="For --format sidecar: write the keywords without the caption."
+)
 @engine_options
 @click.option("--batch-size", type=int, help="Pictures at a time. Default: 8, or 128 on a GPU.")
 @click.option("--cluster", metavar="ADDRESS", help="Run on a Ray cluster: auto, or its head's HOST:PORT.")
@@ -57,6 +62,7 @@ def caption(segments: bool, min_segment: float | None, max_segment: float | None
     from limner.media.shots import SegmentLengths
 
     given["banned"] = ",".join(given["banned"])
+    given["vocabulary"] = given["vocabulary"] or ()
     # Every other option has the name of a field of CaptionOptions or of CaptionJob.
     options = CaptionOptions(
         **{each.name: given.pop(each.name) for each in fields(CaptionOptions) if each.name in given}

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from limner.cli.scores import ScoreOutput, check_output, metrics_option, output_options
+from limner.cli.scores import ScoreOutput, check_output, instances_option, metrics_option, output_options
 from limner.cli.terminal import PATH, beam_option, engine_options, model_option
 
 
@@ -15,6 +15,8 @@ from limner.cli.terminal import PATH, beam_option, engine_options, model_option
 @model_option
 @click.option("--split", help="train, val, test or all. Default: test, or the only split.")
 @metrics_option
+@instances_option
+@click.option("--keywords", default=0, metavar="N", help="With naming: also measure the N best keywords.")
 @beam_option
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with the best and worst items.")
 @click.option("--style", help="One that the model was trained with.")
@@ -30,6 +32,7 @@ def evaluate(
     report: Path | None,
     style: str | None,
     prompt: str | None,
+    keywords: int,
     **shown: Any,
 ) -> None:
     """Caption a split with a model and score the captions."""
@@ -37,13 +40,13 @@ def evaluate(
     from limner.reports.page import report_page
     from limner.store.files import write_atomically
 
-    engine = {name: shown.pop(name) for name in ("device", "runtime", "precision", "quality")}
-    options = limner.CaptionOptions(style=style, prompt=prompt)
+    passed_on = {name: shown.pop(name) for name in ("device", "runtime", "precision", "quality", "instances")}
+    options = limner.CaptionOptions(style=style, prompt=prompt, keywords=keywords)
     output = ScoreOutput(**shown)
     check_output(output.per_item, (".jsonl",), data)
     check_output(report, (".html", ".htm"))
     evaluation = limner.evaluate(
-        data, model, split=split, metrics=metrics, beam=beam, options=options, **engine
+        data, model, split=split, metrics=metrics, beam=beam, options=options, **passed_on
     )
     output.show(evaluation.scores)
     if report:

@@ -8,7 +8,7 @@ import click
 @click.option(
     "--text",
     is_flag=True,
-    help="Get the text tower too, for --quality best, the siglip metric and training on captions alone.",
+    help="Get the text tower too: for --quality best, --vocabulary, the siglip metric and captions alone.",
 )
 def fetch(models: tuple[str, ...], text: bool) -> None:
     """Download and prepare what a model needs, so that it then works offline."""

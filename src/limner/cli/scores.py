@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 metrics_option = click.option(
     "--metrics",
-    help="Some of bleu, meteor, rouge_l, cider, spice, siglip, with commas. Default: the first four.",
+    help="Some of bleu, meteor, rouge_l, cider, spice, siglip, chair, with commas; or, to evaluate on a "
+    "labelled folder, naming. Default: the first four.",
+)
+instances_option = click.option(
+    "--instances", type=PATH, metavar="FILE", help="COCO's object labels, for chair."
 )
 _OUTPUT_OPTIONS = (
     click.option("--intervals", is_flag=True, help="Add 95% bootstrap intervals."),

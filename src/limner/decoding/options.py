@@ -1,15 +1,18 @@
 """The options that steer a caption."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from limner.config import Decoding
 from limner.decoding.wording import WordRules, split_words
-from limner.errors import UsageError
+from limner.errors import DataError, UsageError
 
 _MOST_TOKENS_A_WORD = 3
+_DEFAULT_KEYWORDS = 5
 
 
 # Jobs compare this value when they resume, and send it to a cluster's workers as JSON. So a new option
@@ -32,6 +35,9 @@ class CaptionOptions:
         no_repeat: Whether to refuse a caption that says a thing twice. None takes the model's own setting.
         style: One of the styles that the model was trained with.
         prompt: The question for a vision-language model. Other models refuse it.
+        keywords: At most how many keywords to give as `Caption.keywords`. A vocabulary implies 5.
+        vocabulary: Your own keywords to choose from, in place of Limner's: a sequence, or the path of a text
+            file that has one on each line.
     """
 
     beam: int | None = None
@@ -47,10 +53,15 @@ class CaptionOptions:
     no_repeat: bool | None = None
     style: str | None = None
     prompt: str | None = None
+    keywords: int = 0
+    vocabulary: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_counts(beam=self.beam, count=self.count, max_words=self.max_words)
-        check_counts(0, seed=self.seed, min_words=self.min_words)
+        check_counts(0, seed=self.seed, min_words=self.min_words, keywords=self.keywords)
+        object.__setattr__(self, "vocabulary", _read_vocabulary(self.vocabulary))
+        if self.vocabulary and not self.keywords:
+            object.__setattr__(self, "keywords", _DEFAULT_KEYWORDS)
         phrases = self.banned.split(",") if isinstance(self.banned, str) else self.banned
         object.__setattr__(self, "banned", tuple(each.strip() for each in phrases if each.strip()))
         if wordless := [each for each in self.banned if not split_words(each)]:
@@ -61,8 +72,10 @@ class CaptionOptions:
             raise UsageError("a seed and a temperature act only on samples; give --sample too")
         if self.max_words is not None and max(self.min_words, len(split_words(self.prefix))) > self.max_words:
             raise UsageError(f"max_words ({self.max_words}) leaves no room for min_words or the prefix")
-        if re.search("[\ud800-\udfff]", self.prefix + (self.prompt or "")):
-            raise UsageError("the prefix or the prompt is not valid text; check the terminal's encoding")
+        if re.search("[\ud800-\udfff]", "".join([self.prefix, self.prompt or "", *self.vocabulary])):
+            raise UsageError(
+                "the prefix, the prompt or a keyword is not valid text; check the terminal's encoding"
+            )
 
     @property
     def word_rules(self) -> WordRules:
@@ -83,6 +96,22 @@ class CaptionOptions:
             "sentences": decoding.sentences and not self.raw,
         }
         return decoding.model_copy(update=changes)
+
+
+def _read_vocabulary(given: Sequence[str] | str | os.PathLike[str]) -> tuple[str, ...]:
+    """Return the distinct entries of a vocabulary, in order."""
+    if not isinstance(given, str | os.PathLike):
+        if not all(isinstance(entry, str) for entry in given):
+            raise UsageError("a vocabulary must hold strings, or be the path of a text file")
+        return tuple(dict.fromkeys(filter(None, (" ".join(entry.split()) for entry in given))))
+    from limner.datasets.files import read_text  # The readers of datasets are slow to import.
+
+    # A spreadsheet saves a cell that holds a comma in quotation marks, and may pad a row with separators.
+    lines = [line.strip(" \t,;") for line in read_text(Path(given).expanduser()).split("\n")]
+    entries = [line[1:-1].replace('""', '"') if re.fullmatch('".*"', line) else line for line in lines]
+    if not (vocabulary := _read_vocabulary(entries)):
+        raise DataError(f"{given}: it holds no keywords; write one on each line")
+    return vocabulary
 
 
 def check_counts(least: int = 1, /, **counts: int | None) -> None:

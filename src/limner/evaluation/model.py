@@ -8,8 +8,10 @@ from limner.datasets import Dataset, read_dataset
 from limner.datasets.splits import standard_split
 from limner.decoding.options import CaptionOptions
 from limner.errors import DataError, MediaError, UsageError
-from limner.evaluation.results import Evaluation, score_items
-from limner.metrics.scoring import MetricNames, choose_metrics
+from limner.evaluation.labels import naming_measures, read_subjects
+from limner.evaluation.results import Evaluation, check_instances, score_items
+from limner.metrics import Scores
+from limner.metrics.scoring import MetricNames, choose_metrics, signature
 from limner.progress import track
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ def evaluate(
     runtime: str = "auto",
     precision: str = "auto",
     quality: str = "default",
+    instances: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
     """Caption a split of a dataset with a model, and score the captions.
 
@@ -34,17 +37,20 @@ def evaluate(
         data: An annotation file or a folder.
         model: A built-in name, a model folder or a Hugging Face repository id, as in `limner.load`.
         split: "train", "val", "test" or "all". The default is test, or the only split that the data has.
-        metrics: The metrics to compute, as in `limner.score_file`.
+        metrics: The metrics to compute, as in `limner.score_file`. Or "naming" alone, for which `data` is
+            a folder with labels.jsonl.
         beam: Short for `CaptionOptions(beam=...)`.
         options: How the captions are searched for.
         device: Where the model runs, as in `limner.load`.
         runtime: "onnx", "torch" or "auto", as in `limner.load`.
         precision: The backbone's precision, as in `limner.load`.
         quality: "fast", "default" or "best", as in `limner.load`.
+        instances: A COCO instances file, as in `limner.score_file`.
     """
-    chosen = choose_metrics(metrics)
+    chosen = choose_metrics(metrics, has_model=True)
+    check_instances(instances, chosen)
     captioner = load(model, device=device, runtime=runtime, precision=precision, quality=quality)
-    dataset = read_dataset(data)
+    dataset, general = read_subjects(data) if "naming" in chosen else (read_dataset(data), None)
     split = _choose_split(dataset, split)
     items = dataset.with_media(split)
     dataset.warn_of_gaps()
@@ -62,8 +68,13 @@ def evaluate(
     names = "+".join(sorted({caption.model for _, caption in captioned}))
     texts = [(item, caption.text) for item, caption in captioned]
     changed = {"precision": precision != "auto" and precision, "quality": quality != "default" and quality}
-    settings = {name: value for name, value in changed.items() if value}
-    scores = score_items(texts, chosen, device, split=split, model=names, beam=beam or "default", **settings)
+    settings: dict[str, object] = {"split": split, "model": names, "beam": beam or "default"}
+    settings |= {name: value for name, value in changed.items() if value}
+    if general is None:
+        scores = score_items(texts, chosen, device, instances, **settings)
+    else:
+        signed = signature(chosen, [item.captions for item, _ in texts], **settings)
+        scores = Scores({item.id: text for item, text in texts}, naming_measures(captioned, general), signed)
     return Evaluation(scores, tuple(item for item, _ in captioned), tuple(failed))
 
 

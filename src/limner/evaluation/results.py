@@ -34,6 +34,7 @@ def score_file(
     metrics: MetricNames = None,
     *,
     device: str = "auto",
+    instances: str | os.PathLike[str] | None = None,
 ) -> Scores:
     """Score a file of captions. Every item that has a result counts, whatever its split.
 
@@ -41,23 +42,29 @@ def score_file(
         results: COCO results JSON, or JSONL or CSV with a path or an id and a caption.
         references: An annotation file or a folder. Only the "siglip" metric works without one, and the
             results must then name their files.
-        metrics: Some of "bleu", "meteor", "rouge_l", "cider", "spice" and "siglip", as a list or with commas.
-            The default is the first four, or three if METEOR's extra is not installed.
+        metrics: Some of "bleu", "meteor", "rouge_l", "cider", "spice", "siglip" and "chair", as a list or
+            with commas. The default is the first four, less METEOR without its extra.
         device: Where the "siglip" metric runs, as in `limner.load`.
+        instances: A COCO instances file. The "chair" metric then counts its objects as present too.
     """
     if references is None and (metrics is None or choose_metrics(metrics) != ["siglip"]):
         raise UsageError("give --references, or choose --metrics siglip, which needs none")
     chosen = choose_metrics(metrics)
+    check_instances(instances, chosen)
     captions = read_results(results)
     if references is None:
         captioned = [(_item_named(name, Path(results).parent), caption) for name, caption in captions.items()]
     else:
         captioned = match_results(captions, read_dataset(references, find_media="siglip" in chosen))
-    return score_items(captioned, chosen, device)
+    return score_items(captioned, chosen, device, instances)
 
 
 def score_items(
-    captioned: Sequence[tuple[Item, str]], chosen: list[str], device: str, **settings: object
+    captioned: Sequence[tuple[Item, str]],
+    chosen: list[str],
+    device: str,
+    instances: str | os.PathLike[str] | None,
+    **settings: object,
 ) -> Scores:
     """Score (item, caption) pairs. The `settings` are recorded in the signature."""
     captions = {item.id: caption for item, caption in captioned}
@@ -75,7 +82,20 @@ def score_items(
         measures["siglip"] = Measure.mean_of(siglip_match(paths, list(captions.values()), device))
         settings["siglip"] = SIGLIP_SIGNATURE
     measures |= measure_text(list(captions.values()), references, chosen)
+    if instances:
+        from limner.evaluation.labels import read_instances
+        from limner.metrics.objects import invented_objects
+
+        marked = read_instances(instances, [item for item, _ in captioned])
+        truths = [[*texts, *objects] for texts, objects in zip(references, marked, strict=True)]
+        measures |= invented_objects(list(captions.values()), truths)
+        settings["instances"] = Path(instances).name
     return Scores(captions, measures, signature(chosen, references, **settings))
+
+
+def check_instances(instances: object, chosen: list[str]) -> None:
+    if instances and "chair" not in chosen:
+        raise UsageError("only the chair metric reads --instances; add it to --metrics")
 
 
 def _item_named(name: str, results_folder: Path) -> Item:

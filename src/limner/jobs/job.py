@@ -1,5 +1,7 @@
 """Caption files and folders into any output format, and resume where an earlier run stopped."""
 
+import hashlib
+import json
 import os
 import re
 import sys
@@ -43,6 +45,7 @@ class CaptionJob:
         output: The file to write. A job that is run again with the same output resumes.
         overwrite: Whether to replace captions that exist already.
         sidecar_extension: The extension of text sidecars.
+        keywords_only: Whether a text sidecar holds the keywords alone, instead of the caption and then them.
         prepend: Fixed text to put before every caption. The model never sees it.
         append: Fixed text to put after every caption. The model never sees it.
         min_confidence: Captions with a lower confidence than this, from 0 to 1, are left unwritten.
@@ -65,6 +68,7 @@ class CaptionJob:
     output: AnyPath | None = None
     overwrite: bool = False
     sidecar_extension: str = "txt"
+    keywords_only: bool = False
     prepend: str = ""
     append: str = ""
     min_confidence: float = 0.0
@@ -94,6 +98,8 @@ class CaptionJob:
         stream = stream or sys.stdout
         needs_times = self._format in formats.SUBTITLES
         processor = RecordProcessor(needs_times, self.min_confidence, self.prepend, self.append)
+        if self._format == "sidecar" and self.options.keywords:
+            processor.tags = "alone" if self.keywords_only else "after"
         destination = self._destination(captioner, list(inputs), processor, stream)
         streams = isinstance(destination, writers.StreamOutput)
         on_terminal = streams and stream.isatty()  # There the captions themselves show the progress.
@@ -165,6 +171,10 @@ class CaptionJob:
             raise UsageError(
                 "only text and jsonl, without segments, have a place for alternatives to a caption"
             )
+        if self.options.keywords and self._format not in ("text", "jsonl", "csv", "sidecar"):
+            raise UsageError(f"{self._format} has no place for keywords; choose text, jsonl, csv or sidecar")
+        if self.keywords_only and not (self.options.keywords and self._format == "sidecar"):
+            raise UsageError("--keywords-only needs --keywords and --format sidecar")
         if self._output and self._writes_sidecars:
             raise UsageError(f"{self._format} is written beside each of the files; leave out --output")
         if not 0 <= self.min_confidence <= 1:
@@ -206,7 +216,7 @@ class CaptionJob:
         if self._format == "text":
             return writers.TextWriter(with_paths=not self._single_file)
         if self._format == "csv":
-            return writers.CsvWriter(timed=self.segments is not None)
+            return writers.CsvWriter(self.segments is not None, bool(self.options.keywords))
         if self._format == "coco":
             return writers.CocoWriter(common_folder(self._paths))
         if self._format == "jsonl":
@@ -220,10 +230,13 @@ class CaptionJob:
         """
         options = TypeAdapter(CaptionOptions).dump_python(self.options, mode="json", exclude_defaults=True)
         lengths = self._lengths
+        vocabulary = json.dumps(self.options.vocabulary).encode()
         others = {
+            "vocabulary": self.options.vocabulary and f"digest {hashlib.sha256(vocabulary).hexdigest()[:12]}",
             "model": captioner.fingerprint(),
             "format": self._format,
             "segments": lengths and [lengths.shortest, lengths.longest],
+            "keywords_only": self.keywords_only,
             "prepend": self.prepend,
             "append": self.append,
             "min_confidence": self.min_confidence,

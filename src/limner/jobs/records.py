@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Any, Literal
 
 from limner.captioner import Captioner
 from limner.decoding.options import CaptionOptions
@@ -105,6 +105,7 @@ class RecordProcessor:
     min_confidence: float
     prepend: str
     append: str
+    tags: Literal["none", "after", "alone"] = "none"  # where keywords go in the caption, for a sidecar
     done: set[str] = field(default_factory=set)
     failed: list[MediaError] = field(default_factory=list)
     doubtful: list[Record] = field(default_factory=list)
@@ -124,6 +125,11 @@ class RecordProcessor:
             kept = {name: value for name, value in record.items() if name not in ("caption", "alternatives")}
             return kept | {"skipped": f"confidence below {self.min_confidence:g}"}
         self.done.add(path)
+        if self.tags != "none":
+            tags = ", ".join(record["keywords"])
+            record = record | {
+                "caption": tags if self.tags == "alone" else f"{record['caption'].rstrip('.')}, {tags}"
+            }
         alternatives = [self._add_fixed_text(each) for each in record.get("alternatives", ())]
         return self._add_fixed_text(record) | ({"alternatives": alternatives} if alternatives else {})
 

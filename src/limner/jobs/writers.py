@@ -48,7 +48,8 @@ class TextWriter(Writer):
         if "start" in record:
             cells += [timestamp(record["start"]), timestamp(record["end"])]
         captions = [each["caption"] for each in (record, *record.get("alternatives", ()))]
-        return "".join("\t".join(map(printable, [*cells, caption])) + "\n" for caption in captions)
+        keywords = [", ".join(record["keywords"])] if "keywords" in record else []
+        return "".join("\t".join(map(printable, [*cells, caption, *keywords])) + "\n" for caption in captions)
 
 
 class JsonlWriter(Writer):
@@ -57,16 +58,28 @@ class JsonlWriter(Writer):
 
 
 class CsvWriter(Writer):
-    def __init__(self, timed: bool = False) -> None:
+    def __init__(self, timed: bool = False, with_keywords: bool = False) -> None:
         times = ["start", "end"] if timed else []
-        self._columns = ["path", "kind", *times, "caption", "confidence", "model", "error", "skipped"]
+        keywords = ["keywords"] if with_keywords else []
+        self._columns = [
+            "path",
+            "kind",
+            *times,
+            "caption",
+            *keywords,
+            "confidence",
+            "model",
+            "error",
+            "skipped",
+        ]
         self.header = ",".join(self._columns) + "\n"
 
     def format(self, record: Record) -> str:
         row = io.StringIO()
         # Text is quoted, so that a spreadsheet that splits at semicolons finds no formula inside a cell.
         writer = csv.writer(row, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        writer.writerow(_csv_cell(record.get(column, "")) for column in self._columns)
+        cells = record | {"keywords": ", ".join(record.get("keywords", ()))}
+        writer.writerow(_csv_cell(cells.get(column, "")) for column in self._columns)
         return row.getvalue()
 
 

@@ -6,7 +6,7 @@ Each part loads its weights when it is first called, so that a warm cache or an 
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 from limner.captions import WordEvidence
+from limner.concepts.keywords import KeywordPicker
 from limner.config import BackboneConfig
 from limner.decoding.decoder import Decoder, Network, OnnxNetwork, start_token
 from limner.decoding.options import CaptionOptions
@@ -69,6 +70,18 @@ class Model:
         embedded = iter(self.encoder.embed([each for each in items if isinstance(each, Frames)]))
         return [next(embedded) if isinstance(each, Frames) else each for each in items]
 
+    def keywords(self, embedding: Embedding, options: CaptionOptions) -> tuple[str, ...] | None:
+        """Return an embedding's keywords, or None if the options ask for none."""
+        return (
+            self._keyword_picker.pick(embedding, options.keywords, options.vocabulary)
+            if options.keywords
+            else None
+        )
+
+    @cached_property
+    def _keyword_picker(self) -> KeywordPicker:
+        return KeywordPicker(text_encoder(self.encoder.config, self.engine))
+
     def check(self, options: CaptionOptions) -> None:
         """Raise UsageError for an option that this model cannot follow."""
         if options.prompt is not None:
@@ -76,6 +89,8 @@ class Model:
                 f"{self.name} takes no prompt; give it a --prefix to continue, or use --model smolvlm"
             )
         start_token(self.stored.tokenizer, options.style)
+        if options.keywords:
+            self._keyword_picker.check(options.vocabulary)
 
     def fingerprint(self) -> str:
         """Return a text that changes when the weights or the quality do."""

@@ -26,8 +26,8 @@ def fetch(model: str | os.PathLike[str] | None = None, *, text: bool = False) ->
     Args:
         model: A built-in name, a model folder or a Hugging Face repository id. None stands for `mfeam`
             and `uat`.
-        text: Also get the backbone's text tower, which `quality="best"`, the `siglip` metric and training
-            on captions alone use.
+        text: Also get the backbone's text tower, which `quality="best"`, a `vocabulary`, the `siglip`
+            metric and training on captions alone use.
     """
     for each in open_models(list(BUILT_IN.values()) if model is None else [model], Engine()):
         if not isinstance(each, Model):

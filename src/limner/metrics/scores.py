@@ -10,8 +10,18 @@ from limner.metrics.measure import Measure, middle_95
 from limner.metrics.ptb import tokenize
 from limner.text import name_some
 
-LABELS = {f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)}
-LABELS.update(meteor="METEOR", rouge_l="ROUGE-L", cider="CIDEr-D", spice="SPICE", siglip="SigLIP match")
+LABELS = {f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)} | {
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr-D",
+    "spice": "SPICE",
+    "siglip": "SigLIP match",
+    "chair_i": "CHAIR-i",
+    "chair_s": "CHAIR-s",
+    "names_subject": "Names it",
+    "names_kind": "Or its kind",
+    "keyword_subject": "In keywords",
+}
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from limner.text import name_some
 
 log = logging.getLogger(__name__)
 
-METRICS = ("bleu", "meteor", "rouge_l", "cider", "spice", "siglip")
+METRICS = ("bleu", "meteor", "rouge_l", "cider", "spice", "siglip", "chair", "naming")
 MetricNames = Iterable[str] | str | None
 _FEWEST_FOR_CIDER = 10
 
@@ -34,7 +34,7 @@ def score(
     Args:
         results: One caption for each id.
         references: The reference captions for each id. Ids without a result are ignored.
-        metrics: Names from bleu, meteor, rouge_l, cider and spice, as a list or separated by commas. The
+        metrics: Names from bleu, meteor, rouge_l, cider, spice and chair, as a list or with commas. The
             default is BLEU, METEOR if its extra is installed, ROUGE-L and CIDEr-D.
 
     Returns:
@@ -61,7 +61,7 @@ def score(
     return Scores(captions, measures, signature(chosen, list(truths.values())))
 
 
-def choose_metrics(metrics: MetricNames) -> list[str]:
+def choose_metrics(metrics: MetricNames, has_model: bool = False) -> list[str]:
     """Check the names, and that each metric can run, before any work is done."""
     if metrics is None:
         from limner.metrics import meteor  # METEOR and SPICE are imported late, because that takes time.
@@ -75,6 +75,10 @@ def choose_metrics(metrics: MetricNames) -> list[str]:
     if (unknown := [repr(name) for name in names if name not in METRICS]) or not names:
         shown = name_some(unknown) or "list []"
         raise UsageError(f"unknown metric {shown}; choose from {', '.join(METRICS)}")
+    if "naming" in names and not (has_model and len(names) == 1):
+        raise UsageError(
+            "the naming metric reads labels instead of references, so it is for evaluate, by itself"
+        )
     if "meteor" in names:
         from limner.metrics import meteor
 
@@ -115,6 +119,10 @@ def measure_text(
         from limner.metrics import spice
 
         measures["spice"] = Measure.mean_of(spice.spice(candidates, truths))
+    if "chair" in chosen:
+        from limner.metrics.objects import invented_objects
+
+        measures |= invented_objects(captions, references)
     return measures
 
 

@@ -61,6 +61,8 @@ class VisionLanguageModel:
     def check(self, options: CaptionOptions) -> None:
         if options.style is not None:
             raise UsageError(f"{self.name} has no styles; ask for one in --prompt")
+        if options.keywords:
+            raise UsageError(f"{self.name} gives no keywords; ask for them in --prompt, or use mfeam")
 
     def describe(self, clips: Sequence[Any], options: CaptionOptions) -> list[list[Candidate]]:
         """Take the `Frames` of each clip, and return its captions, best first."""

@@ -16,7 +16,16 @@ from limner.metrics.scores import LABELS
 _ITEMS_AT_EACH_END = 12
 _REFERENCES_SHOWN = 5
 _THUMBNAIL = (360, 240)
-_RANKED_BY = ("cider", "spice", "meteor", "rouge_l", "bleu_4", "siglip")  # The first one computed is used.
+_RANKED_BY = (
+    "cider",
+    "spice",
+    "meteor",
+    "rouge_l",
+    "bleu_4",
+    "siglip",
+    "names_subject",
+    "chair_s",
+)  # The first one computed is used.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.45 system-ui, sans-serif }
@@ -37,7 +46,9 @@ ul { margin: .3rem 0; padding-left: 1.1rem }
 def report_page(title: str, scores: Scores, items: Sequence[Item], samples: int, seed: int) -> str:
     metric = next(name for name in _RANKED_BY if name in scores)
     value_of = {key: values[metric] for key, values in scores.per_item().items()}
-    ranked = sorted(items, key=lambda item: -value_of[item.id])
+    ranked = sorted(
+        items, key=lambda item: value_of[item.id], reverse=metric != "chair_s"
+    )  # It counts faults.
     best = ranked[: min(_ITEMS_AT_EACH_END, (len(ranked) + 1) // 2)]
     worst = ranked[len(best) :][::-1][:_ITEMS_AT_EACH_END]
     galleries = "".join(

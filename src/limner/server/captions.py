@@ -11,12 +11,13 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from limner.decoding.options import CaptionOptions
-from limner.errors import MediaError
+from limner.errors import MediaError, UsageError
 from limner.server.errors import HTTPError, describe_validation_error
 from limner.server.queue import RequestQueue
 from limner.server.uploads import Upload, receive_upload
 
 router = APIRouter()
+_MOST_KEYWORDS = 200  # Each new one takes a pass through the text tower.
 
 
 class CaptionParameters(BaseModel):
@@ -39,9 +40,16 @@ class CaptionParameters(BaseModel):
     no_repeat: bool | None = None
     style: str | None = None
     prompt: str | None = Field(None, max_length=4000)
+    keywords: int = Field(0, ge=0, le=100, description="At most how many keywords to give.")
+    vocabulary: str = Field("", max_length=4000, description="Your own keywords, between commas or lines.")
 
     def options(self) -> CaptionOptions:
-        return CaptionOptions(**self.model_dump(exclude={"model", "segments", "ban"}), banned=self.ban)
+        # The vocabulary is always passed as a list, because CaptionOptions would take a string for a path.
+        vocabulary = self.vocabulary.splitlines() if "\n" in self.vocabulary else self.vocabulary.split(",")
+        if len(vocabulary) > _MOST_KEYWORDS:
+            raise UsageError(f"a request's vocabulary may have at most {_MOST_KEYWORDS} entries")
+        plain = self.model_dump(exclude={"model", "segments", "ban", "vocabulary"})
+        return CaptionOptions(**plain, banned=self.ban, vocabulary=vocabulary)
 
 
 class Alternative(BaseModel):
@@ -60,6 +68,7 @@ class CaptionRecord(BaseModel):
     caption: str
     confidence: float
     model: str
+    keywords: list[str] | None = None
     alternatives: list[Alternative] | None = None
     segments: list[Segment] | None = None
 

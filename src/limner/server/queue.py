@@ -63,7 +63,8 @@ class RequestQueue:
 
     async def caption(self, captioner: Captioner, source: Source, options: CaptionOptions) -> Caption:
         captioner.check(options)  # Check now, so that bad options cannot fail a whole batch.
-        if not captioner.is_quick or await asyncio.to_thread(guess_kind, source) == "video":
+        is_slow = not captioner.is_quick or options.vocabulary  # A new vocabulary must be embedded first.
+        if is_slow or await asyncio.to_thread(guess_kind, source) == "video":
             return await self.run_slow(lambda: captioner.caption(source, options))
         request = _ImageRequest((captioner, options), source, asyncio.get_running_loop().create_future())
         self._waiting.append(request)

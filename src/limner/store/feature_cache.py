@@ -13,10 +13,8 @@ from limner.config import BackboneConfig, Kind
 from limner.environment import cache_folder
 from limner.store.files import write_atomically
 
-# Raise this when a change to decoding or to the backbones alters the features of an ordinary file.
-_FEATURES_VERSION = 1
-# Raise this one when only the other variants change, as with a new way to quantise or to tokenise.
-_VARIANTS_VERSION = 2
+# Raise this when a change to decoding, to the backbones or to their quantisation alters a file's features.
+_FEATURES_VERSION = 2
 
 Features = dict[str, np.ndarray]  # "pooled", "mean" and "grid", each with the frames first
 EntryKind = Kind | Literal["text"]
@@ -33,7 +31,7 @@ class FeatureCache:
         settings = (
             f"{_FEATURES_VERSION} {backbone.model_dump_json(exclude=None if backbone.tuned else {'tuned'})}"
         )
-        settings += "" if variant == "fp32" else f"{variant} {_VARIANTS_VERSION}"
+        settings += "" if variant == "fp32" else variant
         self.folder = cache_folder() / "features" / hashlib.sha256(settings.encode()).hexdigest()[:16]
         self.frames = frames
 

@@ -85,7 +85,8 @@ def read_model(model: str | os.PathLike[str], folder: Path) -> StoredModel:
     config = _read_config(folder / CONFIG)
     if _is_repository(model):
         fetch_folder(os.fspath(model), _needed_files(config), folder.name, optional=[f"{GRAPHS}/*"])
-    fetch_folder(str(folder), _needed_files(config))
+    if missing := [name for name in _needed_files(config) if not (folder / name).is_file()]:
+        raise ModelError(f"{folder}: it lacks {', '.join(missing)}")
     try:
         tokenizer = CaptionTokenizer.from_json((folder / TOKENIZER).read_text(encoding="utf-8"))
     except Exception as error:  # tokenizers raises a bare Exception

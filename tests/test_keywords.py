@@ -1,0 +1,156 @@
+"""Keywords, with the shipped model and its real backbone."""
+
+import csv
+import io
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import limner
+from builders import EXAMPLES, read_jsonl, run_limner, run_slim
+from limner import CaptionJob, CaptionOptions, DataError, UsageError
+from limner.concepts.keywords import CONCEPTS, Concepts, embeddings_file
+from limner.encoder.checkpoints import SIGLIP
+from limner.environment import Engine
+from limner.loading.models import text_encoder
+
+PHOTO, CLIP = EXAMPLES / "photo.jpg", EXAMPLES / "clip.mp4"
+GERMAN = ["Fahrrad", "Katze", "Käsekuchen", "Kamera"]
+
+
+@pytest.fixture(scope="module")
+def captioner():
+    return limner.load()
+
+
+@pytest.fixture(scope="module")
+def cat(captioner):
+    return captioner.embed(PHOTO)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.copy(PHOTO, tmp_path)
+    return tmp_path
+
+
+def test_keywords_name_the_subject_and_change_nothing_else(captioner, cat):
+    plain, tagged = captioner.caption(cat), captioner.caption(cat, CaptionOptions(keywords=5))
+    assert (plain.keywords, "keywords" in plain.to_record()) == (None, False)
+    assert tagged.to_record() == plain.to_record() | {"keywords": list(tagged.keywords)}
+    assert "cat" in tagged.keywords
+    assert len(tagged.keywords) <= 5
+    assert captioner.caption(cat, CaptionOptions(keywords=2)).keywords == tagged.keywords[:2]
+
+
+def test_a_clip_gets_keywords_without_pytorch_or_a_network(captioner):
+    expected = captioner.caption(CLIP, CaptionOptions(keywords=3))
+    assert re.search("photographer|camera|tripod", " ".join(expected.keywords))
+    assert (
+        run_slim("caption", CLIP, "--keywords", 3).stdout
+        == f"{expected.text}\t{', '.join(expected.keywords)}\n"
+    )
+
+
+def test_the_shipped_embeddings_belong_to_the_shipped_names():
+    concepts = Concepts(SIGLIP.config)
+    assert len(set(concepts.names)) == len(concepts.names) >= 10_000
+    names = ["aardvark", "lighthouse", "teapot", "zebra"]
+    vectors = text_encoder(SIGLIP.config, Engine("cpu").resolved()).directions(
+        [f"a photo of a {each}" for each in names]
+    )
+    assert [concepts.names[concepts.scores(each).argmax()] for each in vectors] == names
+    assert embeddings_file(SIGLIP.config).stat().st_size < 10e6
+
+
+def test_the_list_holds_no_barred_word_and_names_people_without_gender():
+    rows = [line.split("\t") for line in CONCEPTS.read_text().splitlines()]
+    settings = tomllib.loads((Path(__file__).parent.parent / "scripts/concepts.toml").read_text())
+    words = {word for name, *_ in rows for word in re.split("[ '-]", name.lower())}
+    assert words & set(settings["left_out"]["words"].split()) == set()
+    assert words.isdisjoint({"arab", "moor"})
+    people = " ".join(name for name, kind, _ in rows if kind == "person")
+    assert not re.search(r"(man|men|boy|girl|lady|ess)\b", people)
+
+
+def test_an_animal_that_fits_worse_than_a_person_is_never_offered():
+    concepts = Concepts(SIGLIP.config)
+    [person, gorilla] = text_encoder(SIGLIP.config, Engine("cpu").resolved()).directions(
+        ["a photo of a person", "a photo of a gorilla"]
+    )
+    place = concepts.names.index("gorilla")
+    assert concepts.scores(0.6 * person + 0.4 * gorilla)[place] == -np.inf
+    assert concepts.scores(0.2 * person + 0.8 * gorilla).argmax() == place
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_vocabulary_file_as_people_save_it_equals_the_list(tmp_path, encoding):
+    text = '\r\nFahrrad \r\n\r\n"Katze",\r\n Käsekuchen\t\r\nKamera\r\nKatze'
+    (tmp_path / "words.txt").write_bytes(text.encode(encoding))
+    assert CaptionOptions(vocabulary=tmp_path / "words.txt") == CaptionOptions(vocabulary=GERMAN, keywords=5)
+
+
+def test_a_vocabulary_is_chosen_from_as_it_is_written(captioner, cat):
+    assert captioner.caption(cat, CaptionOptions(vocabulary=GERMAN)).keywords[0] == "Katze"
+    assert captioner.caption(cat, CaptionOptions(vocabulary=["Bus", "tabby CAT"])).keywords == ("tabby CAT",)
+
+
+def test_a_long_vocabulary_goes_through_the_cache(captioner, cat, monkeypatch):
+    monkeypatch.setattr("limner.concepts.keywords._SMALL_VOCABULARY", 1)
+    options = CaptionOptions(vocabulary=["a lorry", "a cat", "a violin"], keywords=1)
+    assert captioner.caption(cat, options).keywords == ("a cat",)
+    monkeypatch.setattr("limner.encoder.texts.OnnxTextTower.__call__", lambda *_: 1 / 0)
+    assert limner.load().caption(cat, options).keywords == ("a cat",)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [({}, "ohwx, {caption}, {tags}\n"), ({"keywords_only": True}, "ohwx, {tags}\n")],
+)
+def test_a_sidecar_has_the_keywords_as_tags(folder, captioner, cat, settings, expected):
+    options = CaptionOptions(keywords=3)
+    CaptionJob(folder, format="sidecar", options=options, prepend="ohwx,", **settings).run()
+    found = captioner.caption(cat, options)
+    text = expected.format(caption=found.text.removesuffix("."), tags=", ".join(found.keywords))
+    assert (folder / "photo.txt").read_text() == text
+
+
+def test_tables_have_them_and_a_formula_stays_text(folder):
+    stream = io.StringIO()
+    CaptionJob(folder, format="csv", options=CaptionOptions(vocabulary=["=cat", "=bus"], keywords=1)).run(
+        stream
+    )
+    assert [row["keywords"] for row in csv.DictReader(io.StringIO(stream.getvalue()))] == ["'=cat"]
+
+
+def test_a_job_resumes_only_with_the_same_vocabulary(folder):
+    (words := folder / "words").write_text("\n".join(GERMAN))
+    command = ["caption", folder, "--vocabulary", words, "--keywords", 1, "--output", folder / "out.jsonl"]
+    assert run_limner(*command).returncode == 0
+    assert read_jsonl(folder / "out.jsonl")[0]["keywords"] == ["Katze"]
+    words.write_text("Hund")
+    done = run_limner(*command)
+    assert (done.returncode, "vocabulary" in done.stderr) == (2, True)
+
+
+def test_wrong_calls(folder):
+    (folder / "empty").write_text("\n \n")
+    with pytest.raises(DataError, match="holds no keywords"):
+        CaptionOptions(vocabulary=folder / "empty")
+    with pytest.raises(DataError, match="no such file"):
+        CaptionOptions(vocabulary="cat, dog")
+    with pytest.raises(UsageError, match="keywords must be"):
+        CaptionOptions(keywords=-1)
+    with pytest.raises(UsageError, match="no place for keywords"):
+        CaptionJob(folder, format="xmp", options=CaptionOptions(keywords=1)).run()
+    with pytest.raises(UsageError, match="--keywords-only needs"):
+        CaptionJob(folder, format="sidecar", keywords_only=True).run()
+
+
+def test_a_backbone_without_a_shipped_list_asks_for_a_vocabulary(image_model):
+    with pytest.raises(UsageError, match="give your own as --vocabulary"):
+        limner.load(image_model).caption(PHOTO, CaptionOptions(keywords=1))
