@@ -28,7 +28,7 @@ from limner.training.samples import evenly_spaced
 
 FILES_A_DATASET = 16
 # A layer norm applies divisors for free. Elsewhere they cost a pass, which small ones are not worth.
-LEAST_USEFUL_DIVISOR = 3.5
+LEAST_USEFUL_DIVISOR = 2.5
 # An activation whose largest value is this many times its typical token's gets a scale for each token too.
 # That is slower, and SigLIP 2 needs more of it to stay close to fp32.
 MOST_SPREAD = {SIGLIP.config.name: 8, SIGLIP_2.config.name: 0}
