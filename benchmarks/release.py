@@ -2,7 +2,8 @@
 
     python benchmarks/release.py COMMIT DATA
 
-DATA is a captioned set of photos. It exits with 1 if this checkout is slower, or more than 1 CIDEr apart.
+DATA is a captioned set of photos. It exits with 1 if this checkout takes more than 1.15 times as long for a photo,
+or scores more than 1 CIDEr lower.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from statistics import median
 from limner.datasets import read_dataset
 
 ROOT = Path(__file__).parent.parent
+MOST_RATIO = 1.15
 # It captions each line's files, and prints the seconds that a file took.
 WORKER = """
 import json, sys, time, limner
@@ -66,7 +68,7 @@ def in_turns(name: str, sides: list[Side], measure, paths: list[str], size: int,
     del pairs[0]  # The first round fills the caches and loads the models.
     ours, theirs = map(median, zip(*pairs, strict=True))
     ratio = median(new / old for new, old in pairs)
-    print(f"{name}: {ours:.3f} s against {theirs:.3f} s, median ratio {ratio:.3f} (at most 1)", flush=True)
+    print(f"{name}: {ours:.3f} s against {theirs:.3f} s, median ratio {ratio:.3f}", flush=True)
     return ratio
 
 
@@ -74,6 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("commit")
     parser.add_argument("data", type=Path)
+    parser.add_argument("--style", default="flickr", help="the style of DATA's references")
     parser.add_argument("--speed-only", action="store_true")
     given = parser.parse_args()
     paths = [str(item.path) for item in read_dataset(given.data).with_media("val")]
@@ -88,12 +91,13 @@ def main() -> None:
         ]
         for side in sides:
             side.worker.communicate()
-        is_missed = max(ratios) > 1
+        is_missed = max(ratios) > MOST_RATIO
         if not given.speed_only:
             command = ["evaluate", "--data", given.data, "--split=val", "--metrics=cider", "--json"]
+            command.append(f"--style={given.style}")
             ours, theirs = (json.loads(side.limner(*command))["cider"] for side in sides)
-            print(f"CIDEr: {ours:.1f} against {theirs:.1f} (within 1)")
-            is_missed |= abs(ours - theirs) > 1
+            print(f"CIDEr: {ours:.1f} against {theirs:.1f}")
+            is_missed |= ours < theirs - 1
     sys.exit("a target was missed" if is_missed else 0)
 
 

@@ -1,10 +1,11 @@
 """Write the list of concepts that ships with Limner, and its embeddings.
 
     pip install inflect wordfreq
-    python scripts/build_concepts.py /usr/share/wordnet
+    python scripts/build_concepts.py /usr/share/wordnet coco/
 
-The argument is WordNet 3.0's dictionary folder, as Debian's wordnet-base installs it. The list takes seconds,
-and the embeddings about ten minutes a checkpoint. They go through the feature cache, so a rerun resumes.
+The first argument is WordNet 3.0's dictionary folder, as Debian's wordnet-base installs it. The second is a
+dataset, whose training pictures show what a typical photo is like. It takes about a quarter of an
+hour on two cores. The embeddings go through the feature cache, so a rerun is quicker.
 """
 
 import argparse
@@ -16,23 +17,30 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from zlib import crc32
 
 import inflect
 import numpy as np
+import torch
 from safetensors.numpy import save
+from transformers import AutoModelForCausalLM, AutoTokenizer
 from wordfreq import zipf_frequency
 
-from limner.concepts.keywords import CONCEPTS, embeddings_file
-from limner.encoder.checkpoints import CHECKPOINTS, SIGLIP
+from limner.concepts.index import best_places, embed_concepts, embeddings_file
+from limner.concepts.names import LIST, Concept
+from limner.datasets import read_dataset
+from limner.encoder.checkpoints import SIGLIP_2
+from limner.encoder.images import unit_length
+from limner.encoder.texts import TextEncoder
 from limner.environment import Engine
-from limner.loading.models import text_encoder
-from limner.progress import track
-from limner.store.feature_cache import read_features
+from limner.loading.models import image_encoder, text_encoder
 
 SETTINGS = tomllib.loads(Path(__file__).with_suffix(".toml").with_stem("concepts").read_text())
-SIZE = 11_500
+SIZE = 10_700
+LANGUAGE_MODEL = "openai-community/gpt2"
 CREDIT = """The frequencies in concepts.tsv are derived from the data of wordfreq, by Robyn Speer,
-and are under its licence, CC BY-SA 4.0. Most of the names come from WordNet 3.0, which has this notice:
+and are under its licence, CC BY-SA 4.0. Those of compounds were estimated with OpenAI's GPT-2.
+Most of the names come from WordNet 3.0, which has this notice:
 """
 ENGLISH = inflect.engine()
 # WordNet marks some meanings' usage, and describes others in their definition.
@@ -102,6 +110,10 @@ class WordNet:
         counts = [self.counts[name, place] + 1 / place for place in range(1, len(senses) + 1)]
         return counts[senses.index(key)] / (sum(counts) + self.counts[name, 0])
 
+    def lineage(self, key: str) -> list[str]:
+        """Return a meaning and those above it, the nearest first."""
+        return sorted(self.ancestors(key), key=lambda each: (-len(self.ancestors(each)), each))
+
     def _ancestors(self, key: str) -> frozenset[str]:
         return frozenset({key}).union(*map(self.ancestors, self.meanings[key].parents))
 
@@ -114,12 +126,64 @@ def listed(text: str) -> list[str]:
     return [" ".join(each.split()) for each in text.split(",")]
 
 
-def frequency(name: str) -> float:
-    """Return a name's Zipf frequency. A compound's is unknown, so it is put well below its rarest word's."""
-    words = re.split("[ -]", name.lower())
-    return min(zipf_frequency(word, "en") for word in words) * (
-        1 if len(words) == 1 else 0.72 ** (len(words) - 1)
-    )
+class Usage:
+    """Asks GPT-2 what no dictionary here says: how common a compound is, and which nouns are counted."""
+
+    def __init__(self) -> None:
+        self.tokenizer = AutoTokenizer.from_pretrained(LANGUAGE_MODEL)
+        self.model = AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL).eval()
+
+    def frequencies(self, names: list[str]) -> dict[str, float]:
+        """Return Zipf frequencies. A compound's is read off a line that is fitted on the single words."""
+        known = {name: zipf_frequency(name, "en") for name in names if name.isalpha()}
+        sample = [name for name in known if known[name] > 1.5 and crc32(name.encode()) % 8 == 0]
+        compounds = [name for name in names if name not in known]
+        scores = self.log_probabilities("This is a photo of the", sample + compounds)
+        line = np.polyfit(scores[: len(sample)], [known[name] for name in sample], 1)
+        return known | dict(zip(compounds, np.polyval(line, scores[len(sample) :]), strict=True))
+
+    def uncounted(self, nouns: list[str]) -> set[str]:
+        """Return the nouns that take no article, as "rice" does. Their plural must be rare as well."""
+        rare = [each for each in nouns if plural_gap(each) > 0.7]
+        counted = np.maximum(*(self.log_probabilities(f"I bought {each}", rare) for each in ("a", "an")))
+        leads = self.log_probabilities("I bought some", rare) - counted
+        return {noun for noun, lead in zip(rare, leads, strict=True) if lead > max(0, 2.2 - plural_gap(noun))}
+
+    @torch.inference_mode()
+    def log_probabilities(self, opening: str, names: list[str]) -> np.ndarray:
+        """Return the log probability that each name, and then a full stop, follows the opening."""
+        *context, last = self.tokenizer(opening).input_ids
+        rows = [[last, *each] for each in self.tokenizer([f" {name}." for name in names]).input_ids]
+        scores = np.zeros(len(names))
+        for length in {len(row) for row in rows}:
+            for batch in batched([place for place, row in enumerate(rows) if len(row) == length]):
+                past = self.model(torch.tensor([context])).past_key_values
+                past.batch_repeat_interleave(len(batch))
+                tokens = torch.tensor([rows[place] for place in batch])
+                logits = self.model(tokens[:, :-1], past_key_values=past).logits
+                scores[batch] = logits.log_softmax(-1).gather(-1, tokens[:, 1:, None]).sum((1, 2)).numpy()
+        return scores
+
+
+def batched(places: list[int]) -> list[list[int]]:
+    return [places[start : start + 128] for start in range(0, len(places), 128)]
+
+
+def plural_gap(noun: str) -> float:
+    return zipf_frequency(noun, "en") - zipf_frequency(ENGLISH.plural_noun(noun), "en")
+
+
+def head(name: str) -> str:
+    """Return the word that the others describe: "juice" in "orange juice", and "bird" in "bird of prey"."""
+    return re.split(" (?:of|and|in|with) ", name)[0].split()[-1].lower()
+
+
+def is_plural(name: str) -> bool:
+    noun = head(name)
+    if noun in listed(SETTINGS["grammar"]["plural"]):
+        return True
+    singular = noun.endswith("s") and not noun.endswith(("ss", "us", "is", "as", "os")) and noun[:-1]
+    return bool(singular) and noun not in listed(SETTINGS["grammar"]["singular"])
 
 
 def is_allowed(name: str, wordnet: WordNet) -> bool:
@@ -127,7 +191,7 @@ def is_allowed(name: str, wordnet: WordNet) -> bool:
     parts = {name.lower(), *name.lower().split(), *re.split("[ '-]", name.lower())}
     return (
         re.fullmatch(r"[A-Za-z][A-Za-z' -]{2,}", name) is not None
-        and not name.isupper()
+        and not name.split()[0].isupper()
         and name.lower() not in wordnet.offensive
         and name not in wordnet.peoples
         and name not in listed(left_out["names"])
@@ -135,72 +199,140 @@ def is_allowed(name: str, wordnet: WordNet) -> bool:
     )
 
 
-def choose_concepts(wordnet: WordNet) -> dict[str, tuple[str, float]]:
-    """Return the kind and the frequency of each name."""
+def possible_names(wordnet: WordNet) -> dict[str, tuple[list[str], str]]:
+    """Return the names and the kind of each meaning that a picture can show."""
     roots = {kind: {wordnet.find(each) for each in names} for kind, names in SETTINGS["roots"].items()}
     left_out = {wordnet.find(each) for each in SETTINGS["left_out"]["roots"]}
-    found: dict[str, tuple[str, float]] = {}
+    bred = wordnet.find("domestic_animal.1")
+
+    def is_usual(name: str, key: str, is_wild: bool) -> bool:
+        rarest = min(zipf_frequency(word, "en") for word in re.split("[ -]", name))
+        is_latin = is_wild and name[0].isupper() and rarest < 2.5
+        return not is_latin and rarest > 1 and wordnet.share(name.lower(), key) > 0.15
+
+    found = {}
     for key, meaning in wordnet.meanings.items():
         above = wordnet.ancestors(key)
         kind = next((kind for kind in roots if above & roots[kind]), None)
         if not kind or above & left_out or meaning.is_proper_name or UNSEEN.search(meaning.definition):
             continue
-        # A meaning's usual name is its first one that is mostly used for it. Latin names are never usual.
-        is_wild = kind in ("animal", "plant")
-        for name in meaning.names:
-            is_latin = is_wild and name[0].isupper() and zipf_frequency(name.split()[-1], "en") < 2.5
-            share = wordnet.share(name.lower(), key)
-            if not is_latin and share > 0.15 and is_allowed(name, wordnet):
-                # WordNet lists thousands of plants that few people could name.
-                zipf = frequency(name) + np.log10(share) - 0.5 * (kind == "plant" and " " in name)
-                if zipf > found.get(name, ("", 0))[1]:
-                    found[name] = kind, zipf
-                break
-    added = {
-        name: (kind, frequency(name)) for kind, text in SETTINGS["added"].items() for name in listed(text)
-    }
-    by_spelling = {
-        re.sub("[ -]", "", name.lower()): name for name in sorted(found, key=lambda each: found[each][1])
-    }
-    commonest = sorted(by_spelling.values(), key=lambda name: -found[name][1])[:SIZE]
-    return dict(sorted(({name: found[name] for name in commonest} | added).items()))
+        is_wild = kind in ("animal", "plant") and bred not in above
+        if names := [
+            name for name in meaning.names if is_usual(name, key, is_wild) and is_allowed(name, wordnet)
+        ]:
+            found[key] = names[:3], kind
+    return found
 
 
-def prompt(name: str, kind: str) -> str:
-    """Return the text that stands for a concept in the text tower."""
-    is_plural = name.endswith("s") and not name.endswith(("ss", "us", "is"))
-    phrase = name if is_plural or kind in ("activity", "food") or name == "people" else ENGLISH.a(name)
-    return phrase if kind == "form" else f"a photo of {phrase}"
+def commonest_meanings(wordnet: WordNet, usage: Usage) -> dict[str, Concept]:
+    """Return the meanings that make the list, by their keys in WordNet, each under its usual name."""
+    possible = possible_names(wordnet)
+    frequencies = usage.frequencies(sorted({name for names, _ in possible.values() for name in names}))
+    usual = {}
+    for key, (names, kind) in possible.items():
+        zipf = {name: frequencies[name] + np.log10(wordnet.share(name.lower(), key)) for name in names}
+        # WordNet's first name stands, unless another is clearly commoner. That one must have no other
+        # meaning, for "bird" is commoner than "shuttlecock" too.
+        others = [name for name in names[1:] if " " in name or wordnet.senses[name.lower()] == [key]]
+        rivals = [name for name in others if zipf[name] > zipf[names[0]] + 0.2]
+        name = max(rivals, key=zipf.get, default=names[0])
+        usual[key] = Concept(name, kind, round(zipf[name], 1), "", "", "", "")
+
+    # Of the meanings that share a spelling, the commonest keeps it.
+    rarest_first = sorted(usual, key=lambda key: usual[key].frequency)
+    by_spelling = {re.sub("[ -]", "", usual[key].name.lower()): key for key in rarest_first}
+
+    # Species are rarely written about, and yet they are what people photograph. A rare compound does harm,
+    # because the text tower takes it word by word: "weather ship" then matches any ship in bad weather.
+    def worth(key: str) -> float:
+        return usual[key].frequency + 0.7 * (usual[key].kind == "animal") - 0.4 * (" " in usual[key].name)
+
+    return {key: usual[key] for key in sorted(by_spelling.values(), key=worth)[-SIZE:]}
+
+
+def with_relatives(meanings: dict[str, Concept], wordnet: WordNet) -> dict[str, Concept]:
+    never = listed(SETTINGS["parents"]["never"])
+    parents = {
+        key: each for key, each in meanings.items() if each.frequency >= 2.5 and each.name not in never
+    }
+    related = {}
+    for key, concept in meanings.items():
+        above = (parents[each] for each in wordnet.lineage(key)[1:] if each in parents)
+        parent = next((each.name for each in above if each.kind == concept.kind), "")
+        is_other_sense = (
+            concept.kind in ("animal", "plant") and wordnet.senses[concept.name.lower()][0] != key
+        )
+        related[key] = concept._replace(parent=parent, hint=(parent or concept.kind) * is_other_sense)
+    return related
+
+
+def with_grammar(concepts: list[Concept], usage: Usage) -> list[Concept]:
+    nouns = {head(each.name) for each in concepts if each.kind in ("food", "thing", "plant", "place")}
+    uncounted = usage.uncounted(sorted(nouns)) | {*listed(SETTINGS["grammar"]["uncounted"])}
+    counted = listed(SETTINGS["grammar"]["singular"])
+
+    def inflected(concept: Concept) -> Concept:
+        name, kind = concept.name, concept.kind
+        if is_plural(name):
+            return concept._replace(plural=name)
+        if head(name) not in counted and (
+            kind == "activity" or (kind != "animal" and head(name) in uncounted)
+        ):
+            return concept
+        # inflect would take a capital for a proper name, whose plural is always regular.
+        plural = name[0] + ENGLISH.plural_noun(name.lower())[1:]
+        return concept._replace(article=ENGLISH.a(name).split()[0], plural=plural)
+
+    return list(map(inflected, concepts))
+
+
+def misread(concepts: list[Concept], encoder: TextEncoder) -> set[str]:
+    """Return the rare living things whose names the text tower takes for something else.
+
+    "Bleeding tooth" is a snail, but none of the names that lie nearest to it is an animal's.
+    """
+    vectors = encoder.cached_directions([each.prompt for each in concepts])
+    vectors = unit_length(vectors - vectors.mean(axis=0))
+    kinds = np.array([each.kind for each in concepts])
+    doubted = [
+        at for at, each in enumerate(concepts) if each.kind in ("animal", "plant") and each.frequency < 3.5
+    ]
+    neighbours = kinds[best_places(vectors[doubted] @ vectors.T, 11)[:, 1:]]
+    agreeing = ((neighbours == kinds[doubted, None]) | (neighbours == "food")).sum(axis=1)
+    return {concepts[at].name for at, count in zip(doubted, agreeing, strict=True) if count < 4}
+
+
+def choose_concepts(wordnet: WordNet, usage: Usage, encoder: TextEncoder) -> list[Concept]:
+    meanings = commonest_meanings(wordnet, usage)
+    wrong = misread(with_grammar(list(with_relatives(meanings, wordnet).values()), usage), encoder)
+    meanings = {key: each for key, each in meanings.items() if each.name not in wrong}
+    concepts = {each.name: each for each in with_relatives(meanings, wordnet).values()}
+    added = {name: kind for kind, text in SETTINGS["added"].items() for name in listed(text)}
+    for name, frequency in usage.frequencies([*concepts, *added]).items():
+        if name in added:
+            parent = concepts[name].parent if name in concepts and concepts[name].kind == added[name] else ""
+            concepts[name] = Concept(name, added[name], round(frequency, 1), "", "", parent, "")
+    return with_grammar(sorted(concepts.values()), usage)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("wordnet", type=Path)
-    parser.add_argument(
-        "--checkpoint", choices=CHECKPOINTS, action="append", help=f"default: {SIGLIP.config.name}"
-    )
-    parser.add_argument("--list-only", action="store_true")
+    parser.add_argument("photos", type=Path)
     given = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
+    config, engine = SIGLIP_2.config, Engine("cpu").resolved()
+    encoder = text_encoder(config, engine)
 
-    concepts = choose_concepts(WordNet(given.wordnet))
-    CONCEPTS.write_text("".join(f"{name}\t{kind}\t{zipf:.1f}\n" for name, (kind, zipf) in concepts.items()))
+    concepts = choose_concepts(WordNet(given.wordnet), Usage(), encoder)
+    LIST.write_text("".join("\t".join(map(str, each)) + "\n" for each in concepts))
     notice = [line[4:].strip() for line in (given.wordnet / "data.noun").open() if line.startswith("  ")]
-    CONCEPTS.with_name("NOTICE").write_text("\n".join([CREDIT, *notice, ""]))
-    print(len(concepts), "concepts:", dict(Counter(kind for kind, _ in concepts.values())))
-    for name in [] if given.list_only else given.checkpoint or [SIGLIP.config.name]:
-        config = CHECKPOINTS[name].config
-        prompts = [prompt(name, kind) for name, (kind, _) in concepts.items()]
-        entries = track(
-            text_encoder(config, Engine("cpu").resolved()).cache_texts(prompts), "Concepts", len(prompts)
-        )
-        vectors = np.stack([read_features(entry, ["text"])["text"] for entry in entries]).astype(np.float32)
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        # All texts share a large common direction. Storing it apart leaves the 8 bits for their differences.
-        mean = vectors.mean(axis=0)
-        scales = np.abs(vectors - mean).max(axis=0) / 127
-        codes = ((vectors - mean) / scales).round().astype(np.int8)
-        embeddings_file(config).write_bytes(save({"codes": codes, "scales": scales, "mean": mean}))
+    LIST.with_name("NOTICE").write_text("\n".join([CREDIT, *notice, ""]))
+    print(len(concepts), "concepts:", dict(Counter(each.kind for each in concepts)))
+
+    paths = [item.path for item in read_dataset(given.photos).with_media("train")]
+    photos = np.stack([each.vector for each in image_encoder(config, engine).embed_cached(paths, 1)])
+    embeddings_file(config).write_bytes(save(embed_concepts(encoder, photos)))
 
 
 if __name__ == "__main__":

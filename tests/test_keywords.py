@@ -13,10 +13,12 @@ import pytest
 import limner
 from builders import EXAMPLES, read_jsonl, run_limner, run_slim
 from limner import CaptionJob, CaptionOptions, DataError, UsageError
-from limner.concepts.keywords import CONCEPTS, Concepts, embeddings_file
-from limner.encoder.checkpoints import SIGLIP
+from limner.concepts.forms import form_prompts
+from limner.concepts.names import LIST, all_concepts, lineage
+from limner.decoding.english import BARRED
+from limner.encoder.checkpoints import SIGLIP_2
 from limner.environment import Engine
-from limner.loading.models import text_encoder
+from limner.loading.models import concept_index, text_encoder
 
 PHOTO, CLIP = EXAMPLES / "photo.jpg", EXAMPLES / "clip.mp4"
 GERMAN = ["Fahrrad", "Katze", "Käsekuchen", "Kamera"]
@@ -30,6 +32,11 @@ def captioner():
 @pytest.fixture(scope="module")
 def cat(captioner):
     return captioner.embed(PHOTO)
+
+
+@pytest.fixture(scope="module")
+def index():
+    return concept_index(SIGLIP_2.config, Engine("cpu").resolved())
 
 
 @pytest.fixture
@@ -56,35 +63,41 @@ def test_a_clip_gets_keywords_without_pytorch_or_a_network(captioner):
     )
 
 
-def test_the_shipped_embeddings_belong_to_the_shipped_names():
-    concepts = Concepts(SIGLIP.config)
-    assert len(set(concepts.names)) == len(concepts.names) >= 10_000
+def directions(*texts):
+    return text_encoder(SIGLIP_2.config, Engine("cpu").resolved()).directions(texts)
+
+
+def test_the_shipped_embeddings_belong_to_the_shipped_names(index):
+    assert len(index.concepts) == len(LIST.read_text().splitlines()) >= 10_000
     names = ["aardvark", "lighthouse", "teapot", "zebra"]
-    vectors = text_encoder(SIGLIP.config, Engine("cpu").resolved()).directions(
-        [f"a photo of a {each}" for each in names]
-    )
-    assert [concepts.names[concepts.scores(each).argmax()] for each in vectors] == names
-    assert embeddings_file(SIGLIP.config).stat().st_size < 10e6
+    cosines = index.cosines(directions(*(all_concepts()[each].prompt for each in names)))
+    assert [index.concepts[each].name for each in cosines.argmax(axis=1)] == names
+    assert index.forms.shape == (len(form_prompts()), 768)
+    assert index.forms[-1] @ directions(*form_prompts()[-1])[0] > 0.98
 
 
 def test_the_list_holds_no_barred_word_and_names_people_without_gender():
-    rows = [line.split("\t") for line in CONCEPTS.read_text().splitlines()]
     settings = tomllib.loads((Path(__file__).parent.parent / "scripts/concepts.toml").read_text())
-    words = {word for name, *_ in rows for word in re.split("[ '-]", name.lower())}
-    assert words & set(settings["left_out"]["words"].split()) == set()
-    assert words.isdisjoint({"arab", "moor"})
-    people = " ".join(name for name, kind, _ in rows if kind == "person")
+    words = {word for name in all_concepts() for word in re.split("[ '-]", name.lower())}
+    assert words & {*settings["left_out"]["words"].split(), *BARRED, "arab", "moor"} == set()
+    people = " ".join(each.name for each in all_concepts().values() if each.kind == "person")
     assert not re.search(r"(man|men|boy|girl|lady|ess)\b", people)
 
 
-def test_an_animal_that_fits_worse_than_a_person_is_never_offered():
-    concepts = Concepts(SIGLIP.config)
-    [person, gorilla] = text_encoder(SIGLIP.config, Engine("cpu").resolved()).directions(
-        ["a photo of a person", "a photo of a gorilla"]
-    )
-    place = concepts.names.index("gorilla")
-    assert concepts.scores(0.6 * person + 0.4 * gorilla)[place] == -np.inf
-    assert concepts.scores(0.2 * person + 0.8 * gorilla).argmax() == place
+def test_concepts_have_their_grammar_and_their_ancestors():
+    concepts = all_concepts()
+    phrases = ["an apple", "a ukulele", "rice", "scissors"]
+    assert [concepts[each.split()[-1]].phrase for each in phrases] == phrases
+    assert [concepts[each].plural for each in ("wolf", "rice", "child")] == ["wolves", "", "children"]
+    assert {"dog", "animal"} < {each.name for each in lineage(concepts["beagle"])}
+    assert max(len(list(lineage(each))) for each in concepts.values()) < 10  # Every parent is in the list.
+
+
+def test_an_animal_that_fits_worse_than_a_person_is_never_offered(index):
+    mixes = np.array([[0.6, 0.4], [0.1, 0.9]]) @ directions("a photo of a person", "a photo of a gorilla")
+    person, gorilla = index.scores(mixes)
+    assert person[index.places["gorilla"]] == -np.inf
+    assert index.concepts[gorilla.argmax()].kind == "animal"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -100,7 +113,7 @@ def test_a_vocabulary_is_chosen_from_as_it_is_written(captioner, cat):
 
 
 def test_a_long_vocabulary_goes_through_the_cache(captioner, cat, monkeypatch):
-    monkeypatch.setattr("limner.concepts.keywords._SMALL_VOCABULARY", 1)
+    monkeypatch.setattr("limner.encoder.texts._FEW_TEXTS", 1)
     options = CaptionOptions(vocabulary=["a lorry", "a cat", "a violin"], keywords=1)
     assert captioner.caption(cat, options).keywords == ("a cat",)
     monkeypatch.setattr("limner.encoder.texts.OnnxTextTower.__call__", lambda *_: 1 / 0)
@@ -151,6 +164,6 @@ def test_wrong_calls(folder):
         CaptionJob(folder, format="sidecar", keywords_only=True).run()
 
 
-def test_a_backbone_without_a_shipped_list_asks_for_a_vocabulary(image_model):
-    with pytest.raises(UsageError, match="give your own as --vocabulary"):
-        limner.load(image_model).caption(PHOTO, CaptionOptions(keywords=1))
+def test_a_backbone_without_shipped_embeddings_makes_its_own(image_model):
+    [keyword] = limner.load(image_model).caption(PHOTO, CaptionOptions(keywords=1)).keywords
+    assert keyword in all_concepts()

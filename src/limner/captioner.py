@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeVar, overload
 
-from limner.captions import Candidate, Caption, Explanation, join_equal_neighbours
+from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
 from limner.config import Kind
 from limner.decoding.options import CaptionOptions, check_counts
 from limner.encoder.images import Embedding, Frames
@@ -41,6 +41,7 @@ class Captioner:
         self.batch_size = image.engine.batch_size
         # Limner's own models are quick and take no prompt. A vision-language model is slow and takes one.
         self.is_quick = isinstance(image, Model)
+        self.gives_support = any(isinstance(each, Model) and each.has_check for each in (image, video))
         self.takes_prompts = not any(isinstance(each, Model) for each in (image, video))
 
     def _caption_batch(self, batch: Sequence[_Item], options: CaptionOptions) -> list[Caption | MediaError]:
@@ -53,11 +54,11 @@ class Captioner:
             if isinstance(model, Model):
                 embeddings = model.embed(items)
                 keywords = [model.keywords(each, options) for each in embeddings]
-                candidates = model.decoder.decode(embeddings, options)
+                found = model.decoder.decode(embeddings, options)
             else:
                 keywords = [None] * len(items)
-                candidates = model.describe(items, options)
-            for item, wordings, tags in zip(items, candidates, keywords, strict=True):
+                found = list(map(Wordings, model.describe(items, options)))
+            for item, wordings, tags in zip(items, found, keywords, strict=True):
                 captions[item] = _as_caption(model.name, item, wordings, tags)
         return [each if isinstance(each, MediaError) else captions[each] for each in batch]
 
@@ -203,9 +204,13 @@ class Captioner:
         for model in self._models.values():
             model.check(options)
 
-    def fingerprint(self) -> str:
-        """Return the models' names and a digest of their files, which changes when one is retrained."""
-        models = {model.name: model.fingerprint() for model in self._models.values()}
+    def fingerprint(self, earlier: bool = False) -> str:
+        """Return the models' names and a digest of their files, which changes when one is retrained.
+
+        Args:
+            earlier: Return what the first release did, whose built-in models had other weights.
+        """
+        models = {model.name: model.fingerprint(earlier) for model in self._models.values()}
         return f"{'+'.join(models)} ({hashlib.sha256(' '.join(models.values()).encode()).hexdigest()[:12]})"
 
     def _checked(
@@ -311,11 +316,11 @@ def load_several(names: Sequence[ModelName], engine: Engine) -> dict[str | None,
 
 
 def _as_caption(
-    model: str, item: Frames | Embedding, candidates: list[Candidate], keywords: tuple[str, ...] | None
+    model: str, item: Frames | Embedding, wordings: Wordings, keywords: tuple[str, ...] | None
 ) -> Caption | MediaError:
-    if not candidates:
+    if not wordings.candidates:
         return MediaError("the model found no caption within the options; loosen them", item.path)
-    best, *others = candidates
+    best, *others = wordings.candidates
     return Caption(
         best.text,
         best.confidence,
@@ -324,7 +329,9 @@ def _as_caption(
         item.path,
         alternatives=tuple(others),
         keywords=keywords,
+        form=wordings.form,
         words=best.words,
+        support=best.support,
     )
 
 

@@ -34,11 +34,27 @@ class Candidate:
         confidence: The geometric mean of its tokens' probabilities. It says how expected the wording is,
             and is not the chance that the caption is true.
         words: The caption's words, each with its probability. A vision-language model gives none.
+        support: The estimated chance, from 0 to 1, that the caption says nothing false. It is None from a
+            model that has no check.
     """
 
     text: str
     confidence: float
     words: tuple[Word, ...] = field(default=(), kw_only=True, compare=False, repr=False)
+    support: float | None = field(default=None, kw_only=True)
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the wording as JSON data."""
+        rated = {} if self.support is None else {"support": self.support}
+        return {"caption": self.text, "confidence": self.confidence} | rated
+
+
+@dataclass(frozen=True)
+class Wordings:
+    """What a model makes of one input: its candidates, best first, and the input's form if it can tell."""
+
+    candidates: list[Candidate]
+    form: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +69,8 @@ class Caption(Candidate):
         end: Where the segment ends, in seconds.
         alternatives: The next best wordings, if `CaptionOptions.count` asked for more than one.
         keywords: What the picture may show, best first. It is None unless `CaptionOptions.keywords` is set.
+        form: What the picture is: "photo", "painting", "chart", "screenshot", "blank" and so on. It is None
+            from a model that has no check.
     """
 
     kind: Kind
@@ -62,25 +80,20 @@ class Caption(Candidate):
     end: float | None = None
     alternatives: tuple[Candidate, ...] = ()
     keywords: tuple[str, ...] | None = None
+    form: str | None = None
 
     def __str__(self) -> str:
         return self.text
 
     def to_record(self) -> dict[str, Any]:
         """Return the caption as one line of JSONL output."""
-        record: dict[str, Any] = {
-            "path": self.path,
-            "kind": self.kind,
-            "caption": self.text,
-            "confidence": self.confidence,
-            "model": self.model,
-        }
+        record = {"path": self.path, "kind": self.kind, **super().to_record(), "model": self.model}
+        if self.form is not None:
+            record["form"] = self.form
         if self.keywords is not None:
             record["keywords"] = list(self.keywords)
         if self.alternatives:
-            record["alternatives"] = [
-                {"caption": each.text, "confidence": each.confidence} for each in self.alternatives
-            ]
+            record["alternatives"] = [each.to_record() for each in self.alternatives]
         return record if self.start is None else record | {"start": self.start, "end": self.end}
 
 
@@ -126,10 +139,11 @@ class Explanation:
 def join_equal_neighbours(parts: Iterable[tuple[float, float, Caption]]) -> Iterator[Caption]:
     """Turn (start, end, caption) parts into segments, joining neighbours that have the same text.
 
-    A segment's confidence is the mean over time of its parts' confidences.
+    A segment's confidence is the mean over time of its parts' confidences, and its support is the least.
     """
     for _, run in groupby(parts, key=lambda part: part[2].text):
         starts, ends, captions = zip(*run, strict=True)
         lengths = [end - start for start, end in zip(starts, ends, strict=True)]
         confidence = fmean([caption.confidence for caption in captions], lengths)
-        yield replace(captions[0], confidence=confidence, start=round(starts[0], 3), end=round(ends[-1], 3))
+        least = min(captions, key=lambda caption: caption.support or 0)
+        yield replace(least, confidence=confidence, start=round(starts[0], 3), end=round(ends[-1], 3))

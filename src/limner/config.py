@@ -1,7 +1,7 @@
 """Typed model settings: what `config.json` holds, and the `[model]` table of a recipe."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -86,6 +86,13 @@ class MfeamConfig(TransformerConfig):
     gamma: Annotated[float, Field(gt=0)] = 0.35
     sliding_window: Annotated[float, Field(ge=0)] = 1.0  # 1 is the paper's kernel, 0 the identity
     enhance_student: bool = False
+    concepts: Annotated[int, Field(ge=0, le=64)] = 0  # how many of the best concepts it reads and may copy
+
+    @model_validator(mode="after")
+    def _concepts_have_an_embedding_to_match(self) -> Self:
+        if self.concepts and self.features != "pooled":
+            raise ValueError("concepts need features = pooled")
+        return self
 
     @model_validator(mode="after")
     def _features_form_a_grid(self) -> Self:
@@ -120,6 +127,7 @@ class UatConfig(TransformerConfig):
     gate: bool = True
     shared_layers: bool = True
     channel_attention: bool = True  # False: words attend to the last encoder step only
+    concepts: ClassVar[int] = 0
 
     @property
     def kind(self) -> Kind:
@@ -144,6 +152,7 @@ class Decoding(Settings):
     no_repeat: bool = False
     style: str | None = None  # one of the tokenizer's; without it, the model picks the style itself
     sentences: bool = False
+    check: bool = False  # cuts what the picture does not support from captions in no style
 
 
 class ModelConfig(Settings):

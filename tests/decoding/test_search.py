@@ -87,7 +87,7 @@ def test_an_opening_is_continued_as_if_it_had_been_written(network):
 
 
 @pytest.mark.parametrize("samples", [False, True])
-@pytest.mark.parametrize("allows", [None, lambda tokens: tokens.count(3) < 2])
+@pytest.mark.parametrize("allows", [None, lambda _, tokens: tokens.count(3) < 2])
 def test_a_caption_does_not_depend_on_its_batch(network, samples, allows):
     features, decoding = features_for(network, 12), Decoding(beam=3, max_tokens=8, length_penalty=1)
     together = search_captions(
@@ -144,10 +144,10 @@ def test_samples_follow_the_probabilities(temperature, share):
 def test_an_unlikely_ending_counts_when_asked_and_a_rule_that_allows_nothing_gives_nothing():
     odds, decoding = {3: 0.6, 4: 0.39, END: 0.01}, Decoding(beam=2, max_tokens=3)
     [[found]] = search(
-        FixedOdds(odds), decoding, Steering(may_end_early=True, allows=lambda each: each != [3, END])
+        FixedOdds(odds), decoding, Steering(may_end_early=True, allows=lambda _, each: each != [3, END])
     )
     assert found.tokens == (4, END)
-    assert search(FixedOdds(odds), decoding, Steering(allows=lambda _: False)) == [[]]
+    assert search(FixedOdds(odds), decoding, Steering(allows=lambda *_: False)) == [[]]
 
 
 def test_confidence_is_the_geometric_mean():

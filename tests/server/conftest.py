@@ -22,7 +22,7 @@ def start_server(captioners):
     """Starts uvicorn on loopback, in a thread so that a test can hold the model up. Gives a client."""
     with ExitStack() as running:
 
-        def start(**settings):
+        def start(captioners=captioners, **settings):
             listener = running.enter_context(socket.create_server(("127.0.0.1", 0)))
             server = uvicorn.Server(
                 uvicorn.Config(build_app(captioners, ServerSettings(**settings)), log_config=None)

@@ -1,3 +1,4 @@
+import csv
 import shutil
 
 import numpy as np
@@ -5,8 +6,11 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from builders import write_video
+import limner
+from builders import EXAMPLES, write_video
+from limner.captioner import load_several
 from limner.datasets import read_dataset
+from limner.environment import Engine
 
 MARKUP = "<img src=x onerror=alert(1)>.png"
 expect.set_options(timeout=90_000)
@@ -73,6 +77,23 @@ def test_upload_correct_and_download_for_training(open_page, images, tmp_path, k
         "plain.png": ('Grüße, a "red"\nsquare',),
     }
     assert ('"=' in saved.read_text(encoding="utf-8")) == (kind == "JSONL")
+
+
+def test_support_is_shown_and_saved_until_a_person_edits_the_caption(open_page, tmp_path):
+    page, photo = open_page(captioners=load_several(["mfeam"], Engine())), EXAMPLES / "photo.jpg"
+    support = limner.load().caption(photo, limner.CaptionOptions(count=3)).support
+    page.get_by_label("Choose images").set_input_files([photo, shutil.copy(photo, tmp_path / "mine.jpg")])
+    expect(page.get_by_text(f"{support:.0%} likely to be true")).to_have_count(2)
+    page.get_by_label("Caption of mine.jpg").fill("Chelsea.")
+    expect(page.get_by_text("likely to be true")).to_have_count(1)
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    rows = csv.DictReader(download.value.path().read_text(encoding="utf-8-sig").splitlines())
+    assert {row["path"]: (row["support"] and float(row["support"]), row["form"]) for row in rows} == {
+        "photo.jpg": (pytest.approx(support), "photo"),
+        "mine.jpg": ("", "photo"),
+    }
 
 
 def test_by_keyboard_with_a_key_on_a_phone(open_page, red):

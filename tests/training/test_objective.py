@@ -8,6 +8,7 @@ from builders import WIDTHS, random_features, tiny_mfeam
 from limner.config import END, START, Decoding, ModelConfig
 from limner.pytorch.backbones import describe_backbone
 from limner.store.tokenizer import CaptionTokenizer
+from limner.training.copying import CopyTrainer
 from limner.training.learner import learning_rate
 from limner.training.networks import Networks
 from limner.training.processes import start_processes
@@ -27,6 +28,10 @@ TOKENIZER = CaptionTokenizer.learn(CAPTIONS * 2, 400)
 SAMPLES = [Sample(None, "", "image", (caption,), 0) for caption in CAPTIONS]
 
 
+def context_for(recipe, processes):
+    return TrainingContext(recipe, TOKENIZER, None, processes, CopyTrainer(recipe, TOKENIZER, None))
+
+
 def networks_with(dropout=0.0, self_critical=None, **teacher):
     model, backbone = tiny_mfeam(dropout=dropout).config, describe_backbone("tiny-random")
     config = ModelConfig(
@@ -38,7 +43,7 @@ def networks_with(dropout=0.0, self_critical=None, **teacher):
 
 def stage_for(networks, kind):
     with start_processes(networks.recipe) as processes:
-        return kind(TrainingContext(networks.recipe, TOKENIZER, None, processes), SAMPLES)
+        return kind(context_for(networks.recipe, processes), SAMPLES)
 
 
 def batch_of(networks, examples):
@@ -117,7 +122,7 @@ def test_the_reward_weighs_words_within_a_style_and_a_weight_of_0_leaves_a_sourc
         recipe = networks_with(self_critical={"weights": [1, 1, 0]}).recipe
         recipe = recipe.model_copy(update={"data": DataSettings(styles=styles)})
         with start_processes(recipe) as processes:
-            stage = SelfCritical(TrainingContext(recipe, TOKENIZER, None, processes), samples)
+            stage = SelfCritical(context_for(recipe, processes), samples)
         assert sorted(stage.sampler.at(0)) == [0, 1, 2, 3]
         return stage.rewards(TOKENIZER.encode(["a dog", "some birds"]), np.array([2, 1]))[:, 0]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from limner.cli.terminal import PATH, beam_option, engine_options, model_option
+from limner.cli.terminal import PATH, beam_option, check_options, engine_options, model_option
 from limner.jobs.formats import FORMATS
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 @click.option(
     "--min-confidence", default=0.0, metavar="X", help="List captions below X, and do not write them."
 )
+@click.option(
+    "--min-support", default=0.0, metavar="X", help="The same, for the chance that a caption is true."
+)
 @click.option("--segments", is_flag=True, help="Caption a video shot by shot, with times.")
 @click.option("--min-segment", type=float, metavar="SECONDS", help="Default: 2.")
 @click.option("--max-segment", type=float, metavar="SECONDS", help="Default: 30.")
@@ -45,6 +48,7 @@ log = logging.getLogger(__name__)
     "--no-repeat/--repeat", default=None, help="Whether a phrase may come twice. Default: the model's."
 )
 @click.option("--style", help="One that the model was trained with.")
+@check_options
 @click.option("--prompt", help="For smolvlm and other vision-language models.")
 @click.option("--keywords", default=0, metavar="N", help="Also give at most N keywords, best first.")
 @click.option("--vocabulary", type=PATH, metavar="FILE", help="Your own keywords to choose from, one a line.")

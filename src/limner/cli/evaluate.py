@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from limner.cli.scores import ScoreOutput, check_output, instances_option, metrics_option, output_options
-from limner.cli.terminal import PATH, beam_option, engine_options, model_option
+from limner.cli.terminal import PATH, beam_option, check_options, engine_options, model_option
 
 
 @click.command()
@@ -20,6 +20,7 @@ from limner.cli.terminal import PATH, beam_option, engine_options, model_option
 @beam_option
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with the best and worst items.")
 @click.option("--style", help="One that the model was trained with.")
+@check_options
 @click.option("--prompt", help="For smolvlm and other vision-language models.")
 @engine_options
 @output_options
@@ -33,6 +34,8 @@ def evaluate(
     style: str | None,
     prompt: str | None,
     keywords: int,
+    check: bool | None,
+    gender: bool,
     **shown: Any,
 ) -> None:
     """Caption a split with a model and score the captions."""
@@ -41,7 +44,7 @@ def evaluate(
     from limner.store.files import write_atomically
 
     passed_on = {name: shown.pop(name) for name in ("device", "runtime", "precision", "quality", "instances")}
-    options = limner.CaptionOptions(style=style, prompt=prompt, keywords=keywords)
+    options = limner.CaptionOptions(style=style, prompt=prompt, keywords=keywords, check=check, gender=gender)
     output = ScoreOutput(**shown)
     check_output(output.per_item, (".jsonl",), data)
     check_output(report, (".html", ".htm"))

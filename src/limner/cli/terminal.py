@@ -46,6 +46,18 @@ _ENGINE_OPTIONS = [
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+def check_options(command: Any) -> Any:
+    gender = click.option(
+        "--gender", is_flag=True, help='Say "man" or "woman", which is a guess, and not "person".'
+    )
+    check = click.option(
+        "--check/--no-check",
+        default=None,
+        help="Cut what the picture does not support. Default: with no --style.",
+    )
+    return check(gender(command))
+
+
 def engine_options(command: Any) -> Any:
     for option in reversed(_ENGINE_OPTIONS):
         command = option(command)

@@ -3,75 +3,169 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
-from limner.captions import Candidate, Word
+from limner.captions import Candidate, Word, Wordings
+from limner.concepts.evidence import Evidence
+from limner.concepts.index import ConceptIndex
+from limner.concepts.names import Concept
+from limner.concepts.word_probe import WordProbe
 from limner.config import END, START, Decoding
+from limner.decoding.check import Check
+from limner.decoding.copying import expand, spell
+from limner.decoding.english import BARRED
 from limner.decoding.options import CaptionOptions
+from limner.decoding.phrases import Part, as_text
 from limner.decoding.search import Hypothesis, Steering, Stepper, search
 from limner.decoding.wording import WordRules, as_sentence, normalize
 from limner.encoder.images import Embedding, stack_clips
 from limner.encoder.texts import TextEncoder
 from limner.errors import UsageError
 from limner.store.graphs import open_session
-from limner.store.model_folder import StoredModel
+from limner.store.model_folder import WORD_PROBE, StoredModel
 from limner.store.tokenizer import CaptionTokenizer
 
-_CANDIDATES_TO_RERANK = 5
-_MATCH_WEIGHT = 10  # In reranking, the cosine with the picture counts this much against log confidence.
+_CANDIDATES = 5  # The check, and reranking, choose among this many captions.
+_MATCH_WEIGHT = 10  # In reranking, the cosine with the picture counts this much against log support.
 
 # A network, in any runtime, takes each feature as [items, frames, ...] and encodes them for a search.
 Network = Callable[[Mapping[str, np.ndarray]], Stepper]
 
 
+class _Draft(NamedTuple):
+    """A caption as the network wrote it."""
+
+    text: str
+    parts: list[Part]
+    confidence: float
+
+
 class Decoder:
     """The words of one stored model. With a `text_encoder`, it reranks them by their match to the picture."""
 
-    def __init__(self, model: StoredModel, network: Network, text_encoder: TextEncoder | None = None) -> None:
-        self.model, self._network, self._text_encoder = model, network, text_encoder
+    def __init__(
+        self,
+        model: StoredModel,
+        network: Network,
+        index: Callable[[], ConceptIndex],
+        text_encoder: TextEncoder | None = None,
+    ) -> None:
+        self.model, self._network, self._index, self._text_encoder = model, network, index, text_encoder
 
-    def decode(self, embeddings: Sequence[Embedding], options: CaptionOptions) -> list[list[Candidate]]:
+    def decode(self, embeddings: Sequence[Embedding], options: CaptionOptions) -> list[Wordings]:
         """Return each embedding's captions, best first. There are none if the options allow none."""
-        config = self.model.config
-        decoding = options.applied_to(config.decoding)
-        steering = replace(
-            steer(self.model.tokenizer, decoding, options.word_rules, self.as_trained(options.prefix)),
-            count=max(options.count, _CANDIDATES_TO_RERANK if self._text_encoder else 1),
-            seeds=[sampling_seed(options.seed, each.checksum) for each in embeddings]
-            if options.sample
-            else None,
-            temperature=options.temperature,
-        )
-        features = stack_clips(
-            [each.features for each in embeddings], config.model.inputs, config.model.frames
-        )
+        model = self.model.config.model
+        decoding = options.applied_to(self.model.config.decoding)
+        features = stack_clips([each.features for each in embeddings], model.inputs, model.frames)
+        evidence = [self.evidence(each) for each in embeddings]
+        offered: list[list[Concept]] = [[] for _ in embeddings]
+        if scores := [each.scores for each in evidence if each]:
+            offered, features["concepts"] = self._index().offer(np.stack(scores), model.concepts)
+
+        steering = self._steering(embeddings, offered, options, decoding)
         found = search(self._network(features), decoding, steering)
-        ranked = (self._rerank(*pair, steering) for pair in zip(found, embeddings, strict=True))
-        return [[self._show(each, steering, decoding) for each in best[: options.count]] for best in ranked]
+
+        results = []
+        for embedding, hypotheses, concepts, shown in zip(embeddings, found, offered, evidence, strict=True):
+            drafts = [self._draft(each, steering.opening, concepts) for each in hypotheses]
+            fixed = len(self.as_trained(options.prefix).split())
+            check = Check(shown, options.gender, fixed) if shown and shown.probe else None
+            candidates = self._rerank(_candidates(drafts, check, options, decoding), embedding)
+            results.append(Wordings(candidates[: options.count], check.evidence.form.name if check else None))
+        return results
+
+    def evidence(self, embedding: Embedding) -> Evidence | None:
+        """Return what a picture supports, or None if the model reads no concepts."""
+        return (
+            Evidence(embedding.vector, self._index(), self._probe)
+            if self.model.config.model.concepts
+            else None
+        )
 
     def as_trained(self, text: str) -> str:
         """Write text as the model learned it. One that shows sentences has learned them in lower case."""
         return normalize(text) if self.model.config.decoding.sentences else text.strip()
 
-    def _rerank(self, found: list[Hypothesis], embedding: Embedding, steering: Steering) -> list[Hypothesis]:
-        if not (self._text_encoder and found):
-            return found
-        texts = [self.model.tokenizer.decode(steering.opening + each.tokens) for each in found]
-        matches = dict(zip(found, self._text_encoder.directions(texts) @ embedding.vector, strict=True))
-        return sorted(found, key=lambda each: -math.log(each.confidence) - _MATCH_WEIGHT * matches[each])
+    @cached_property
+    def _probe(self) -> WordProbe | None:
+        return WordProbe(self.model.read_weights(WORD_PROBE)) if self.model.config.decoding.check else None
 
-    def _show(self, found: Hypothesis, steering: Steering, decoding: Decoding) -> Candidate:
+    def _steering(
+        self,
+        embeddings: Sequence[Embedding],
+        offered: list[list[Concept]],
+        options: CaptionOptions,
+        decoding: Decoding,
+    ) -> Steering:
+        rules = replace(options.word_rules, barred=BARRED if self._probe else frozenset())
+        choices = _CANDIDATES if self._text_encoder else 1
+        if decoding.check and not options.sample:
+            choices = max(choices, min(decoding.beam, _CANDIDATES))
+        seeds = [sampling_seed(options.seed, each.checksum) for each in embeddings]
+        return replace(
+            steer(self.model.tokenizer, decoding, rules, self.as_trained(options.prefix), offered),
+            count=max(options.count, choices),
+            seeds=seeds if options.sample else None,
+            temperature=options.temperature,
+        )
+
+    def _draft(self, found: Hypothesis, opening: tuple[int, ...], offered: Sequence[Concept]) -> _Draft:
         tokenizer = self.model.tokenizer
-        tokens = steering.opening + found.tokens
-        text = as_sentence(tokenizer.decode(tokens)) if decoding.sentences else tokenizer.decode(tokens)
-        # A token belongs to the last word that it touches, which is found by decoding up to that token.
-        scores = [0.0] * len(text.split())
-        for length, score in enumerate(found.log_probabilities, len(steering.opening) + 1):
-            if tokens[length - 1] != END and (words := len(tokenizer.decode(tokens[:length]).split())):
-                scores[min(words, len(scores)) - 1] += score
-        return Candidate(text, found.confidence, words=tuple(map(Word, text.split(), map(math.exp, scores))))
+        pieces = expand(tokenizer, opening + found.tokens, offered)
+        text = tokenizer.decode(list(chain(*pieces)))
+        scores: list[list[float]] = [[] for _ in text.split()]
+        for at, score in enumerate(found.log_probabilities, len(opening)):
+            # A token belongs to the last word that it touches, which is found by decoding up to that token.
+            if pieces[at] != [END] and (
+                words := len(tokenizer.decode(list(chain(*pieces[: at + 1]))).split())
+            ):
+                scores[min(words, len(scores)) - 1].append(score)
+        return _Draft(text, list(map(Part, text.split(), map(tuple, scores))), found.confidence)
+
+    def _rerank(self, candidates: list[Candidate], embedding: Embedding) -> list[Candidate]:
+        if not (self._text_encoder and candidates):
+            return candidates
+        texts = [self.as_trained(each.text) for each in candidates]
+        matches = dict(zip(candidates, self._text_encoder.directions(texts) @ embedding.vector, strict=True))
+        return sorted(
+            candidates,
+            key=lambda each: -math.log(each.support or each.confidence) - _MATCH_WEIGHT * matches[each],
+        )
+
+
+def _candidates(
+    drafts: list[_Draft], check: Check | None, options: CaptionOptions, decoding: Decoding
+) -> list[Candidate]:
+    if not (check and drafts):
+        return [_show(each, None, decoding) for each in drafts]
+    if not decoding.check:
+        return [_show(each, check.support(check.rate(each.parts)), decoding) for each in drafts]
+    written, rules = [each.parts for each in drafts], options.word_rules
+    if options.sample:
+        sentences = [check.best([each], rules, 1)[0] for each in written]
+    else:
+        sentences = check.best(written, rules, options.count)
+    candidates = []
+    for parts in sentences:
+        # The confidence is that of the tokens that are left or, if the network wrote none, the support.
+        scores, support = [score for each in parts for score in each.scores], check.support(parts)
+        confidence = math.exp(fmean(scores)) if scores else support
+        candidates.append(_show(_Draft(as_text(parts), parts, confidence), support, decoding))
+    return candidates
+
+
+def _show(draft: _Draft, support: float | None, decoding: Decoding) -> Candidate:
+    text = as_sentence(draft.text) if decoding.sentences else draft.text
+    # The last word of a name carries the probability of the whole.
+    scores = [score for each in draft.parts for score in [0.0] * each.text.count(" ") + [sum(each.scores)]]
+    words = tuple(map(Word, text.split(), map(math.exp, scores)))
+    return Candidate(text, draft.confidence, words=words, support=support)
 
 
 class OnnxNetwork:
@@ -116,14 +210,24 @@ class OnnxStepper:
 
 
 def steer(
-    tokenizer: CaptionTokenizer, decoding: Decoding, rules: WordRules | None = None, prefix: str = ""
+    tokenizer: CaptionTokenizer,
+    decoding: Decoding,
+    rules: WordRules | None = None,
+    prefix: str = "",
+    offered: Sequence[Sequence[Concept]] = (),
 ) -> Steering:
-    """Express a style, a prefix and rules on words in the tokens that a search works with."""
+    """Express a style, a prefix and rules on words in the tokens that a search works with.
+
+    `offered` has the concepts that each item may copy.
+    """
     prefix_tokens = tokenizer.encode([prefix])[0] if prefix else []
     rules = replace(rules or WordRules(), no_repeat=decoding.no_repeat)
 
-    def allows(tokens: list[int]) -> bool:
-        return rules.allows(tokenizer.decode(prefix_tokens + tokens), ends=tokens[-1] == END)
+    def allows(item: int, tokens: list[int]) -> bool:
+        text = spell(tokenizer, prefix_tokens + tokens, offered[item] if offered else ())
+        if tokens[-1] >= len(tokenizer):  # A copied name may add several words at once.
+            return rules.allows_each_word(text)
+        return rules.allows(text, ends=tokens[-1] == END)
 
     return Steering(
         opening=(start_token(tokenizer, decoding.style), *prefix_tokens),

@@ -38,6 +38,9 @@ class CaptionOptions:
         keywords: At most how many keywords to give as `Caption.keywords`. A vocabulary implies 5.
         vocabulary: Your own keywords to choose from, in place of Limner's: a sequence, or the path of a text
             file that has one on each line.
+        check: Whether to cut what the picture does not support. None does so if the model has a check and
+            no `style` is given.
+        gender: Let a checked caption say "man" or "woman", which is a guess, instead of "person".
     """
 
     beam: int | None = None
@@ -55,6 +58,8 @@ class CaptionOptions:
     prompt: str | None = None
     keywords: int = 0
     vocabulary: Sequence[str] = ()
+    check: bool | None = None
+    gender: bool = False
 
     def __post_init__(self) -> None:
         check_counts(beam=self.beam, count=self.count, max_words=self.max_words)
@@ -93,6 +98,7 @@ class CaptionOptions:
             "max_tokens": max(decoding.max_tokens, _MOST_TOKENS_A_WORD * self.min_words),
             "no_repeat": decoding.no_repeat if self.no_repeat is None else self.no_repeat,
             "style": self.style or decoding.style,
+            "check": decoding.check and (self.check or (self.check is None and not self.style)),
             "sentences": decoding.sentences and not self.raw,
         }
         return decoding.model_copy(update=changes)

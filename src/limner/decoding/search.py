@@ -53,7 +53,8 @@ class Steering:
         count: How many captions to find for each item.
         opening: A start token, followed by any words to continue.
         reserved: Tokens that are never written.
-        allows: Says whether the given tokens may follow the opening.
+        starts: A start token for each item, in place of the opening's.
+        allows: Says whether, for the item with the given number, the given tokens may follow the opening.
         may_end_early: Count every ending, even one that is too unlikely to be among the beams.
         seeds: A seed for each item, to sample instead of searching.
         temperature: Divides the log probabilities when sampling.
@@ -62,7 +63,8 @@ class Steering:
     count: int = 1
     opening: tuple[int, ...] = (START,)
     reserved: tuple[int, ...] = (PAD, START)
-    allows: Callable[[list[int]], bool] | None = None
+    starts: Sequence[int] | None = None
+    allows: Callable[[int, list[int]], bool] | None = None
     may_end_early: bool = False
     seeds: Sequence[int] | None = None
     temperature: float = 1.0
@@ -107,9 +109,12 @@ class _Search:
 
     def run(self) -> list[list[Hypothesis]]:
         parents = np.zeros((self.stepper.items, 1), dtype=np.int64)
-        for token in self.steering.opening[:-1]:
-            self.stepper.advance(np.full_like(parents, token), parents)
-        tokens = np.full_like(parents, self.steering.opening[-1])
+        opening = [np.full_like(parents, token) for token in self.steering.opening]
+        if self.steering.starts is not None:
+            opening[0][:, 0] = self.steering.starts
+        for tokens in opening[:-1]:
+            self.stepper.advance(tokens, parents)
+        tokens = opening[-1]
         for length in range(1, self.longest + 1):
             tokens, parents = self._extend(self.stepper.advance(tokens, parents), length)
             # Log probabilities only fall, so this is the highest rank that a living beam can still reach.
@@ -197,7 +202,7 @@ class _Search:
 
     def _allows(self, item: int, beam: int, token: int) -> bool:
         allows = self.steering.allows
-        return allows is None or allows([*self.history[item, beam].tolist(), token])
+        return allows is None or allows(item, [*self.history[item, beam].tolist(), token])
 
     def _hypothesis(self, item: int, beam: int | np.integer) -> Hypothesis:
         tokens = tuple(self.history[item, beam].tolist())

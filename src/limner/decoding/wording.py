@@ -37,13 +37,21 @@ class WordRules:
     min_words: int = 0
     max_words: int | None = None
     no_repeat: bool = False
+    barred: frozenset[str] = frozenset()  # Unlike a banned word, one of these may begin a longer word.
 
     def __bool__(self) -> bool:
-        return bool(self.banned or self.min_words or self.max_words or self.no_repeat)
+        return bool(self.limits_words or self.no_repeat or self.barred)
+
+    @property
+    def limits_words(self) -> bool:
+        """Whether shortening or rewording a caption could break a rule."""
+        return bool(self.banned or self.min_words or self.max_words)
 
     def allows(self, text: str, ends: bool) -> bool:
         """Whether a caption may grow to `text`, or end there. All but its last word were checked before."""
         words = split_words(text)
+        if not self.barred.isdisjoint(words if ends else words[:-1]):
+            return False
         # Under a length limit, a caption must keep room to finish a phrase such as "on a".
         is_unfinished = self.max_words is not None and bool(words) and words[-1] in FUNCTION_WORDS
         if ends:
@@ -51,6 +59,13 @@ class WordRules:
         if self.max_words is not None and len(words) + is_unfinished > self.max_words:
             return False
         return not (self.no_repeat and repeats(words)) and not (self.banned and self._ends_on_ban(text))
+
+    def allows_each_word(self, text: str) -> bool:
+        """Whether a caption may grow to `text` word by word."""
+        return all(self.allows(text[: word.end()], ends=False) for word in re.finditer(r"\w+", text))
+
+    def allows_caption(self, text: str) -> bool:
+        return self.allows_each_word(text) and self.allows(text, ends=True)
 
     def _ends_on_ban(self, text: str) -> bool:
         return any(_split_at_hyphens(text).endswith(_split_at_hyphens(phrase)) for phrase in self.banned)

@@ -1,13 +1,11 @@
 """Embeds images and clips with a backbone's image tower, directly or by way of the feature cache."""
 
-import functools
 import hashlib
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Lock
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from limner.errors import MediaError
 from limner.media.images import fit_frames
 from limner.media.reader import open_regular_file, read_media
 from limner.store.feature_cache import FeatureCache, Features, content_digest, describe_entry, read_features
-from limner.store.graphs import open_session
+from limner.store.graphs import RowByRow
 
 # An image tower, in any runtime, takes resized pictures and gives each feature with the pictures first.
 ImageTower = Callable[[np.ndarray], Features]
@@ -59,25 +57,11 @@ class Embedding:
 
 
 class OnnxImageTower:
-    """Runs one picture at a time. In int8 a batch would share one scale, and so change each caption."""
-
     def __init__(self, graph: Path, may_have_convolutions: bool) -> None:
-        self._cores = usable_cores()
-        self._open = functools.cache(functools.partial(open_session, graph, optimize=may_have_convolutions))
-        self._opening = Lock()
+        self._graph = RowByRow(graph, optimize=may_have_convolutions)
 
     def __call__(self, pictures: np.ndarray) -> Features:
-        # A picture for each core beats all cores on one picture, so only the pictures left over share them.
-        full_rounds = len(pictures) - len(pictures) % self._cores
-        with ThreadPoolExecutor(self._cores) as pool:
-            outputs = list(pool.map(functools.partial(self._run, threads=1), pictures[:full_rounds]))
-        outputs += [self._run(picture, self._cores) for picture in pictures[full_rounds:]]
-        return dict(zip(FEATURE_NAMES, map(np.concatenate, zip(*outputs, strict=True)), strict=True))
-
-    def _run(self, picture: np.ndarray, threads: int) -> list[np.ndarray]:
-        with self._opening:
-            session = self._open(threads)
-        return session.run(FEATURE_NAMES, {"picture": picture[None]})
+        return dict(zip(FEATURE_NAMES, self._graph("picture", pictures, FEATURE_NAMES), strict=True))
 
 
 @dataclass(frozen=True)

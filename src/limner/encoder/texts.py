@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,14 @@ from limner.encoder.checkpoints import TEXT_FORMATS, TINY_RANDOM, backbone_famil
 from limner.encoder.images import unit_length
 from limner.environment import Engine
 from limner.errors import ModelError
-from limner.store.feature_cache import FeatureCache
-from limner.store.graphs import open_session
+from limner.progress import track
+from limner.store.feature_cache import FeatureCache, read_features
+from limner.store.graphs import RowByRow
 from limner.store.hub import fetch_folder
 
 # A text tower, in any runtime, takes texts and gives [texts, width].
 TextTower = Callable[[Sequence[str]], np.ndarray]
+_FEW_TEXTS = 256
 
 
 def has_text_tower(config: BackboneConfig) -> bool:
@@ -47,18 +50,20 @@ class TextTokenizer:
 
 class OnnxTextTower:
     def __init__(self, config: BackboneConfig, graph: Path) -> None:
-        self._tokenize, self._session = TextTokenizer(config), open_session(graph)
+        self._tokenize, self._graph = TextTokenizer(config), RowByRow(graph)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        # Like pictures, texts go in one at a time, so that no embedding depends on its batch.
-        rows = self._tokenize(texts)[:, None]
-        return np.concatenate([self._session.run(None, {"tokens": row})[0] for row in rows])
+        return self._graph("tokens", self._tokenize(texts), ["text"])[0]
 
 
 def tiny_random_text_tower(texts: Sequence[str]) -> np.ndarray:
     """The smoke recipes' text tower sums a fixed random vector for each word."""
-    seeds = [[zlib.crc32(word.encode()) for word in text.split() or [""]] for text in texts]
-    return np.array([sum(np.random.RandomState(seed).standard_normal(32) for seed in each) for each in seeds])
+    return np.array([sum(map(_random_vector, text.split() or [""])) for text in texts])
+
+
+@cache
+def _random_vector(word: str) -> np.ndarray:
+    return np.random.RandomState(zlib.crc32(word.encode())).standard_normal(32)
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,13 @@ class TextEncoder:
     def directions(self, texts: Sequence[str]) -> np.ndarray:
         """Return [texts, width] at unit length, whose product with an `Embedding.vector` is the cosine."""
         return unit_length(np.stack(list(self.embed(texts))))
+
+    def cached_directions(self, texts: Sequence[str]) -> np.ndarray:
+        """Like `directions`, but a list that takes long to embed is kept in the feature cache."""
+        if len(texts) <= _FEW_TEXTS or self.config.name == TINY_RANDOM:
+            return self.directions(texts)
+        entries = track(self.cache_texts(texts), "Embedding words", len(texts))
+        return unit_length(np.stack([read_features(entry, ["text"])["text"] for entry in entries]))
 
     def cache_texts(self, texts: Sequence[str]) -> Iterator[Path]:
         """Yield each text's cache entry, in order. Only what is missing is computed.

@@ -57,6 +57,8 @@ class CaptionJob:
         cluster: The address of a running Ray cluster to caption on: "auto" or HOST:PORT.
         workers: How many workers to start on the cluster. The default is one for each GPU, or for each CPU if
             there are no GPUs.
+        min_support: Captions with less support than this, from 0 to 1, are left unwritten. So are those that
+            have none, such as `uat`'s.
     """
 
     paths: AnyPath | Sequence[AnyPath]
@@ -79,6 +81,7 @@ class CaptionJob:
     batch_size: int | None = None
     cluster: str | None = None
     workers: int | None = None
+    min_support: float = 0.0
 
     def run(self, stream: TextIO | None = None) -> JobSummary:
         """Caption every file that still needs it. A bad file is counted as failed, and the job goes on.
@@ -88,16 +91,20 @@ class CaptionJob:
                 standard output.
 
         Returns:
-            The counts of done and skipped files, the failures, and the captions of low confidence.
+            The counts of done and skipped files, the failures, and the doubtful captions.
         """
         self._check_options()
         captioner = load(self.model, **asdict(self._engine))
         captioner.check(self.options)
+        if self.min_support and not captioner.gives_support:
+            raise UsageError(f"{self.model} gives no support; use mfeam, or --min-confidence")
         inputs = find_inputs(self._paths)
         self._check_output(inputs)
         stream = stream or sys.stdout
         needs_times = self._format in formats.SUBTITLES
-        processor = RecordProcessor(needs_times, self.min_confidence, self.prepend, self.append)
+        processor = RecordProcessor(
+            needs_times, self.min_confidence, self.min_support, self.prepend, self.append
+        )
         if self._format == "sidecar" and self.options.keywords:
             processor.tags = "alone" if self.keywords_only else "after"
         destination = self._destination(captioner, list(inputs), processor, stream)
@@ -177,8 +184,9 @@ class CaptionJob:
             raise UsageError("--keywords-only needs --keywords and --format sidecar")
         if self._output and self._writes_sidecars:
             raise UsageError(f"{self._format} is written beside each of the files; leave out --output")
-        if not 0 <= self.min_confidence <= 1:
-            raise UsageError(f"--min-confidence must be from 0 to 1, not {self.min_confidence}")
+        for name, least in {"confidence": self.min_confidence, "support": self.min_support}.items():
+            if not 0 <= least <= 1:
+                raise UsageError(f"--min-{name} must be from 0 to 1, not {least}")
         if self.workers and not self.cluster:
             raise UsageError("--workers counts a cluster's workers; give --cluster too")
         is_extension = re.fullmatch(r"(\.[\w-]+)+", self._suffix)
@@ -202,21 +210,26 @@ class CaptionJob:
     def _destination(
         self, captioner: Captioner, inputs: list[str], processor: RecordProcessor, stream: TextIO
     ) -> Destination:
+        if not (self._output or self._writes_sidecars):
+            return writers.StreamOutput(stream, self._writer(captioner))
+        # A job that began with an earlier built-in model keeps its captions, and goes on with today's.
+        settings, earlier = self._settings(captioner), {"model": captioner.fingerprint(earlier=True)}
         if self._output:
-            writer = None if self._format == "jsonl" else self._writer()
-            settings = self._settings(captioner) | self._path_settings(self._output)
-            return OutputFile(self._output, writer, inputs, settings, self.overwrite)
-        if not self._writes_sidecars:
-            return writers.StreamOutput(stream, self._writer())
+            writer = None if self._format == "jsonl" else self._writer(captioner)
+            settings |= self._path_settings(self._output)
+            return OutputFile(self._output, writer, inputs, settings, earlier, self.overwrite)
         identity = [self._suffix, *map(file_key, self._paths)]
-        overwritten = overwrite_log([self._settings(captioner), *identity]) if self.overwrite else None
-        return Sidecars(self._format, self._suffix, processor, overwritten)
+        logs = [overwrite_log([each, *identity]) for each in (settings | earlier, settings)]
+        overwritten = next((each for each in logs if each.path.exists()), logs[-1])
+        return Sidecars(self._format, self._suffix, processor, overwritten if self.overwrite else None)
 
-    def _writer(self) -> writers.Writer:
+    def _writer(self, captioner: Captioner) -> writers.Writer:
         if self._format == "text":
             return writers.TextWriter(with_paths=not self._single_file)
         if self._format == "csv":
-            return writers.CsvWriter(self.segments is not None, bool(self.options.keywords))
+            return writers.CsvWriter(
+                self.segments is not None, bool(self.options.keywords), captioner.gives_support
+            )
         if self._format == "coco":
             return writers.CocoWriter(common_folder(self._paths))
         if self._format == "jsonl":
@@ -240,6 +253,7 @@ class CaptionJob:
             "prepend": self.prepend,
             "append": self.append,
             "min_confidence": self.min_confidence,
+            "min_support": self.min_support,
         }
         return options | {name: value for name, value in others.items() if value}
 

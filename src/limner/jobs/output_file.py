@@ -50,6 +50,7 @@ class OutputFile(Destination):
     writer: Writer | None
     inputs: Sequence[str]
     settings: dict[str, Any]
+    earlier: dict[str, Any]  # Values of some settings that an earlier release stored for the same job.
     overwrite: bool
 
     def __post_init__(self) -> None:
@@ -107,7 +108,11 @@ class OutputFile(Destination):
             if not self.overwrite:
                 self._refuse_foreign_file()
             return {}
-        changes = _describe_changes(state.settings, self.settings)
+        changes = (
+            []
+            if state.settings == self.settings | self.earlier
+            else _describe_changes(state.settings, self.settings)
+        )
         if self.overwrite and (state.finished or changes):
             return {}
         if self.writer and self._digest_at_start not in state.digests:

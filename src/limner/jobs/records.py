@@ -80,9 +80,9 @@ class JobSummary:
 
     Attributes:
         done: The number of files whose captions this run wrote.
-        skipped: The number of files that had a caption already, or got none with enough confidence.
+        skipped: The number of files that had a caption already, or got only a doubtful one.
         failed: The error of each file that could not be captioned or written.
-        doubtful: The records below the minimum confidence, with the captions that were left unwritten.
+        doubtful: The records below the minimum confidence or support, with their unwritten captions.
     """
 
     done: int
@@ -93,7 +93,7 @@ class JobSummary:
     def __str__(self) -> str:
         text = f"{self.done:,} done, {self.skipped:,} skipped, {len(self.failed):,} failed"
         if self.doubtful:
-            text += f"; {len(self.doubtful):,} left unwritten for low confidence"
+            text += f"; {len(self.doubtful):,} left unwritten for low confidence or support"
         return text
 
 
@@ -103,6 +103,7 @@ class RecordProcessor:
 
     needs_times: bool
     min_confidence: float
+    min_support: float
     prepend: str
     append: str
     tags: Literal["none", "after", "alone"] = "none"  # where keywords go in the caption, for a sidecar
@@ -111,19 +112,25 @@ class RecordProcessor:
     doubtful: list[Record] = field(default_factory=list)
 
     def process(self, record: Record) -> Record:
-        """Return the record to write. Failures and captions of low confidence are logged at once."""
+        """Return the record to write. Failures and doubtful captions are logged at once."""
         path = record["path"]
         if self.needs_times and record.get("kind") == "image":
             record = MediaError(_IMAGE_HAS_NO_TIMES, path).to_record()
         if "error" in record:
             self.fail(MediaError(record["error"], path))
             return record
-        if (confidence := record["confidence"]) < self.min_confidence:
-            self.doubtful.append(record)
-            place = f"{path} at {timestamp(record['start'])}" if "start" in record else path
-            log.warning("%s: left unwritten, with confidence %.3f: %s", place, confidence, record["caption"])
-            kept = {name: value for name, value in record.items() if name not in ("caption", "alternatives")}
-            return kept | {"skipped": f"confidence below {self.min_confidence:g}"}
+        for measure, least in {"confidence": self.min_confidence, "support": self.min_support}.items():
+            if record.get(measure, 0) < least:
+                self.doubtful.append(record)
+                place = f"{path} at {timestamp(record['start'])}" if "start" in record else path
+                value = f"{record[measure]:.3f}" if measure in record else "unknown"
+                log.warning("%s: left unwritten, with %s %s: %s", place, measure, value, record["caption"])
+                kept = {
+                    name: each for name, each in record.items() if name not in ("caption", "alternatives")
+                }
+                return kept | {
+                    "skipped": f"{measure} below {least:g}" if measure in record else f"{measure} unknown"
+                }
         self.done.add(path)
         if self.tags != "none":
             tags = ", ".join(record["keywords"])

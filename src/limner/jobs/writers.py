@@ -58,7 +58,7 @@ class JsonlWriter(Writer):
 
 
 class CsvWriter(Writer):
-    def __init__(self, timed: bool = False, with_keywords: bool = False) -> None:
+    def __init__(self, timed: bool = False, with_keywords: bool = False, with_support: bool = False) -> None:
         times = ["start", "end"] if timed else []
         keywords = ["keywords"] if with_keywords else []
         self._columns = [
@@ -71,6 +71,7 @@ class CsvWriter(Writer):
             "model",
             "error",
             "skipped",
+            *(["support", "form"] if with_support else []),  # Last, for programs that count columns.
         ]
         self.header = ",".join(self._columns) + "\n"
 

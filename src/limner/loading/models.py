@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 from limner.captions import WordEvidence
+from limner.concepts.index import ConceptIndex, open_index
 from limner.concepts.keywords import KeywordPicker
 from limner.config import BackboneConfig
 from limner.decoding.decoder import Decoder, Network, OnnxNetwork, start_token
@@ -28,14 +29,18 @@ from limner.loading import build
 from limner.media.images import fit_frames
 from limner.store.graphs import cached_graph
 from limner.store.model_folder import (
+    PRETRAINED,
     StoredModel,
     find_model,
     is_hub_model,
+    open_model,
     read_model,
 )
 
 if TYPE_CHECKING:
     from limner.pytorch.vlm import VisionLanguageModel
+
+_opening_index = Lock()
 
 
 class Model:
@@ -45,14 +50,16 @@ class Model:
         config, engine = stored.config, encoder.engine
         self.name, self.kind, self.frames = stored.name, config.model.kind, config.model.frames
         self.side_needed = config.backbone.preprocessing.side_needed
+        self.has_check = config.decoding.check
         self.stored, self.encoder, self.engine = stored, encoder, engine
+        self._index = partial(concept_index, config.backbone, engine)
         reranker = None
         if engine.quality == "best":
             if config.backbone.tuned or not has_text_tower(config.backbone):
                 name = config.backbone.name
                 raise UsageError(f"--quality best needs a frozen SigLIP backbone, and this model's is {name}")
             reranker = text_encoder(config.backbone, replace(engine, precision="fp32"))
-        self.decoder = Decoder(stored, _on_first_call(_open_network, stored, engine), reranker)
+        self.decoder = Decoder(stored, _on_first_call(_open_network, stored, engine), self._index, reranker)
         self._explainer = _on_first_call(_open_explainer, stored, engine)
 
     def fit(self, frames: Sequence[Image.Image]) -> np.ndarray:
@@ -80,7 +87,7 @@ class Model:
 
     @cached_property
     def _keyword_picker(self) -> KeywordPicker:
-        return KeywordPicker(text_encoder(self.encoder.config, self.engine))
+        return KeywordPicker(text_encoder(self.encoder.config, self.engine), self._index)
 
     def check(self, options: CaptionOptions) -> None:
         """Raise UsageError for an option that this model cannot follow."""
@@ -89,12 +96,16 @@ class Model:
                 f"{self.name} takes no prompt; give it a --prefix to continue, or use --model smolvlm"
             )
         start_token(self.stored.tokenizer, options.style)
+        if options.check and not self.has_check:
+            raise UsageError(f"{self.name} has no check; train it with decoding.check, or leave out --check")
         if options.keywords:
-            self._keyword_picker.check(options.vocabulary)
+            self._keyword_picker.check()
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, earlier: bool = False) -> str:
         """Return a text that changes when the weights or the quality do."""
-        return f"{self.stored.digest} {self.engine.quality}"
+        is_built_in = self.stored.folder.parent == PRETRAINED
+        stored = open_model(self.stored.folder.name, earlier) if earlier and is_built_in else self.stored
+        return f"{stored.digest} {self.engine.quality}"
 
     def as_seen(self, frames: Sequence[Image.Image]) -> list[Image.Image]:
         """Prepare frames for people to look at. They are cropped like the model's, but never squashed."""
@@ -110,7 +121,9 @@ class Model:
     ) -> list[WordEvidence]:
         """Trace each word of a caption back to the picture. This needs PyTorch."""
         start = start_token(self.stored.tokenizer, style or self.stored.config.decoding.style)
-        return self._explainer(frames, embedding, start, self.decoder.as_trained(caption))
+        return self._explainer(
+            frames, embedding, start, self.decoder.as_trained(caption), self.decoder.evidence(embedding)
+        )
 
 
 def open_models(
@@ -140,6 +153,17 @@ def image_encoder(config: BackboneConfig, engine: Engine, model: StoredModel | N
 def text_encoder(config: BackboneConfig, engine: Engine) -> TextEncoder:
     """Return a backbone's text side. Only backbones that pass `has_text_tower` have one."""
     return TextEncoder(config, engine, _on_first_call(_open_text_tower, config, engine))
+
+
+def concept_index(config: BackboneConfig, engine: Engine) -> ConceptIndex:
+    """Return the concepts as a backbone embeds them. Every model on that backbone shares them."""
+    with _opening_index:
+        return _open_index(config.model_copy(update={"tuned": None}), engine)
+
+
+@cache
+def _open_index(config: BackboneConfig, engine: Engine) -> ConceptIndex:
+    return open_index(text_encoder(config, engine))
 
 
 def _open_image_tower(config: BackboneConfig, engine: Engine, model: StoredModel | None) -> ImageTower:

@@ -7,10 +7,11 @@ import math
 from collections.abc import Mapping
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from limner.config import FeatureWidths, MfeamConfig
+from limner.config import PAD, FeatureWidths, MfeamConfig
 from limner.networks import layers
 from limner.networks.layers import Cache, CaptionNetwork, KeyValue, Memory
 
@@ -25,11 +26,15 @@ def self_enhance(weights: Tensor, visible: Tensor | None, gamma: float) -> Tenso
     return (flatness.exp() + 1) * gamma * weights
 
 
-def sliding_window(weights: Tensor, _visible: Tensor | None, strength: float) -> Tensor:
+def sliding_window(weights: Tensor, _visible: Tensor | None, strength: float, concepts: int = 0) -> Tensor:
     """Sharpen each word's and head's attention weights over the square grid of visual features (eq. 6-7).
 
     A strength of 1 gives the paper's kernel. The edges are replicated so that the weights still sum to 1.
+    The weights of any concepts come after the grid's, and stay as they are.
     """
+    if concepts:
+        grid = sliding_window(weights[..., :-concepts], None, strength)
+        return torch.cat([grid, weights[..., -concepts:]], dim=-1)
     side = math.isqrt(int(weights.shape[-1]))
     centre = weights.reshape(-1, side, side)
     padded = functional.pad(centre, (1, 1, 1, 1), mode="replicate")
@@ -52,6 +57,42 @@ class FeatureExpander(nn.Module):
         return features.reshape(embedding.shape[0], -1, self.width)
 
 
+class ConceptPointer(nn.Module):
+    """Reads the best concepts as further features, and gives each two tokens: its singular and its plural."""
+
+    def __init__(self, embedding_width: int, config: MfeamConfig) -> None:
+        super().__init__()
+        self.meaning = nn.Linear(embedding_width, config.width)
+        self.standing = nn.Linear(2, config.width)
+        self.mix = layers.FeedForward(config)
+        self.norm = nn.LayerNorm(config.width)
+        self.keys_and_embeddings = nn.Linear(config.width, 4 * config.width)
+        self.query = nn.Sequential(nn.LayerNorm(config.width), nn.Linear(config.width, config.width))
+
+    def forward(self, concepts: Tensor) -> Tensor:
+        """Turn each concept's embedding and logit into a feature, as [items, concepts, width]."""
+        shares = concepts[..., -1].log_softmax(dim=-1)
+        standing = torch.stack([4 * shares.exp(), shares.clamp(min=-6) / 2], dim=-1)
+        return self.norm(self.mix(self.meaning(concepts[..., :-1]) + self.standing(standing)))
+
+    def tokens(self, concepts: Tensor) -> KeyValue:
+        """Return the copy tokens' keys and embeddings, each [items, 1, 2 * concepts, width]."""
+        both = self.keys_and_embeddings(concepts).reshape(concepts.shape[0], 1, -1, 2 * concepts.shape[-1])
+        keys, embeddings = both.chunk(2, dim=-1)
+        return keys, embeddings
+
+    def embed(self, places: Tensor, tokens: KeyValue) -> Tensor:
+        """Embed [sequences, length] places among the copy tokens. A negative place gives zeros."""
+        embeddings = tokens[1][:, 0]
+        chosen = places[..., None] == torch.arange(embeddings.shape[1], device=places.device)
+        embedded = layers.group_by_item(chosen.to(embeddings.dtype), tokens) @ embeddings
+        return embedded.reshape(*places.shape, -1)
+
+    def logits(self, words: Tensor, tokens: KeyValue) -> Tensor:  # [sequences, length, 2 * concepts]
+        scores = layers.group_by_item(self.query(words), tokens) @ tokens[0][:, 0].transpose(-1, -2)
+        return scores.reshape(*words.shape[:2], -1) / self.norm.normalized_shape[0] ** 0.5
+
+
 class DecoderLayer(nn.Module):
     """Self-attention, cross-attention to the image, and a feed-forward sublayer.
 
@@ -69,7 +110,9 @@ class DecoderLayer(nn.Module):
         if enhanced and config.self_enhanced:
             self.textual_view = partial(self_enhance, gamma=config.gamma)
         if enhanced and config.sliding_window:
-            self.visual_view = partial(sliding_window, strength=config.sliding_window)
+            self.visual_view = partial(
+                sliding_window, strength=config.sliding_window, concepts=config.concepts
+            )
 
     def forward(self, words: Tensor, image: KeyValue, past: KeyValue | None) -> tuple[Tensor, KeyValue]:
         words, present = self.self_attention(words, past, self.textual_view)  # [sequences, length, width]
@@ -98,6 +141,7 @@ class Mfeam(CaptionNetwork):
         depth = config.decoder_layers
         self.instance = nn.ModuleList(DecoderLayer(config, enhanced) for _ in range(depth))
         self.relationship = nn.ModuleList(DecoderLayer(config, enhanced) for _ in range(depth))
+        self.pointer = ConceptPointer(widths.pooled, config) if config.concepts else None
 
     @property
     def decoder_layers(self) -> list[DecoderLayer]:
@@ -107,11 +151,19 @@ class Mfeam(CaptionNetwork):
         name = self.config.features
         image = self.embed_image(self.inputs[name](features[name][:, 0]))  # [items, n, width], eq. 1-2
         context = self.encoder_norm(self.encoder(image))
-        return [layer.cross_attention.project(context) for layer in self.decoder_layers]
+        copy_tokens = []
+        if self.pointer:
+            concepts = self.pointer(features["concepts"][:, 0])
+            context, copy_tokens = torch.cat([context, concepts], dim=1), [self.pointer.tokens(concepts)]
+        return [layer.cross_attention.project(context) for layer in self.decoder_layers] + copy_tokens
 
     def decode(self, tokens: Tensor, memory: Memory, past: Cache | None = None) -> tuple[Tensor, Cache]:
         """Run the instance decoder, and then the relationship decoder that it guides (eq. 10-11)."""
         positions = layers.sinusoids(layers.word_positions(tokens, past), self.config.width)
+        if self.pointer:  # A copy token starts from the embedding of PAD, which no word has.
+            places = tokens - len(self.vocabulary.table)
+            positions = positions + self.pointer.embed(places, memory[-1])
+            tokens = tokens.masked_fill(places >= 0, PAD)
         words = embedded = self.vocabulary.embed(tokens) + positions  # [sequences, length, width]
         depth = self.config.decoder_layers
         outputs: list[Tensor] = []
@@ -124,4 +176,7 @@ class Mfeam(CaptionNetwork):
             words, cache = layer(words, memory[index], past[index] if past else None)
             outputs.append(words)
             present.append(cache)
-        return self.vocabulary.logits(words), present
+        logits = self.vocabulary.logits(words)
+        if self.pointer:
+            logits = torch.cat([logits, self.pointer.logits(words, memory[-1])], dim=-1)
+        return logits, present

@@ -15,6 +15,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from limner.captions import WordEvidence
+from limner.concepts.evidence import Evidence
+from limner.decoding.check import Check
+from limner.decoding.phrases import Part
 from limner.encoder.images import Embedding, Frames, stack_clips
 from limner.networks import Uat
 from limner.pytorch.backbones import load_backbone
@@ -29,16 +32,20 @@ class Explainer:
         self._backbone: Any = None
         self._lock = Lock()  # Hooks belong to the modules and not to one call, so calls take turns.
 
-    def __call__(self, frames: Frames, embedding: Embedding, start: int, caption: str) -> list[WordEvidence]:
+    def __call__(
+        self, frames: Frames, embedding: Embedding, start: int, caption: str, evidence: Evidence | None
+    ) -> list[WordEvidence]:
         """Explain each word of `caption`, which is written as trained and follows the token `start`."""
         config = self.model.config.model
         if config.kind == "image":
-            return self._trace_regions(frames.pixels, start, caption)
+            return self._trace_regions(frames.pixels, start, caption, evidence)
         return self._trace_frames(
             stack_clips([embedding.features], config.inputs, config.frames), start, caption
         )
 
-    def _trace_regions(self, picture: np.ndarray, start: int, caption: str) -> list[WordEvidence]:
+    def _trace_regions(
+        self, picture: np.ndarray, start: int, caption: str, evidence: Evidence | None
+    ) -> list[WordEvidence]:
         """Measure, to first order, how far each word's logit would fall if a patch were the median patch."""
         words, tokens = self._split(caption, start)
         with self._lock, torch.enable_grad():
@@ -47,12 +54,20 @@ class Explainer:
                 self._backbone = backbone.to(self.device).requires_grad_(False)
             with _as_leaf(self._backbone.patch_source()) as leaves:
                 features = self._backbone(torch.from_numpy(picture).to(self.device))
-            [logits] = self.network({name: values[None] for name, values in features.items()}, tokens[:, :-1])
+            inputs = {name: values[None] for name, values in features.items()}
+            if evidence:
+                concepts = evidence.index.offer(evidence.scores[None], self.model.config.model.concepts)[1]
+                inputs["concepts"] = torch.from_numpy(concepts).to(self.device)
+            [logits] = self.network(inputs, tokens[:, :-1])
             # Compare with the mean of all words. A near miss would rest on the same region, and cancel it.
             scores = logits.gather(-1, tokens[0, 1:, None])[:, 0] - logits.mean(dim=-1)
-            gradients = [
-                torch.autograd.grad(scores[places].sum(), leaves, retain_graph=True)[0] for _, places in words
-            ]
+            targets = [scores[places].sum() for _, places in words]
+            # A concept's name comes from the picture's match with it, and not through the network.
+            for at, vector in (_concept_vectors(caption, evidence) if evidence else {}).items():
+                targets[at] = functional.normalize(features["pooled"])[0] @ torch.from_numpy(vector).to(
+                    scores
+                )
+            gradients = [torch.autograd.grad(each, leaves, retain_graph=True)[0] for each in targets]
         patches = _as_grid(leaves[0].detach())
         offsets = patches - patches.flatten(0, 1).median(dim=0).values
         gains = [_smooth((_as_grid(each) * offsets).sum(dim=-1)) for each in gradients]
@@ -95,6 +110,13 @@ class Explainer:
         bounds = np.cumsum([0, *map(len, pieces)]).tolist()
         tokens = torch.tensor([[start, *(token for each in pieces for token in each)]], device=self.device)
         return [(word, slice(*bound)) for word, bound in zip(words, pairwise(bounds), strict=True)], tokens
+
+
+def _concept_vectors(caption: str, evidence: Evidence) -> dict[int, np.ndarray]:
+    """Return, by its place, what sets the concept apart for each word that is part of a concept's name."""
+    parts = Check(evidence).rate(list(map(Part, caption.split())))
+    concepts = [part.concept for part in parts for _ in part.text.split()]
+    return {at: evidence.index.distinction(each) for at, each in enumerate(concepts) if each}
 
 
 @contextmanager

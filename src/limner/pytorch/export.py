@@ -71,6 +71,8 @@ def export_network(config: ModelConfig) -> dict[str, bytes]:
 
     # The examples have 2 items with 3 beams each, so that the trace takes no size for a constant 1.
     features = {name: torch.ones(2, config.model.frames, *shapes[name]) for name in config.model.inputs}
+    if config.model.concepts:
+        features["concepts"] = torch.ones(2, 1, config.model.concepts, widths.pooled + 1)
     encoded = network.encode(features)
     cache = network.decode(torch.ones(6, 4, dtype=torch.int64), encoded)[1]
     memory, past = _numbered("memory", encoded), _numbered("past", cache)

@@ -61,6 +61,8 @@ class VisionLanguageModel:
     def check(self, options: CaptionOptions) -> None:
         if options.style is not None:
             raise UsageError(f"{self.name} has no styles; ask for one in --prompt")
+        if options.check:
+            raise UsageError(f"{self.name} has no check; leave out --check, or use mfeam")
         if options.keywords:
             raise UsageError(f"{self.name} gives no keywords; ask for them in --prompt, or use mfeam")
 
@@ -75,7 +77,7 @@ class VisionLanguageModel:
             self._parts = self._parts or self._load()
         return self._parts
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, earlier: bool = False) -> str:
         return f"{self._folder.name} {json.loads((self._folder / CONFIG).read_bytes())}"
 
     def _load(self) -> tuple[Any, Any]:

@@ -39,6 +39,10 @@ class CaptionParameters(BaseModel):
     max_words: int | None = Field(None, ge=1)
     no_repeat: bool | None = None
     style: str | None = None
+    check: bool | None = Field(
+        None, description="Cut what the picture does not support. By default, if there is no style."
+    )
+    gender: bool = Field(False, description="Let a checked caption guess at gender.")
     prompt: str | None = Field(None, max_length=4000)
     keywords: int = Field(0, ge=0, le=100, description="At most how many keywords to give.")
     vocabulary: str = Field("", max_length=4000, description="Your own keywords, between commas or lines.")
@@ -55,6 +59,7 @@ class CaptionParameters(BaseModel):
 class Alternative(BaseModel):
     caption: str
     confidence: float
+    support: float | None = None
 
 
 class Segment(Alternative):
@@ -67,7 +72,9 @@ class CaptionRecord(BaseModel):
     kind: Literal["image", "video"]
     caption: str
     confidence: float
+    support: float | None = Field(None, description="The chance that the caption says nothing false.")
     model: str
+    form: str | None = Field(None, description="photo, painting, chart, screenshot, blank and so on.")
     keywords: list[str] | None = None
     alternatives: list[Alternative] | None = None
     segments: list[Segment] | None = None

@@ -4,8 +4,12 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
+from threading import Lock
 
+import numpy as np
 import onnxruntime
 
 from limner.environment import cache_folder, usable_cores
@@ -37,6 +41,33 @@ def open_session(
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's exceptions share no base class.
         raise ModelError(f"{path}: damaged ({first_line(error)[:120]}); delete it, or export again") from None
+
+
+class RowByRow:
+    """Runs a graph on one row of its input at a time, so that no result depends on the rest of its batch.
+
+    In int8 a batch would share one scale.
+    """
+
+    def __init__(self, path: Path, optimize: bool = False) -> None:
+        self._cores = usable_cores()
+        self._open = cache(partial(open_session, path, optimize=optimize))
+        self._opening = Lock()
+
+    def __call__(self, name: str, rows: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
+        """Feed each row as the input `name`, and return the `outputs` with the rows first."""
+
+        def run(row: np.ndarray, threads: int) -> list[np.ndarray]:
+            with self._opening:
+                session = self._open(threads)
+            return session.run(outputs, {name: row[None]})
+
+        # A row for each core beats all cores on one row, so only the rows left over share them.
+        full_rounds = len(rows) - len(rows) % self._cores
+        with ThreadPoolExecutor(self._cores) as pool:
+            results = list(pool.map(partial(run, threads=1), rows[:full_rounds]))
+        results += [run(row, self._cores) for row in rows[full_rounds:]]
+        return [np.concatenate(each) for each in zip(*results, strict=True)]
 
 
 def cached_graph(label: str, key: str, build: Callable[[Path], None]) -> Path:

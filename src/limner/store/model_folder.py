@@ -25,7 +25,8 @@ PRETRAINED = Path(__file__).parent.parent / "pretrained"
 BUILT_IN = {"image": "mfeam", "video": "uat"}
 CONFIG, TOKENIZER, CARD = "config.json", "tokenizer.json", "README.md"
 TUNED_BACKBONE, TEXT_BRIDGE = "backbone.safetensors", "text-bridge.safetensors"  # only some models have them
-MODEL_FILES = (CONFIG, WEIGHTS, TOKENIZER, CARD, TUNED_BACKBONE, TEXT_BRIDGE)
+WORD_PROBE = "word-probe.safetensors"  # Only a model with decoding.check has it.
+MODEL_FILES = (CONFIG, WEIGHTS, TOKENIZER, CARD, TUNED_BACKBONE, TEXT_BRIDGE, WORD_PROBE)
 GRAPHS = "graphs"  # This subfolder holds the weightless graphs that training writes.
 EXPORTED = "onnx"  # This one holds the runnable graphs that `limner export` writes.
 HUB_MODELS = {"smolvlm": "HuggingFaceTB/SmolVLM-256M-Instruct"}
@@ -46,7 +47,7 @@ class StoredModel:
         """
         settings = json.loads((self.folder / CONFIG).read_bytes()) | {"training": None}
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-        for name in (WEIGHTS, TOKENIZER):
+        for name in [WEIGHTS, TOKENIZER] + [WORD_PROBE] * self.config.decoding.check:
             digest.update(file_digest(self.folder / name).encode())
         return digest.hexdigest()
 
@@ -74,8 +75,26 @@ class StoredModel:
             ) from None
 
 
-def open_model(model: str | os.PathLike[str]) -> StoredModel:
-    """Open a built-in name, a model folder, the run folder above one, or a Hugging Face repository."""
+class EarlierModel(StoredModel):
+    """A built-in model of the first release, without its weights.
+
+    It is enough to resume the jobs and the runs that began with it, and its text bridge serves SigLIP 1.
+    """
+
+    @cached_property
+    def digest(self) -> str:
+        return (self.folder / "digest").read_text().strip()
+
+
+def open_model(model: str | os.PathLike[str], earlier: bool = False) -> StoredModel:
+    """Open a built-in name, a model folder, the run folder above one, or a Hugging Face repository.
+
+    With `earlier`, a built-in name stands for its `EarlierModel`.
+    """
+    if earlier and model in BUILT_IN.values():
+        folder = PRETRAINED / "earlier" / model
+        tokenizer = CaptionTokenizer.from_json((folder / TOKENIZER).read_text(encoding="utf-8"))
+        return EarlierModel(os.fspath(model), folder, _read_config(folder / CONFIG), tokenizer)
     return read_model(model, find_model(model))
 
 
@@ -168,7 +187,11 @@ def _is_repository(model: str | os.PathLike[str]) -> bool:
 
 
 def _needed_files(config: ModelConfig) -> list[str]:
-    return [WEIGHTS, TOKENIZER, *([TUNED_BACKBONE] if config.backbone.tuned else [])]
+    return (
+        [WEIGHTS, TOKENIZER]
+        + [TUNED_BACKBONE] * bool(config.backbone.tuned)
+        + [WORD_PROBE] * config.decoding.check
+    )
 
 
 def _read_config(path: Path) -> ModelConfig:

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -19,6 +19,10 @@ class CaptionTokenizer:
     def __init__(self, tokenizer: Tokenizer) -> None:
         tokenizer.encode_special_tokens = True  # "<end>" in a caption is text
         self._tokenizer = tokenizer
+        self._size: int = tokenizer.get_vocab_size()  # The call is slow, because it copies the vocabulary.
+        # A search asks for the same few words and tokens at every step.
+        self.encode_word = cache(lambda word: tokenizer.encode(word).ids)
+        self.decode_token = cache(lambda token: tokenizer.decode([token]).strip())
 
     @classmethod
     def learn(cls, captions: Iterable[str], size: int, styles: Sequence[str] = ()) -> Self:
@@ -44,13 +48,17 @@ class CaptionTokenizer:
         return self._tokenizer.to_str()
 
     def __len__(self) -> int:
-        return self._tokenizer.get_vocab_size()
+        return self._size
 
     def encode(self, captions: Sequence[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(captions))]
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens)).strip()
+
+    def continues_word(self, token: int) -> bool:
+        """Whether a token is the rest of the word before it, and neither a new word nor punctuation."""
+        return self._tokenizer.decode([token])[:1].isalnum()
 
     @cached_property
     def styles(self) -> dict[str, int]:

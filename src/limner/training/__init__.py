@@ -60,6 +60,8 @@ def train(
     """
     require_pytorch("training")
     from limner.training.run import run_training
+    from limner.training.run_folder import RunFolder
 
     changes = {**(overrides or {}), **({"init": os.fspath(init)} if init else {})}
-    return run_training(load_recipe(recipe, changes), data, out)
+    folder = RunFolder(Path(out).expanduser())
+    return run_training(load_recipe(recipe, changes, folder.has_earlier_built_ins), data, folder)

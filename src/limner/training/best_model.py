@@ -13,7 +13,14 @@ from torch import nn
 from limner.config import ModelConfig
 from limner.errors import ModelError
 from limner.pytorch.export import export_model
-from limner.store.model_folder import TEXT_BRIDGE, TUNED_BACKBONE, WEIGHTS, StoredModel, write_model
+from limner.store.model_folder import (
+    TEXT_BRIDGE,
+    TUNED_BACKBONE,
+    WEIGHTS,
+    WORD_PROBE,
+    StoredModel,
+    write_model,
+)
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training.networks import Networks
 
@@ -27,6 +34,7 @@ class BestModelSaver:
     config: ModelConfig
     tokenizer: CaptionTokenizer
     initial: StoredModel | None
+    word_probe: dict[str, np.ndarray] | None
     _graphs_by_role: dict[str, dict[str, bytes]] = field(default_factory=dict)
 
     def save(self, folders: list[Path], networks: Networks, role: str, outcome: dict[str, Any]) -> None:
@@ -35,6 +43,8 @@ class BestModelSaver:
         network = networks.by_role()[role]
         backbone = self.config.backbone
         files = {WEIGHTS: _arrays(network, recipe.train.store_dtype)}
+        if self.word_probe:
+            files[WORD_PROBE] = self.word_probe
         if networks.bridge:
             files[TEXT_BRIDGE] = _arrays(networks.bridge, "float16")
         if networks.backbone:

@@ -22,11 +22,16 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN_RECIPES.glob("*.toml"))
 
 
-def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """Read and check a built-in recipe or a TOML file. `overrides` has dotted keys, like "train.epochs"."""
-    keys = _override(_read_keys(os.fspath(recipe), Path(), ()), dict(flatten(overrides or {})))
+def load_recipe(
+    recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, earlier: bool = False
+) -> Recipe:
+    """Read and check a built-in recipe or a TOML file. `overrides` has dotted keys, like "train.epochs".
+
+    With `earlier`, the names of built-in recipes and models mean what they did in the first release.
+    """
+    keys = _override(_read_keys(os.fspath(recipe), Path(), (), earlier), dict(flatten(overrides or {})))
     if keys.get("init"):
-        keys = _with_initial_keys(keys, open_model(str(keys["init"])))
+        keys = _with_initial_keys(keys, open_model(str(keys["init"]), earlier))
     architecture = keys.get("model.architecture")
     if architecture not in ("mfeam", "uat"):
         raise UsageError(f"{recipe}: model.architecture must be 'mfeam' or 'uat', or come from `extends`")
@@ -78,8 +83,10 @@ def _with_initial_keys(keys: dict[str, Any], initial: StoredModel) -> dict[str, 
     return dict(flatten({"model": model.model_dump(), "backbone": backbone})) | keys
 
 
-def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
+def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...], earlier: bool) -> dict[str, Any]:
     path = BUILT_IN_RECIPES / f"{recipe}.toml" if recipe in recipe_names() else folder / recipe
+    if earlier and recipe in recipe_names() and (BUILT_IN_RECIPES / "earlier" / path.name).is_file():
+        path = BUILT_IN_RECIPES / "earlier" / path.name
     if not path.is_file():
         raise UsageError(f"{recipe}: no such recipe; give a TOML file or one of {', '.join(recipe_names())}")
     if path.resolve() in extended_by:
@@ -91,7 +98,9 @@ def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...]) -> dict
         raise UsageError(f"{path}: not valid TOML in UTF-8 ({first_line(error)})") from None
     if "extends" not in keys:
         return keys
-    return _override(_read_keys(str(keys.pop("extends")), path.parent, (*extended_by, path.resolve())), keys)
+    return _override(
+        _read_keys(str(keys.pop("extends")), path.parent, (*extended_by, path.resolve()), earlier), keys
+    )
 
 
 def _override(keys: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

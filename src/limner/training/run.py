@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +13,9 @@ from limner.config import START, BackboneConfig, FeatureWidths, ModelConfig, Uat
 from limner.datasets import Dataset, read_dataset
 from limner.encoder.checkpoints import backbone_family
 from limner.encoder.texts import has_text_tower
+from limner.environment import Engine
 from limner.errors import UsageError
+from limner.loading.models import concept_index
 from limner.networks.backbones import Backbone
 from limner.pytorch.backbones import describe_backbone, load_backbone
 from limner.pytorch.inference import load_network
@@ -24,6 +25,7 @@ from limner.store.tokenizer import CaptionTokenizer
 from limner.training import StrPath, TrainingResult
 from limner.training.best_model import BestModelSaver
 from limner.training.bridge import build_bridge
+from limner.training.copying import CopyTrainer
 from limner.training.corpus import Corpus, build_corpus
 from limner.training.learner import Learner
 from limner.training.loop import Trainer
@@ -35,6 +37,7 @@ from limner.training.samples import InputReader, SampleBuilder, evenly_spaced
 from limner.training.settings import Recipe
 from limner.training.stages import CrossEntropy, SelfCritical, Stage, TrainingContext, training_captions
 from limner.training.validation import Validator
+from limner.training.word_probe import fit_word_probe
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +53,9 @@ _CALIBRATION_ITEMS = 2000
 _CALIBRATION_ITEMS_END_TO_END = 16  # these are few because each costs a pass through the backbone
 
 
-def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], out: StrPath) -> TrainingResult:
+def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], folder: RunFolder) -> TrainingResult:
     """Do the work of `limner.training.train`, checking the request before the slow steps begin."""
-    initial = open_model(recipe.init) if recipe.init else None
-    folder = RunFolder(Path(out).expanduser())
+    initial = open_model(recipe.init, folder.has_earlier_built_ins) if recipe.init else None
     run_log = RunLog(folder.path, recipe.train.tensorboard)
     datasets = [read_dataset(each) for each in ([data] if isinstance(data, str | os.PathLike) else data)]
     _check_sources(recipe, datasets, initial)
@@ -61,6 +63,7 @@ def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], out: StrPath
     with start_processes(recipe) as processes, folder.locked() if processes.is_main else nullcontext():
         processes.wait()  # no process may read the folder before the main one has locked it
         folder.check_identity(_identity(recipe, processes.count, initial))
+        folder.check_identity({"built-ins": 1 if folder.has_earlier_built_ins else 2})
         backbone = _pin_backbone(recipe, folder)
         recipe = _adapt_to_backbone(recipe, backbone)
         if initial:
@@ -68,6 +71,8 @@ def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], out: StrPath
             backbone = initial.config.backbone
         if any(dataset.captions_only for dataset in datasets) and not has_text_tower(backbone):
             raise UsageError(f"{backbone.name}: captions without media need a SigLIP backbone's text tower")
+        if recipe.model.concepts and not has_text_tower(backbone):
+            raise UsageError(f"{backbone.name}: model.concepts needs a SigLIP backbone's text tower")
         builder = SampleBuilder(recipe, backbone, initial, processes)
         corpus = build_corpus(datasets, builder)
         folder.check_identity(corpus.fingerprint())
@@ -148,7 +153,12 @@ def _build_trainer(
     processes = builder.processes
     tokenizer = _tokenizer(corpus, recipe, initial, folder)
     reader = InputReader(recipe, builder.backbone.preprocessing)
-    context = TrainingContext(recipe, tokenizer, reader, processes)
+    index = (
+        concept_index(builder.backbone, Engine(str(processes.device)).resolved())
+        if recipe.model.concepts
+        else None
+    )
+    context = TrainingContext(recipe, tokenizer, reader, processes, CopyTrainer(recipe, tokenizer, index))
     backbone = (
         None
         if recipe.backbone.frozen
@@ -181,7 +191,9 @@ def _build_trainer(
     networks = Networks(config, recipe, backbone, bridge).to(device)
     learner = Learner(networks, processes)
     validator = Validator(context, corpus.validation)
-    saver = BestModelSaver(config, tokenizer, initial)
+    needs_probe = recipe.decoding.check and processes.is_main
+    probe = fit_word_probe(corpus.train, reader, networks) if needs_probe else None
+    saver = BestModelSaver(config, tokenizer, initial, probe)
     state = folder.restore(learner)
     trainer = Trainer(learner, stages, validator, saver, folder, run_log, state or TrainingState())
     if state:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -60,6 +61,12 @@ class RunFolder:
         self._state = path / "state.safetensors"
         self._best = path / "best.safetensors"
         self.identity: dict[str, Any] = {}
+
+    @cached_property
+    def has_earlier_built_ins(self) -> bool:
+        """Whether it holds a run that began with the first release's built-in models and recipes."""
+        identity = self.read_header("identity")
+        return identity is not None and identity.get("built-ins", 1) == 1
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -37,6 +37,8 @@ class DataSettings(Settings):
 
     weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_as_list)] = ()
     styles: Annotated[tuple[Annotated[str, Field(pattern=r"^[\w-]+$")], ...], BeforeValidator(_as_list)] = ()
+    score_in_style: bool = False  # validates and rewards each item in its source's style
+    swaps: Probability = 0.0  # the share of captions in no style that try another concept as their subject
     text_noise: NonNegativeFloat = 1.0
     train_items: PositiveInt | None = None  # takes at most this many from each source's train split
     validation_items: PositiveInt | None = None  # takes at most this many from each source's val split
@@ -136,4 +138,16 @@ class Recipe(Settings):
     def _there_is_something_to_do(self) -> Self:
         if not self.train.runs and not (self.init and self.self_critical.runs):
             raise ValueError("a run with no cross-entropy steps needs --init and a self-critical stage")
+        return self
+
+    @model_validator(mode="after")
+    def _keys_have_what_they_need(self) -> Self:
+        if (self.data.swaps or self.decoding.check) and not (self.model.concepts and self.backbone.frozen):
+            raise ValueError("data.swaps and decoding.check need model.concepts and a frozen backbone")
+        if self.decoding.check and not (self.decoding.sentences and self.text.normalize):
+            raise ValueError(
+                "decoding.check reads English sentences; set decoding.sentences and text.normalize"
+            )
+        if self.data.score_in_style and not self.data.styles:
+            raise ValueError("data.score_in_style needs data.styles")
         return self

@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from limner.concepts.names import Concept
 from limner.config import END, PAD, START, Decoding
-from limner.decoding.decoder import steer
+from limner.decoding.copying import spell
+from limner.decoding.decoder import start_token, steer
 from limner.decoding.search import search
 from limner.decoding.wording import normalize
 from limner.errors import DataError
@@ -22,6 +24,7 @@ from limner.metrics import CiderD, tokenize
 from limner.networks.layers import CaptionNetwork, Memory
 from limner.pytorch.inference import TorchStepper
 from limner.store.tokenizer import CaptionTokenizer
+from limner.training.copying import CopyTrainer
 from limner.training.networks import Networks
 from limner.training.processes import Processes
 from limner.training.samples import InputReader, Inputs, Sample
@@ -34,6 +37,9 @@ log = logging.getLogger(__name__)
 _MIN_STEPS_BETWEEN_VALIDATIONS = 50
 # Sorting this many batches by length cuts padding to a tenth of the tokens, and leaves the order random.
 _BATCHES_SORTED_TOGETHER = 16
+_PLAIN_WEIGHT = (
+    0.5  # With this weight, the two losses of the self-critical stage have gradients of like size.
+)
 _END_WORD = " END"  # tokenised captions are in lower case, so no real word equals this one
 
 
@@ -45,6 +51,13 @@ class TrainingContext:
     tokenizer: CaptionTokenizer
     reader: InputReader
     processes: Processes
+    copying: CopyTrainer
+
+    def start_tokens(self, samples: Sequence[Sample]) -> list[int]:
+        """Return the token that starts each sample's caption when that is to be scored."""
+        data, default = self.recipe.data, self.recipe.decoding.style
+        styles = [data.styles[sample.source] if data.score_in_style else default for sample in samples]
+        return [start_token(self.tokenizer, style) for style in styles]
 
 
 @dataclass(frozen=True)
@@ -153,6 +166,12 @@ class Stage:
             batches.append(Batch(part, inputs, step // self.sampler.steps_per_epoch, loss_weight))
         return batches
 
+    def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+        smoothing = self.recipe.train.label_smoothing
+        return functional.cross_entropy(
+            logits.flatten(0, 1), targets.flatten(), ignore_index=PAD, label_smoothing=smoothing
+        )
+
 
 class CrossEntropy(Stage):
     """The first stage, which learns to predict each next token. An example is one caption."""
@@ -174,8 +193,8 @@ class CrossEntropy(Stage):
     def compute_loss(self, batch: Batch, networks: Networks) -> dict[str, Tensor]:
         """Return the loss per token: cross-entropy (MFEAM, eq. 14) plus distillation from the teacher."""
         sequences = [[self._start_token(each, batch.epoch), *self._targets[each]] for each in batch.examples]
+        features, sequences = self.context.copying.teach(networks.features(batch.inputs), sequences)
         inputs, targets = _inputs_and_targets(sequences, self.context.processes.device)
-        features = networks.features(batch.inputs)
         logits = networks.student(features, inputs)
         loss = self._cross_entropy(logits, targets)
         teacher = self.recipe.teacher
@@ -194,12 +213,6 @@ class CrossEntropy(Stage):
         if styles and (example + epoch) % 2:
             return self.context.tokenizer.styles[styles[self.samples[example].source]]
         return START
-
-    def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
-        smoothing = self.recipe.train.label_smoothing
-        return functional.cross_entropy(
-            logits.flatten(0, 1), targets.flatten(), ignore_index=PAD, label_smoothing=smoothing
-        )
 
 
 class SelfCritical(Stage):
@@ -229,18 +242,23 @@ class SelfCritical(Stage):
     def compute_loss(self, batch: Batch, networks: Networks) -> dict[str, Tensor]:
         """Return the loss per caption (MFEAM, eq. 15) plus distillation on the same captions."""
         settings = self.recipe.self_critical
-        features = networks.features(batch.inputs)
+        samples = [self.samples[each] for each in batch.examples]
+        starts = self.context.start_tokens(samples)
+        pictures = networks.features(batch.inputs)
+        features, offered = self.context.copying.offer(pictures)
         # Encode once in training mode, so that the search and the loss see the same noise and dropout.
         memory = networks.student.encode(features)
         networks.eval()
-        captions = self._captions(networks.student, memory, settings.beam)
-        rewards = self.rewards(captions, batch.examples)
+        captions = self._captions(networks.student, memory, starts, settings.beam)
+        rewards = self.rewards(captions, batch.examples, offered)
         if settings.baseline == "mean":
             baseline = rewards.mean(axis=1, keepdims=True)
         else:
-            baseline = self.rewards(self._captions(networks.student, memory, 1), batch.examples)
+            baseline = self.rewards(
+                self._captions(networks.student, memory, starts, 1), batch.examples, offered
+            )
 
-        sequences = [[*self._steering.opening, *caption] for caption in captions]
+        sequences = [[starts[row // settings.beam], *caption] for row, caption in enumerate(captions)]
         inputs, targets = _inputs_and_targets(sequences, self.context.processes.device)
         is_word = targets != PAD
         logits = networks.student.decode(inputs, memory)[0]
@@ -253,16 +271,41 @@ class SelfCritical(Stage):
             target = self.recipe.teacher.distillation
             loss = loss + settings.teacher_weight * distillation_loss(logits, teacher_logits, is_word, target)
         networks.train()
+        if self.recipe.data.score_in_style:
+            loss = loss + _PLAIN_WEIGHT * self._plain_loss(networks.student, pictures, samples)
         return {"loss": loss, "reward": torch.tensor(100 * rewards.mean()).to(loss)}
 
-    def rewards(self, captions: Sequence[Sequence[int]], items: np.ndarray) -> np.ndarray:
+    def _plain_loss(
+        self, network: CaptionNetwork, features: dict[str, Tensor], samples: list[Sample]
+    ) -> Tensor:
+        """Return the cross-entropy of one reference for each item, written in no style.
+
+        CIDEr pays for guesses. This keeps the default style as it was, while the others learn to guess.
+        """
+        drawn = [
+            replace(each, captions=(each.captions[int(torch.randint(len(each.captions), ()))],))
+            for each in samples
+        ]
+        encoded = self.context.tokenizer.encode(training_captions(drawn, self.recipe))
+        sequences = [[START, *tokens[: self._decoding.max_tokens], END] for tokens in encoded]
+        features, sequences = self.context.copying.teach(features, sequences)
+        inputs, targets = _inputs_and_targets(sequences, self.context.processes.device)
+        return self._cross_entropy(network(features, inputs), targets)
+
+    def rewards(
+        self, captions: Sequence[Sequence[int]], items: np.ndarray, offered: Sequence[Sequence[Concept]] = ()
+    ) -> np.ndarray:
         """Return the CIDEr-D of each caption, as [items, captions per item].
 
         The end of a caption counts as a word. Otherwise the model learns to stop on a phrase like "with a".
         """
-        decode = self.context.tokenizer.decode
-        texts = [tokenize(decode(each)) + _END_WORD * (END in each) for each in captions]
-        item_of_text = np.repeat(items, len(texts) // len(items))
+        per_item = len(captions) // len(items)
+        texts = [
+            tokenize(spell(self.context.tokenizer, each, offered[row // per_item] if offered else ()))
+            + _END_WORD * (END in each)
+            for row, each in enumerate(captions)
+        ]
+        item_of_text = np.repeat(items, per_item)
         rewards = np.empty(len(texts))
         for style, cider in self._ciders.items():
             rows = np.flatnonzero(self._styles[item_of_text] == style)
@@ -271,13 +314,17 @@ class SelfCritical(Stage):
                 rewards[rows] = cider([texts[row] for row in rows], places_in_style.tolist())
         return rewards.reshape(len(items), -1)
 
-    def _captions(self, network: CaptionNetwork, memory: Memory, count: int) -> list[tuple[int, ...]]:
+    def _captions(
+        self, network: CaptionNetwork, memory: Memory, starts: list[int], count: int
+    ) -> list[tuple[int, ...]]:
         """Search for `count` captions for each item, repeating some if the search finds fewer.
 
         A network whose weights are no longer finite finds none. It gets empty captions, so that the loop
         goes on to see the loss and stops with a clear message.
         """
-        found = search(TorchStepper(network, memory), self._decoding, replace(self._steering, count=count))
+        found = search(
+            TorchStepper(network, memory), self._decoding, replace(self._steering, starts=starts, count=count)
+        )
         return [each[rank % len(each)].tokens if each else (END,) for each in found for rank in range(count)]
 
     @cached_property

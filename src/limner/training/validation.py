@@ -1,12 +1,13 @@
-"""Score the networks by CIDEr on the validation items, decoding exactly as the stored model will."""
+"""Score the networks by CIDEr on the validation items, searching as the stored model will."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
+from limner.decoding.copying import spell
 from limner.decoding.decoder import steer
 from limner.decoding.search import search
 from limner.metrics import CiderD, tokenize
@@ -62,15 +63,20 @@ class Validator:
         """Yield each sample's captions, by the role of the network that wrote them."""
         recipe = self.context.recipe
         tokenizer = self.context.tokenizer
-        steering = steer(tokenizer, recipe.decoding)
         size = 64 if self.context.processes.device.type == "cpu" else 512
         size = size if recipe.backbone.frozen else recipe.train.batch_size
         for start in range(0, len(samples), size):
-            features = networks.features(self.context.reader.read(samples[start : start + size]))
+            batch = samples[start : start + size]
+            features, offered = self.context.copying.offer(networks.features(self.context.reader.read(batch)))
+            steering = steer(tokenizer, recipe.decoding, offered=offered)
+            steering = replace(steering, starts=self.context.start_tokens(batch))
             texts = {}
             for role, network in networks.by_role().items():
                 found = search(start_search(network, features), recipe.decoding, steering)
-                texts[role] = [tokenizer.decode(each[0].tokens) if each else "" for each in found]
+                texts[role] = [
+                    spell(tokenizer, each[0].tokens, concepts) if each else ""
+                    for each, concepts in zip(found, offered, strict=True)
+                ]
             yield from (dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True))
 
     def _score(self, captions: list[str]) -> ValidationScores:

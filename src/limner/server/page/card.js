@@ -6,6 +6,10 @@ import { showTimeline } from "./timeline.js";
 
 const CAPTIONS = 3;
 
+function rating({ support, confidence }) {
+  return support === undefined ? `Confidence ${percent(confidence)}` : `${percent(support)} likely to be true`;
+}
+
 export class Card {
   #file;
   #model;
@@ -31,13 +35,14 @@ export class Card {
     this.#preview();
   }
 
-  // A corrected caption is a person's, so the model's confidence no longer applies.
+  // A corrected caption is a person's, so the model's confidence and support no longer apply.
   get record() {
     const caption = this.#part("caption").value.trim();
     if (this.state !== "done" || !caption) return null;
-    const { kind, model, alternatives = [] } = this.#answer;
+    const { kind, model, form, alternatives = [] } = this.#answer;
     const offered = [this.#answer, ...alternatives].find((each) => each.caption === caption);
-    return { path: this.#file.name, kind, caption, confidence: offered?.confidence ?? null, model, edited: !offered };
+    const record = { path: this.#file.name, kind, caption, confidence: offered?.confidence ?? null, model, edited: !offered };
+    return form ? { ...record, support: offered?.support ?? null, form } : record;
   }
 
   async caption() {
@@ -53,7 +58,7 @@ export class Card {
     const offers = alternatives.length ? [this.#answer, ...alternatives] : [];
     this.#part("alternatives").replaceChildren(
       ...offers.map((each) => {
-        const offer = button(() => this.#use(each.caption), each.caption, " ", element("small", {}, percent(each.confidence)));
+        const offer = button(() => this.#use(each.caption), each.caption, " ", element("small", {}, percent(each.support ?? each.confidence)));
         return Object.assign(offer, { value: each.caption });
       }),
     );
@@ -93,7 +98,7 @@ export class Card {
 
   #edited() {
     const record = this.record;
-    const known = record && !record.edited ? `Confidence ${percent(record.confidence)}` : "Edited";
+    const known = record && !record.edited ? rating(record) : "Edited";
     this.#part("facts").textContent = record ? `${known} · ${record.model}` : "Empty, so left out of downloads";
     for (const offer of this.#part("alternatives").children) offer.hidden = offer.value === record?.caption;
     const image = this.element.querySelector(".media img");

@@ -8,7 +8,8 @@ export function downloadJsonl(records) {
 }
 
 export function downloadCsv(records) {
-  const rows = [COLUMNS, ...records.map((record) => COLUMNS.map((column) => cell(record[column])))];
+  const columns = records.some((record) => record.form) ? [...COLUMNS, "support", "form"] : COLUMNS;
+  const rows = [columns, ...records.map((record) => columns.map((column) => cell(record[column])))];
   // The byte order mark tells Excel that the file is UTF-8.
   save("captions.csv", "text/csv", ["\ufeff", ...rows.map((row) => `${row.join(",")}\r\n`)]);
 }

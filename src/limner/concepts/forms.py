@@ -1,0 +1,74 @@
+"""Tells what form a picture has: a photo, a painting, a chart, a screenshot and so on."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+_TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+# One (form, phrase) for each embedding. The depictions come first, and the very first is the photo.
+_ROWS = [
+    (form, phrase)
+    for table in ("depictions", "others")
+    for form, each in _TABLES[table].items()
+    for phrase in each
+]
+_FORMS = np.array([form for form, _ in _ROWS])
+_DEPICTIONS = sum(map(len, _TABLES["depictions"].values()))
+
+# These are cosines, and differences between them. docs/reference/check.md says what they were chosen on.
+_LEAD_OVER_PHOTO = 0.03
+_LEAD_OVER_CONCEPTS = -0.011
+_LEAST_COSINE = 0.104
+_LEAD_OVER_OTHER_PHRASES = 0.015
+
+
+@dataclass(frozen=True)
+class Form:
+    """A picture's form.
+
+    Attributes:
+        name: What a record calls it.
+        phrase: What a caption calls it.
+        has_subject: Whether it depicts something, which the caption goes on to describe.
+        lead: How much cosine it had to spare. The less, the more doubtful it is.
+        row: The place of its embedding among those of `form_prompts`.
+        best_other: The highest cosine of any form that has no subject.
+    """
+
+    name: str
+    phrase: str
+    has_subject: bool
+    lead: float
+    row: int
+    best_other: float
+
+
+def form_prompts() -> list[list[str]]:
+    """Return, for each phrase, the texts whose mean embedding stands for it."""
+    return [
+        [f"{phrase} of {subject}" for subject in _TABLES["subjects"]] if row < _DEPICTIONS else [phrase]
+        for row, (_, phrase) in enumerate(_ROWS)
+    ]
+
+
+def find_form(cosines: np.ndarray, best_concept: float) -> Form:
+    """Choose by a picture's cosine with each of `form_prompts`, and with the concept that fits it best."""
+    drawn = 1 + int(cosines[1:_DEPICTIONS].argmax())
+    other = _DEPICTIONS + int(cosines[_DEPICTIONS:].argmax())
+    over_photo = float(cosines[drawn] - cosines[0])
+    # A photo of a screen or of a sign fits those forms too, so it counts how unlike a photo the picture is.
+    over_concepts = float(cosines[other]) - best_concept + min(over_photo, _LEAD_OVER_PHOTO) / 2
+    if (lead := min(over_concepts - _LEAD_OVER_CONCEPTS, float(cosines[other]) - _LEAST_COSINE)) > 0:
+        return _named(other, cosines, lead)
+    if over_photo > _LEAD_OVER_PHOTO:
+        return _named(drawn, cosines, over_photo - _LEAD_OVER_PHOTO)
+    return _named(0, cosines, np.inf)
+
+
+def _named(best: int, cosines: np.ndarray, lead: float) -> Form:
+    rows = np.flatnonzero(_FORMS[best] == _FORMS)
+    is_clear = (cosines[rows] > cosines[best] - _LEAD_OVER_OTHER_PHRASES).sum() == 1
+    name, phrase = _ROWS[best if is_clear else rows[0]]
+    return Form(name, phrase, best < _DEPICTIONS, lead, best, float(cosines[_DEPICTIONS:].max()))

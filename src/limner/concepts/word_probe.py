@@ -1,0 +1,33 @@
+"""A linear probe that says, for each common word, whether people would use it of a picture."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+import numpy as np
+
+
+class Role(IntEnum):
+    """A word's part in a sentence. The numbers are stored."""
+
+    OTHER = 0  # mostly verbs
+    NOUN = 1
+    MODIFIER = 2  # comes before a noun: "red", "two"
+    FUNCTION = 3
+
+
+class WordProbe:
+    """Reads the arrays that `limner.training.word_probe` fits."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.places = {word: place for place, word in enumerate(arrays["words"].tobytes().decode().split())}
+        self._roles = arrays["roles"]
+        self._mean, self._down, self._up, self._bias = (
+            arrays[name].astype(np.float32) for name in ("mean", "down", "up", "bias")
+        )
+
+    def logits(self, picture: np.ndarray) -> np.ndarray:
+        """Return, in the order of `places`, the log odds that one of a picture's references has each word."""
+        return self._up @ (self._down @ (picture - self._mean)) + self._bias
+
+    def role(self, word: str) -> Role:
+        return Role(self._roles[self.places[word]]) if word in self.places else Role.OTHER

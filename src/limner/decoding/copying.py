@@ -1,0 +1,49 @@
+"""Turns the tokens that copy a concept into ordinary ones, with the right article and number.
+
+A network that is offered K concepts has 2K tokens beyond its vocabulary: a singular and a plural for each.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import chain
+
+from limner.concepts.names import Concept
+from limner.store.tokenizer import CaptionTokenizer
+from limner.text import FUNCTION_WORDS
+
+_NO_ADJECTIVE = re.compile(r".*ing|.*[^s]s|few|couple|dozen|")
+
+
+def copy_token(tokenizer: CaptionTokenizer, place: int, plural: bool) -> int:
+    return len(tokenizer) + 2 * place + plural
+
+
+def spell(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence[Concept]) -> str:
+    """Return the text of tokens that may copy the `offered` concepts."""
+    return tokenizer.decode(list(chain(*expand(tokenizer, tokens, offered))) if offered else tokens)
+
+
+def expand(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence[Concept]) -> list[list[int]]:
+    """Return the ordinary tokens that each token stands for. An article that must go stands for none."""
+    size = len(tokenizer)
+    pieces = [[token] for token in tokens]
+    for at in [at for at, token in enumerate(tokens) if token >= size]:
+        place, plural = divmod(tokens[at] - size, 2)
+        concept = offered[place]
+        pieces[at] = tokenizer.encode_word(concept.plural if plural and concept.plural else concept.name)
+
+        # The network writes the article before it has chosen the noun, so the article is put right here.
+        words = [tokenizer.decode_token(token) if token < size else "" for token in tokens]
+        start = next((each for each in reversed(range(at)) if words[each].lower() in FUNCTION_WORDS), 0)
+        # A verb or a word of number in between means that the article belongs to another noun.
+        between = words[start + 1 : at]
+        if words[start].lower() not in ("a", "an") or any(map(_NO_ADJECTIVE.fullmatch, between)):
+            continue
+        following = (words[at + 1] or "name" * (tokens[at + 1] >= size)) if at + 1 < len(words) else ""
+        is_head = not following.isalpha() or following in FUNCTION_WORDS or following.endswith("ing")
+        if is_head and (plural or not concept.article):  # "Rice on a plate", but "a rice bowl".
+            pieces[start] = []
+        elif start == at - 1:
+            article = concept.article or ("an" if concept.name[0] in "aeiou" else "a")
+            pieces[start] = tokenizer.encode_word(words[start][0] + article[1:])
+    return pieces

@@ -1,0 +1,21 @@
+"""The lists of words in english.toml, which explains each one."""
+
+import tomllib
+from pathlib import Path
+
+_LISTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+DETERMINERS = frozenset(_LISTS["determiners"].split())
+NUMBERS = frozenset(_LISTS["numbers"].split())
+LINKS = frozenset(_LISTS["links"].split())
+CLAUSE_OPENERS = frozenset(_LISTS["clause_openers"].split())
+AUXILIARIES = frozenset(_LISTS["auxiliaries"].split())
+RELATIONS = frozenset(_LISTS["relations"].split())
+COLLECTIVES = frozenset(_LISTS["collectives"].split())
+POSTURES = frozenset(_LISTS["postures"].split())
+PLACES = frozenset(_LISTS["places"].split())
+PEOPLE = frozenset(_LISTS["people"].split())
+SAID_OF_PEOPLE = frozenset(_LISTS["said_of_people"].split())
+BARRED = frozenset(_LISTS["barred"].split())
+NEUTRAL: dict[str, str] = {word: new for new, words in _LISTS["neutral"].items() for word in words.split()}
+SYNONYMS: dict[str, str] = {word: new for new, words in _LISTS["synonyms"].items() for word in words.split()}

@@ -1,0 +1,188 @@
+"""The check of captions against their pictures, with the shipped model and its real backbone."""
+
+import csv
+import io
+import random
+import re
+import shutil
+
+import pytest
+from PIL import Image, ImageDraw
+
+import limner
+from builders import EXAMPLES, read_jsonl, run_limner, run_slim
+from limner import CaptionJob, CaptionOptions, UsageError
+from limner.decoding.check import Check
+from limner.decoding.decoder import steer
+from limner.decoding.english import BARRED, DETERMINERS, LINKS, NEUTRAL
+from limner.decoding.phrases import Part, as_text
+from limner.decoding.wording import WordRules, split_words
+from limner.media.reader import read_media
+from limner.store.model_folder import open_model
+
+PHOTO = EXAMPLES / "photo.jpg"
+
+
+@pytest.fixture(scope="module")
+def captioner():
+    return limner.load("mfeam")
+
+
+@pytest.fixture(scope="module")
+def cat(captioner):
+    return captioner.embed(PHOTO)
+
+
+@pytest.fixture(scope="module")
+def cameraman(captioner):
+    return captioner.embed(read_media(EXAMPLES / "clip.mp4").frames[0])
+
+
+def check_of(captioner, embedding):
+    return Check(captioner._models["image"].decoder.evidence(embedding))
+
+
+def words_of(text):
+    return list(map(Part, text.split()))
+
+
+def checked(check, draft):
+    return [as_text(each) for each in check.best([words_of(draft)], WordRules(), 1)]
+
+
+@pytest.mark.parametrize(
+    "draft",
+    [
+        "a cat riding a surfboard in the ocean",
+        "a purple cat next to a pizza",
+        "three cats",
+        "a cat and a cat",
+        "a dog",
+        "a giraffe holding an umbrella",
+    ],
+)
+def test_what_the_picture_does_not_support_is_cut(captioner, cat, draft):
+    assert set(checked(check_of(captioner, cat), draft)) == {"a cat"}
+
+
+def test_support_falls_with_each_false_word(captioner, cat):
+    check = check_of(captioner, cat)
+    drafts = ["a cat", "a purple cat", "a purple cat on a surfboard"]
+    true, false, worse = (check.support(check.rate(words_of(each))) for each in drafts)
+    assert true > 0.8 > 0.3 > false > worse
+
+
+def test_any_draft_leaves_a_caption_that_ends_well_and_has_no_gender(captioner, cat, cameraman):
+    generator = random.Random(0)
+    things = [
+        "a cat",
+        "a man",
+        "a woman",
+        "two men",
+        "a black and white camera",
+        "a group of people",
+        "a field",
+    ]
+    joins = ["with", "and", "is standing on", "holding", "next to", "in front of", "while", "wearing"]
+    for check in (check_of(captioner, cat), check_of(captioner, cameraman)):
+        for _ in range(150):
+            phrases = generator.choices(things, k=generator.randint(1, 3))
+            draft = "".join(f" {generator.choice(joins)} {each}" for each in phrases).partition(phrases[0])
+            for text in checked(check, draft[1] + draft[2]):
+                assert text.split()[-1] not in LINKS | DETERMINERS, (draft, text)
+                assert NEUTRAL.keys().isdisjoint(text.split()), (draft, text)
+
+
+def test_nothing_is_said_of_a_persons_origin_or_body(captioner, cameraman):
+    check = check_of(captioner, cameraman)
+    for draft in ("a black man", "an old asian woman", "a white person", "a gorilla"):
+        assert not re.search("black|old|asian|white|gorilla", " ".join(checked(check, draft)))
+
+
+def test_gender_is_guessed_only_on_request(captioner, cameraman):
+    def words(**options):
+        return split_words(captioner.caption(cameraman, CaptionOptions(**options)).text)
+
+    assert NEUTRAL.keys().isdisjoint(words())
+    assert "man" in words(gender=True)
+    assert "man" in words(style="coco")
+    assert "man" in words(check=False)
+    assert NEUTRAL.keys().isdisjoint(words(style="flickr", check=True))
+
+
+def test_no_style_can_write_a_slur():
+    model = open_model("mfeam")
+    allows = steer(model.tokenizer, model.config.decoding, WordRules(barred=BARRED)).allows
+    for text, ending, is_allowed in [
+        ("a hobo", [2], False),
+        ("a hobo on", [], False),
+        ("a spicy dish", [2], True),
+    ]:
+        assert allows(0, model.tokenizer.encode([text])[0] + ending) == is_allowed
+
+
+@pytest.mark.parametrize("style", [None, "coco", "flickr"])
+def test_a_record_has_support_and_form(captioner, cat, style):
+    caption = captioner.caption(cat, CaptionOptions(style=style, count=3))
+    record = caption.to_record()
+    assert (record["form"], record["support"]) == ("photo", caption.support)
+    assert all(
+        0 < each["support"] < 1 and 0 < each["confidence"] <= 1 for each in [record, *record["alternatives"]]
+    )
+    assert len({caption.text, *(each.text for each in caption.alternatives)}) == 3
+    assert " ".join(each.text for each in caption.words) == caption.text
+
+
+def test_the_users_options_hold_after_the_cut(captioner, cat, cameraman):
+    def text(embedding, **options):
+        return captioner.caption(embedding, CaptionOptions(**options)).text
+
+    assert text(cat, prefix="a woman on a surfboard").startswith("A woman on a surfboard")
+    assert len(split_words(text(cat, min_words=12))) >= 12
+    assert len(split_words(text(cat, max_words=3))) <= 3
+    assert "cat" not in split_words(text(cat, banned="cat"))
+    assert "person" not in split_words(text(cameraman, banned="person"))
+    assert text(cat, sample=True, seed=1) == text(cat, sample=True, seed=1)
+
+
+def bar_chart():
+    picture = Image.new("RGB", (480, 320), "white")
+    draw = ImageDraw.Draw(picture)
+    draw.line([(50, 30), (50, 280), (460, 280)], "black", 2)
+    draw.text((200, 8), "Sales by year", "black")
+    for place, height in enumerate([90, 160, 120, 220, 190]):
+        draw.rectangle([75 + 75 * place, 280 - height, 125 + 75 * place, 279], "steelblue")
+        draw.text((87 + 75 * place, 288), str(2020 + place), "black")
+        draw.text((22, 275 - 50 * place), str(50 * place), "black")
+    return picture
+
+
+def test_a_picture_that_is_no_photo_is_called_what_it_is(captioner):
+    blanks = [Image.new("RGB", (300, 200), colour) for colour in ("white", "black", "grey")]
+    assert {(each.text, each.form) for each in captioner.caption_many(blanks)} == {
+        ("A blank image.", "blank")
+    }
+    chart = captioner.caption(bar_chart())
+    assert (chart.form, chart.text) in [("chart", "A bar chart."), ("chart", "A chart.")]
+
+
+def test_min_support_leaves_doubtful_and_unrated_captions_unwritten(tmp_path):
+    for name in ("photo.jpg", "clip.mp4"):
+        shutil.copy(EXAMPLES / name, tmp_path)
+    done = run_slim("caption", tmp_path, "--min-support", 0.5, "--output", tmp_path / "out.jsonl")
+    clip, photo = read_jsonl(tmp_path / "out.jsonl")
+    assert (done.returncode, clip["skipped"], "caption" in clip) == (0, "support unknown", False)
+    assert "cat" in photo["caption"]
+
+    stream = io.StringIO()
+    summary = CaptionJob(PHOTO, format="csv", min_support=1).run(stream)
+    [row] = csv.DictReader(io.StringIO(stream.getvalue()))
+    assert (row["caption"], row["skipped"], row["form"]) == ("", "support below 1", "photo")
+    assert float(row["support"]) == pytest.approx(summary.doubtful[0]["support"])
+
+
+def test_wrong_calls(image_model):
+    with pytest.raises(UsageError, match="gives no support"):
+        CaptionJob(PHOTO, model=image_model, min_support=0.5).run()
+    done = run_limner("caption", PHOTO, "--min-support", 2)
+    assert (done.returncode, "from 0 to 1" in done.stderr) == (2, True)
