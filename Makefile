@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint python-is-new-enough
+.PHONY: demo test test-lowest lint python-is-new-enough
 
 demo: .venv-slim/.installed
 	.venv-slim/bin/limner caption examples/photo.jpg examples/clip.mp4
 
 test: .venv/.installed-dev
 	$(BIN)/pytest
+
+# The lowest version of each dependency that pyproject.toml allows. It takes several GB, with CUDA's PyTorch.
+test-lowest: | .venv-lowest/bin/python
+	.venv-lowest/bin/python -m pip install --quiet uv
+	.venv-lowest/bin/python -m uv pip install --quiet --upgrade --resolution lowest-direct --editable '.[dev,timm]'
+	.venv-lowest/bin/pytest $(TESTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -19,7 +25,7 @@ lint: .venv/.installed-dev
 python-is-new-enough:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Limner needs Python 3.11 or newer: make PYTHON=python3.12")'
 
-$(BIN)/python .venv-slim/bin/python: | python-is-new-enough
+$(BIN)/python .venv-slim/bin/python .venv-lowest/bin/python: | python-is-new-enough
 	$(PYTHON) -m venv $(@:/bin/python=)
 
 # limner-slim is installed as a copy of the source, so it is installed again when the source changes.

@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from safetensors.torch import save_file
 
 import limner
 from builders import EXAMPLES, without_pytorch
@@ -133,6 +134,26 @@ def test_the_grid_is_adaptive_average_pooling():
     patches = backbone.tower((pictures / 127.5 - 1).permute(0, 3, 1, 2)).tanh()
     expected = torch.nn.functional.adaptive_avg_pool2d(patches, 3).flatten(2).mT
     torch.testing.assert_close(backbone(pictures)["grid"], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "width"),
+    [("swin_tiny_patch4_window7_224.ms_in1k", 768), ("vit_tiny_patch16_224.augreg_in21k", 192)],
+)
+def test_timm_models_with_channels_last_or_a_loader_of_their_own(tmp_path, monkeypatch, name, width):
+    timm = pytest.importorskip("timm")
+    tower = timm.create_model(name).eval()
+    save_file(tower.state_dict(), weights := tmp_path / "model.safetensors")
+    monkeypatch.setattr("limner.pytorch.backbones._timm_weights", lambda *_: weights)
+    config = describe_backbone(f"timm/{name}")
+    pictures = torch.randint(256, (1, 224, 224, 3), dtype=torch.uint8)
+    features = load_backbone(config)(pictures)
+    pixels = (pictures / 255 - torch.tensor(config.preprocessing.mean)) / torch.tensor(
+        config.preprocessing.std
+    )
+    expected = tower.forward_head(tower.forward_features(pixels.permute(0, 3, 1, 2)), pre_logits=True)
+    torch.testing.assert_close(features["pooled"], expected, atol=1e-4, rtol=1e-4)
+    assert features["grid"].shape == (1, 16, width)
 
 
 def test_a_timm_model_without_timm_names_the_extra(monkeypatch):

@@ -102,6 +102,8 @@ class TimmBackbone(Backbone):
     def embed(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         features = self.tower.forward_features(pixels)
         pooled = self.tower.forward_head(features, pre_logits=not self.projects)
+        if getattr(self.tower, "output_fmt", None) == "NHWC":  # Swin gives [batch, rows, columns, width].
+            return pooled, features.flatten(1, 2)
         if features.ndim == 4:  # a convolutional tower gives [batch, width, rows, columns]
             return pooled, features.flatten(2).transpose(1, 2)
         return pooled, features[:, self.tower.num_prefix_tokens :]

@@ -101,7 +101,8 @@ def _load_published(config: BackboneConfig) -> backbones.Backbone:
         return backbones.TinyRandomBackbone(config)
     if config.name.startswith(TIMM_PREFIX):
         # When timm is given the file, it cannot fall back on a pickle of the same weights.
-        source = {"file": str(_timm_weights(config.name, config.revision))}
+        # Some models' `custom_load` would take that file for the NumPy one that they first came in.
+        source = {"file": str(_timm_weights(config.name, config.revision)), "custom_load": False}
         name = config.name.removeprefix(TIMM_PREFIX)
         tower = _timm().create_model(name, pretrained=True, pretrained_cfg_overlay=source)
         return backbones.TimmBackbone(tower, config, projects="clip" in config.name)
