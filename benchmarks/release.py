@@ -2,8 +2,8 @@
 
     python benchmarks/release.py COMMIT DATA
 
-DATA is a captioned set of photos. It exits with 1 if this checkout takes more than 1.15 times as long for a photo,
-or scores more than 1 CIDEr lower.
+DATA is a captioned set of photos. It exits with 1 if this checkout takes more than 1.15 times as long for
+a photo, or scores more than 1 CIDEr lower.
 """
 
 import argparse

@@ -1,23 +1,23 @@
 """Media in, captions out. `Captioner._caption_batch` shows the whole way."""
 
 import hashlib
-import io
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
 from limner.config import Kind
-from limner.decoding.options import CaptionOptions, check_counts
+from limner.decoding.options import CaptionOptions, as_options, check_counts
 from limner.encoder.images import Embedding, Frames
 from limner.environment import Engine, usable_cores
-from limner.errors import MediaError, UsageError, require_pytorch
+from limner.errors import MediaError, UnsuitedOptionsError, UsageError, require_pytorch
 from limner.loading.models import Model, open_models
+from limner.media.moments import Moment
 from limner.media.prefetch import map_ahead
-from limner.media.reader import Source, guess_kind, read_media, read_parts, source_path
+from limner.media.reader import Source, guess_kind, is_one_source, read_media, read_parts, source_path
 from limner.media.shots import SegmentLengths
 from limner.store.model_folder import BUILT_IN
 
@@ -51,6 +51,9 @@ class Captioner:
             items = [each for each in batch if not isinstance(each, MediaError) and each.kind == kind]
             if not items:
                 continue
+            if refusal := _refusal(model, options):
+                captions |= {item: UnsuitedOptionsError(str(refusal), item.path) for item in items}
+                continue
             if isinstance(model, Model):
                 embeddings = model.embed(items)
                 keywords = [model.keywords(each, options) for each in embeddings]
@@ -69,6 +72,7 @@ class Captioner:
         *,
         beam: int | None = None,
         raw: bool = False,
+        **changes: Any,
     ) -> Caption:
         """Describe one image or video. Raises MediaError if it cannot be read.
 
@@ -78,8 +82,9 @@ class Captioner:
             options: How the caption is searched for and shown.
             beam: Short for `CaptionOptions(beam=...)`.
             raw: Short for `CaptionOptions(raw=True)`.
+            changes: Any other option of `CaptionOptions`, such as `count=3`.
         """
-        options = self._checked(options, beam, raw)
+        options = self._checked(options, beam, raw, **changes)
         return _or_raise(self._caption_batch([self._read(source)], options)[0])
 
     @overload
@@ -91,6 +96,8 @@ class Captioner:
         beam: int | None = ...,
         raw: bool = ...,
         batch_size: int | None = ...,
+        errors: Literal["raise"] = ...,
+        **changes: Any,
     ) -> Iterator[Caption]: ...
 
     @overload
@@ -103,6 +110,7 @@ class Captioner:
         raw: bool = ...,
         batch_size: int | None = ...,
         errors: Literal["raise", "yield"],
+        **changes: Any,
     ) -> Iterator[Caption | MediaError]: ...
 
     def caption_many(
@@ -114,6 +122,7 @@ class Captioner:
         raw: bool = False,
         batch_size: int | None = None,
         errors: Literal["raise", "yield"] = "raise",
+        **changes: Any,
     ) -> Iterator[Caption | MediaError]:
         """Describe each source, lazily and in order. Threads read the next files while the model runs.
 
@@ -125,19 +134,25 @@ class Captioner:
             batch_size: About how many frames go through the model at a time: by default 8, or 128 on a GPU.
             errors: With "raise", a bad file raises MediaError at its turn. With "yield", that error takes
                 its place among the results, and the rest go on.
+            changes: Any other option of `CaptionOptions`, such as `count=3`.
         """
-        if isinstance(sources, str | bytes | os.PathLike | io.IOBase):
+        if is_one_source(sources) or not isinstance(sources, Iterable):
             raise UsageError("caption_many takes several sources; use caption for one")
         if errors not in ("raise", "yield"):
             raise UsageError(f"errors must be 'raise' or 'yield', not {errors!r}")
         check_counts(batch_size=batch_size)
-        chosen = self._checked(options, beam, raw)
+        chosen = self._checked(options, beam, raw, **changes)
         batches = self._read_batches(sources, batch_size or self.batch_size)
         results = (result for batch in batches for result in self._caption_batch(batch, chosen))
         return results if errors == "yield" else map(_or_raise, results)
 
     def caption_segments(
-        self, source: Source, options: CaptionOptions | None = None, *, lengths: SegmentLengths | None = None
+        self,
+        source: Source,
+        options: CaptionOptions | None = None,
+        *,
+        lengths: SegmentLengths | None = None,
+        **changes: Any,
     ) -> Iterator[Caption]:
         """Describe a long video shot by shot, lazily. Each caption has a `start` and an `end`.
 
@@ -147,14 +162,20 @@ class Captioner:
             source: A path, a file's bytes, or an open binary file.
             options: How the captions are searched for and shown.
             lengths: The shortest and the longest part that the video is divided into.
+            changes: Any option of `CaptionOptions`, such as `beam=3`.
         """
-        parts = self._caption_parts(source, self._checked(options), lengths or SegmentLengths())
+        options = self._checked(options, **changes)
+        parts = self._caption_parts(source, options, lengths or SegmentLengths())
         segments = join_equal_neighbours(parts)
         yield next(segments, None) or self.caption(source, options)
         yield from segments
 
     def caption_cached(
-        self, paths: Sequence[Path], options: CaptionOptions | None = None, *, beam: int | None = None
+        self,
+        paths: Sequence[Path | Moment],
+        options: CaptionOptions | None = None,
+        *,
+        beam: int | None = None,
     ) -> Iterator[Caption | MediaError]:
         """Like `caption_many` with errors="yield", but keep the embeddings in the feature cache.
 
@@ -176,7 +197,7 @@ class Captioner:
         item = _or_raise(self._read(source))
         return self._own_model(item.kind, "gives no embeddings").embed([item])[0]
 
-    def explain(self, source: Source, options: CaptionOptions | None = None) -> Explanation:
+    def explain(self, source: Source, options: CaptionOptions | None = None, **changes: Any) -> Explanation:
         """Find what each word of a caption rests on: regions of an image, or frames of a video.
 
         It needs PyTorch.
@@ -184,9 +205,10 @@ class Captioner:
         Args:
             source: A path, a file's bytes, an open binary file, a PIL image or an RGB array.
             options: How the caption is searched for and shown.
+            changes: Any option of `CaptionOptions`, such as `prefix="A cat"`.
         """
         require_pytorch("explaining a caption")
-        options = self._checked(options)
+        options = self._checked(options, **changes)
         media = read_media(source, self._models["video"].frames, self._models["image"].side_needed)
         model = self._own_model(media.kind, "cannot be explained")
         frames = Frames(model.fit(media.frames), media.kind, source_path(source))
@@ -195,14 +217,20 @@ class Captioner:
         words = model.explain(frames, embedding, caption.text, options.style)
         return Explanation(caption, model.as_seen(media.frames), words)
 
-    def check(self, options: CaptionOptions) -> None:
-        """Raise UsageError if one of the models cannot follow the options.
+    def check(self, options: CaptionOptions, sources: Sequence[Source] = ()) -> None:
+        """Raise UsageError if neither the image model nor the video model can follow the options.
 
         Args:
             options: The options that a later call is to get.
+            sources: If given, only the models that these go to count.
         """
-        for model in self._models.values():
-            model.check(options)
+        refusals = {
+            kind: found for kind, model in self._models.items() if (found := _refusal(model, options))
+        }
+        if len(refusals) == len(self._models):
+            raise refusals["image"]
+        if refusals and sources and all(guess_kind(each) in refusals for each in sources):
+            raise next(iter(refusals.values()))
 
     def fingerprint(self, earlier: bool = False) -> str:
         """Return the models' names and a digest of their files, which changes when one is retrained.
@@ -214,9 +242,9 @@ class Captioner:
         return f"{'+'.join(models)} ({hashlib.sha256(' '.join(models.values()).encode()).hexdigest()[:12]})"
 
     def _checked(
-        self, options: CaptionOptions | None, beam: int | None = None, raw: bool = False
+        self, options: CaptionOptions | None, beam: int | None = None, raw: bool = False, **changes: Any
     ) -> CaptionOptions:
-        options = options or CaptionOptions()
+        options = as_options(options, **changes)
         options = replace(options, beam=options.beam if beam is None else beam, raw=raw or options.raw)
         self.check(options)
         return options
@@ -257,8 +285,8 @@ class Captioner:
         if batch:
             yield batch
 
-    def _read_cached(self, paths: Sequence[Path]) -> list[_Item]:
-        items: dict[Path, _Item] = {}
+    def _read_cached(self, paths: Sequence[Path | Moment]) -> list[_Item]:
+        items: dict[Path | Moment, _Item] = {}
         kinds = {path: guess_kind(path) for path in paths}
         for kind, model in self._models.items():
             chosen = [path for path in kinds if kinds[path] == kind]
@@ -333,6 +361,14 @@ def _as_caption(
         words=best.words,
         support=best.support,
     )
+
+
+def _refusal(model: "Model | VisionLanguageModel", options: CaptionOptions) -> UsageError | None:
+    try:
+        model.check(options)
+    except UsageError as error:
+        return error
+    return None
 
 
 def _may_be_reused(source: Source | Embedding) -> bool:

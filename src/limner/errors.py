@@ -32,6 +32,10 @@ class MediaError(LimnerError):
         return {"path": self.path, "error": self.cause}
 
 
+class UnsuitedOptionsError(MediaError, UsageError):
+    """The model for this file's kind cannot follow the options, though the model for the other kind can."""
+
+
 class DataError(LimnerError):
     """Annotations or results cannot be read, or do not fit together."""
 

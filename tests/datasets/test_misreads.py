@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from builders import paint, run_limner
 from limner import DataError
 from limner.datasets import match_results, read_dataset, read_results
 from limner.datasets.inspection import inspect_dataset
@@ -187,8 +188,10 @@ def test_empty_results_are_counted(tmp_path, caplog):
         (["annotations/captions_val2014.json", "annotations/captions_train2017.json"], "both COCO 2014 and"),
         (["dataset_flickr8k.json", "dataset_flickr30k.json"], "name the one to read"),
         (["Flickr8k.token.txt", "results_20130124.token"], "name the one to read"),
-        (["data/train-00000.parquet"], "a Parquet table, which Limner does not read"),
-        (["00000.tar"], "a WebDataset shard"),
+        (["data/train-00000.parquet"], "cannot be read as Parquet"),
+        (["00000.tar"], "cannot be read as a tar file"),
+        (["cats.tar", "dogs.tar"], "name the one to read"),
+        (["captions.xlsx"], "an Excel workbook"),
     ],
 )
 def test_a_folder_that_cannot_be_read_says_why(tmp_path, names, message):
@@ -220,16 +223,45 @@ def test_msvd_rows_are_english_or_counted(tmp_path, caplog):
 @pytest.mark.parametrize(
     "content",
     [
-        [{"video": "v", "description": "x", "times": [[0, 1]]}],
-        "video,start_time,end_time,caption\nv,0,5,x\n",
-        {"sentences": [{"video_id": "v", "caption": "x", "start": 0, "end": 5}]},
-        {"v": {"timestamps": [[0, 5]], "sentences": ["x"]}},
-        {"database": {"v": {"annotations": [{"segment": [0, 5], "sentence": "x"}]}}},
+        "videoid,caption,Name\nv,a wrong one,a dog\n",
+        [{"VideoID": "v", "name": "a dog", "caption_2": "a wrong one"}],
+        {"videoid": "v", "name": "a dog"},
     ],
 )
-def test_captions_of_moments_are_told_of(tmp_path, caplog, content):
-    assert captions_of(tmp_path, content) == {"v": ["x"]}
-    assert "taken for the whole video" in caplog.text
+def test_options_name_the_columns(tmp_path, content):
+    path = write(tmp_path, {"captions": content}) / "captions"
+    for media in (None, "Video ID"):
+        [item] = read_dataset(path, media_column=media, caption_column="name").items
+        assert (item.id, item.captions) == ("v", ("a dog",))
+    with pytest.raises(DataError, match=r"no column 'title'|--caption-column"):
+        read_dataset(path, caption_column="title")
+
+
+def test_every_command_takes_the_columns(tmp_path, image_model):
+    paint({tmp_path / "a.png": "red"})
+    write(
+        tmp_path,
+        {"t.csv": "Bild;Titel;split\na.png;a red square;train\n", "r.json": {"a.png": "a red square"}},
+    )
+    table, columns = tmp_path / "t.csv", ["--media-column", "Bild", "--caption-column", "Titel"]
+    assert json.loads(run_limner("inspect", table, "--json", *columns).stdout)["items"] == 1
+    for command in (
+        ["score", tmp_path / "r.json", "--references"],
+        ["evaluate", "--model", image_model, "--data"],
+    ):
+        done = run_limner(*command, table, "--metrics=rouge_l", "--json", *columns)
+        assert json.loads(done.stdout)["rouge_l"] == pytest.approx(100)
+    done = run_limner(
+        "train",
+        "mfeam-smoke",
+        "--data",
+        table,
+        "--out",
+        tmp_path / "run",
+        "--set=train.max_steps=1",
+        *columns,
+    )
+    assert done.returncode == 0
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no file names that are bytes")

@@ -130,6 +130,16 @@ DOCUMENTS = {
     },
     "list": [{"image": "a.jpg", "captions": ["a", "b"], "split": "train"}, {"image_id": 2, "caption": "c"}],
     "mapping": {"a.jpg": ["a dog"], "b.jpg": "a cat"},
+    "moments": {"a": {"timestamps": [[0, 1.5], [1, 2]], "sentences": ["a", "b"]}},
+    "didemo": [{"video": "a.mp4", "description": "a", "times": [[0, 1]]}],
+    "youcook": {"database": {"a": {"subset": "val", "annotations": [{"segment": [0, 1], "sentence": "a"}]}}},
+    "conversation": [{"image": "a.jpg", "conversations": [{"from": "gpt", "value": "a"}]}],
+    "label studio": [
+        {
+            "data": {"image": "a.jpg"},
+            "annotations": [{"result": [{"type": "textarea", "value": {"text": ["a"]}}]}],
+        }
+    ],
 }
 TEXTS = {
     **{name: json.dumps(document, indent=1) for name, document in DOCUMENTS.items()},
@@ -137,6 +147,7 @@ TEXTS = {
         name: write(random_items(random.Random(0), WESTERN), random.Random(0))
         for name, write in TABLES.items()
     },
+    "timed table": 'video,start,end,caption\na,0,0:01.5,x\na,1,2,"y, z"\n',
     "flickr": "a.jpg#0\tA dog .\na.jpg#1\tA pup .\n",
     "msvd": "# A comment\n-a_1_5 a man\nb_2_3 a dog\n",
     "msvd table": "VideoID,Start,End,Language,Description\na,1,5,English,a man\n",

@@ -1,15 +1,17 @@
 """The decoding options, on the shipped image model, which knows enough words to be steered."""
 
 import json
+import random
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import limner
 from builders import EXAMPLES, run_limner
 from limner import CaptionOptions, MediaError, UsageError
 from limner.decoding.wording import WordRules, repeats, split_words
-from limner.encoder.checkpoints import SIGLIP
+from limner.encoder.checkpoints import SIGLIP_2
 from limner.environment import Engine
 from limner.loading.models import text_encoder
 from limner.text import FUNCTION_WORDS
@@ -36,8 +38,9 @@ def test_the_n_best_differ_and_start_with_the_best(describe):
 
 
 def test_samples_depend_on_the_seed_and_not_on_the_batch(describe):
-    drawn = describe(sample=True, count=3, seed=1)
-    assert drawn == describe([CLIP, PHOTO], sample=True, count=3, seed=1) != describe(sample=True, count=3)
+    uncut = {"sample": True, "count": 3, "check": False}
+    drawn = describe(**uncut, seed=1)
+    assert drawn == describe([CLIP, PHOTO], **uncut, seed=1) != describe(**uncut)
     assert len(set(drawn)) > 1
 
 
@@ -57,6 +60,60 @@ def test_banned_words_and_length_bounds_hold_for_every_caption(describe, sample)
     for text in describe(max_words=4, count=3, sample=sample):
         assert len(split_words(text)) <= 4
         assert split_words(text)[-1] not in FUNCTION_WORDS
+
+
+@pytest.mark.parametrize("model", ["mfeam", "uat"])
+def test_an_option_that_does_not_bind_changes_nothing(model):
+    captioner, draw = limner.load(model), random.Random(0)
+    embeddings = [captioner.embed(each) for each in (PHOTO, CLIP)]
+    for _ in range(20):
+        embedding = draw.choice(embeddings)
+        base = {"count": draw.randint(1, 3), "style": draw.choice([None, "coco", "flickr"])}
+        base |= draw.choice([{"beam": draw.randint(1, 5)}, {"sample": True, "seed": draw.randrange(99)}])
+        plain = captioner.caption(embedding, **base)
+        captions = [split_words(each.text) for each in (plain, *plain.alternatives)]
+        unused = sorted({"dog", "cat", "sitting", "white", "the", "of"}.difference(*captions))
+        loose = {
+            "max_words": max(map(len, captions)) + draw.choice([0, 1, 1000]),
+            "min_words": draw.randint(0, min(map(len, captions))),
+            "banned": unused,
+            "no_repeat": True,
+        }
+        chosen = dict(draw.sample(sorted(loose.items()), draw.randint(1, len(loose))))
+        assert captioner.caption(embedding, **base, **chosen) == plain, (base, chosen)
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("prefix", ["Ein Mann", "iPhone on a NASA desk", "Chelsea's"])
+def test_a_prefix_keeps_its_capitals(describe, prefix, raw):
+    assert describe(prefix=prefix, raw=raw)[0].rstrip(".").split()[: len(prefix.split())] == prefix.split()
+
+
+def test_only_the_model_that_is_used_must_know_an_option():
+    captioner = limner.load()
+    assert captioner.caption(CLIP, style="msvd") == limner.load("uat").caption(CLIP, style="msvd")
+    assert captioner.caption(PHOTO, check=True) == captioner.caption(PHOTO)
+    with pytest.raises(UsageError, match="no style 'msvd'"):
+        captioner.caption(PHOTO, style="msvd")
+
+    done = [run_limner("caption", *each, "--style", "msvd") for each in ([CLIP], [PHOTO], [PHOTO, CLIP])]
+    assert [(each.returncode, len(each.stdout.splitlines())) for each in done] == [(0, 1), (2, 0), (1, 1)]
+    assert "photo.jpg: the model has no style 'msvd'" in done[2].stderr
+
+
+def test_mistakes_in_a_python_call_are_named(image_model):
+    captioner, picture = limner.load(image_model), np.zeros((8, 8, 3), np.uint8)
+    with pytest.raises(UsageError, match="must be CaptionOptions, not dict"):
+        captioner.caption(picture, {"beam": 2})
+    with pytest.raises(UsageError, match="must be CaptionOptions, not dict"):
+        limner.CaptionJob(PHOTO, options={"beam": 2}).run()
+    with pytest.raises(UsageError, match="no option 'max_word'"):
+        captioner.caption(picture, max_word=2)
+    for one in (picture, picture[..., 0], Image.fromarray(picture), captioner.embed(picture)):
+        with pytest.raises(UsageError, match="use caption for one"):
+            captioner.caption_many(one)
+    assert len(list(captioner.caption_many(np.stack([picture] * 2)))) == 2
+    assert len(list(captioner.caption_many(np.array([str(PHOTO)])))) == 1
 
 
 def test_a_caption_that_is_pushed_to_ramble_repeats_no_phrase(describe):
@@ -125,16 +182,16 @@ def test_the_command_line_takes_them():
     assert run_limner("caption", PHOTO, "-n", 2, "--format", "csv").returncode == 2
 
 
-def test_best_quality_ranks_five_candidates_by_confidence_and_match():
+def test_best_quality_ranks_five_candidates_by_support_and_match():
     plain = limner.load("mfeam", precision="fp32")
-    texts = text_encoder(SIGLIP.config, Engine("cpu", "onnx", "fp32"))
-    options, changed = CaptionOptions(count=5, raw=True), False
+    texts = text_encoder(SIGLIP_2.config, Engine("cpu", "onnx", "fp32"))
+    options, changed = CaptionOptions(count=5, raw=True, check=False), False
     for path in (PHOTO, CLIP):
         embedding = plain.embed(path)
         found = plain.caption(embedding, options)
         candidates = [found, *found.alternatives]
         cosines = texts.directions([each.text for each in candidates]) @ embedding.vector
-        scores = np.log([each.confidence for each in candidates]) + 10 * cosines
+        scores = np.log([each.support for each in candidates]) + 10 * cosines
         best = limner.load("mfeam", quality="best").caption(embedding, options)
         ranked = [each.text for each in (best, *best.alternatives)]
         assert ranked == [candidates[place].text for place in np.argsort(-scores)]

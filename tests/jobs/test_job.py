@@ -3,8 +3,10 @@
 import csv
 import io
 import json
+import ntpath
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -14,6 +16,7 @@ from builders import paint, read_jsonl, write_shots
 from limner import CaptionOptions, MediaError, SegmentLengths, UsageError
 from limner.cli import app
 from limner.datasets import read_results
+from limner.jobs import inputs
 
 RED, BLUE = "a red square", "青い空と海"
 
@@ -102,7 +105,7 @@ def test_a_tree_may_move_but_the_same_names_from_another_folder_are_refused(job,
     monkeypatch.chdir((tmp_path / "old").rename(tmp_path / "new"))
     assert counts(job(output="out.jsonl").run()) == (0, 1, 0)
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(UsageError, match="working folder"):
+    with pytest.raises(UsageError, match=f"another working folder, {tmp_path.resolve()}/new. Run"):
         job(output="new/out.jsonl").run()
 
 
@@ -261,3 +264,52 @@ def test_the_command_passes_its_options_on(photos, image_model):
     assert len(run("film.mov --min-segment 0.5").stdout.splitlines()) == 2
     assert run("photos -o out.csv --beam 2").exit_code == 0
     assert "beam = 2, not the default" in str(run("photos -o out.csv").exception)
+
+
+@pytest.mark.parametrize("key", ["caption", "text"])
+def test_what_a_person_adds_to_a_failure_is_kept(job, key):
+    Path("photos/bad.png").write_text("junk")
+    job(output="out.jsonl").run()
+    edited = Path("out.jsonl").read_text().replace('"error"', f'"{key}": "Mine", "error"')
+    Path("out.jsonl").write_text(edited)
+    assert (counts(job(output="out.jsonl").run()), Path("out.jsonl").read_text()) == ((0, 4, 0), edited)
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+@pytest.mark.parametrize(
+    "typed",
+    ['"Mine}', '"Mine",}', '"My "own" words"}', '"Mine, "kind": "image"', "Mine, at last", '"Mine"}}'],
+)
+def test_a_typo_in_the_last_line_is_named_and_kept(job, typed, ending):
+    job(output="out.jsonl").run()
+    lines = Path("out.jsonl").read_text().splitlines()
+    edited = "\n".join([*lines[:-1], f'{{"path": "photos/deep/c.png", "caption": {typed}{ending}'])
+    Path("out.jsonl").write_text(edited)
+    with pytest.raises(UsageError, match="line 3"):
+        job(output="out.jsonl").run()
+    assert Path("out.jsonl").read_text() == edited
+
+
+@pytest.mark.parametrize(
+    ("paths", "exclude", "left"),
+    [
+        ("photos", "B.*", "ac"),
+        ("photos", ["deep", "a.png"], "b"),
+        ("photos", "deep/", "ab"),
+        ("photos", "./photos/deep/*", "ab"),
+        ("photos", "photos", "abc"),
+        ("photos", "*.png", ""),
+        (["photos/a.png", "photos/b.png"], "*a.png", "b"),
+    ],
+)
+def test_excluded_files_are_left_out(job, paths, exclude, left):
+    assert not job(paths, exclude=exclude, format="sidecar").run().failed
+    assert "".join(sorted(path.stem for path in Path("photos").rglob("*.txt"))) == left
+
+
+def test_paths_on_two_windows_drives(monkeypatch):
+    monkeypatch.setattr(inputs, "os", SimpleNamespace(path=ntpath))
+    monkeypatch.setattr(inputs, "is_folder", lambda path: True)
+    root = inputs.common_folder(["C:\\photos", "D:\\more"])
+    assert inputs.relative_path("C:\\photos\\a.jpg", root) == "a.jpg"
+    assert inputs.relative_path("D:\\more\\a.jpg", root) == "D:\\more\\a.jpg"

@@ -6,9 +6,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
-from builders import paint
+from builders import paint, write_video
 from limner.datasets import read_dataset
 
 RED, BLUE = "a red square", "青い空と海"
@@ -139,6 +141,56 @@ def test_an_existing_description_goes_only_with_overwrite(job, attribute, elemen
     assert sidecar.read_text() == content
     job("photos/a.png", format="xmp", overwrite=True).run()
     assert exiftool(sidecar) == KEPT | DESCRIBED | others
+
+
+@pytest.mark.parametrize(
+    ("name", "tag"),
+    [
+        *(("d.jpg", each) for each in ("EXIF:ImageDescription", "IPTC:Caption-Abstract", "XPComment")),
+        *((f"d.{each}", "XMP-dc:Description") for each in ("jpg", "png", "tif", "webp", "mp4")),
+        ("d.jpg", "XMP-iptcCore:AltTextAccessibility"),
+        ("d.png", "PNG:Description"),
+        ("d.mp4", "ItemList:Description"),
+        ("d.mp4", "Keys:Description"),
+    ],
+)
+def test_a_description_in_the_file_itself_is_not_hidden(job, name, tag):
+    picture = Image.new("RGB", (32, 32), "red")
+    write_video(Path(name), [np.asarray(picture)] * 3) if name == "d.mp4" else picture.save(name)
+    exiftool(name)
+    subprocess.run(["exiftool", "-q", "-overwrite_original", f"-{tag}=Großvaters Hütte", name], check=True)
+    assert (job(name, format="xmp").run().skipped, Path("d.xmp").exists()) == (1, False)
+    assert job(name, format="xmp", overwrite=True).run().done == 1
+
+
+@pytest.mark.parametrize("text", ["OLYMPUS DIGITAL CAMERA   ", "SONY DSC", "DCIM\\100MEDIA\\DJI_1.JPG", "  "])
+def test_a_cameras_own_text_is_no_description(job, text):
+    exif = Image.Exif()
+    exif[ExifTags.Base.ImageDescription] = text
+    Image.new("RGB", (8, 8), "red").save("d.jpg", exif=exif)
+    assert job("d.jpg", format="xmp").run().done == 1
+
+
+@pytest.mark.parametrize(
+    ("format_name", "others"),
+    [
+        ("xmp", {"a.xmp": "described", "a.png.xmp": "bare"}),
+        ("xmp", {"a.xmp": "described", "a.cr2": "raw"}),
+        ("xmp", {"a.png.json": '{"title": "a.png", "description": "Mine"}'}),
+        ("sidecar", {"a.caption": "Mine"}),
+        ("sidecar", {"a.png.CAPTION": "Mine"}),
+        ("sidecar", {"a.caption": "Mine", "a.jpg": "another picture"}),
+    ],
+)
+def test_a_caption_in_another_sidecar_is_not_hidden(job, shown_files, format_name, others):
+    elements = {"described": alternatives(de="Meins"), "bare": ""}
+    for name, content in others.items():
+        is_xmp = content in elements
+        Path("photos", name).write_text(
+            EXISTING_XMP.format(attribute="", element=elements[content]) if is_xmp else content
+        )
+    before = shown_files("photos")
+    assert (job("photos/a.png", format=format_name).run().skipped, shown_files("photos")) == (1, before)
 
 
 def test_a_raw_files_xmp_sidecar_is_not_its_jpegs(job):

@@ -52,6 +52,7 @@ def _public(fields):
 
 def _call(name, function):
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    parameters = [each for each in parameters if each.kind is not each.VAR_KEYWORD]
     yield f"python {name}() needs {[each.name for each in parameters if each.default is each.empty]}"
     for place, each in enumerate(parameters):
         yield f"python {name}() takes {each.name}"

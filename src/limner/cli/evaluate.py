@@ -6,8 +6,15 @@ from typing import Any
 
 import click
 
-from limner.cli.scores import ScoreOutput, check_output, instances_option, metrics_option, output_options
-from limner.cli.terminal import PATH, beam_option, check_options, engine_options, model_option
+from limner.cli.scores import (
+    ScoreOutput,
+    check_output,
+    instances_option,
+    metrics_option,
+    output_options,
+    tokenizer_option,
+)
+from limner.cli.terminal import PATH, beam_option, check_options, column_options, engine_options, model_option
 
 
 @click.command()
@@ -16,6 +23,8 @@ from limner.cli.terminal import PATH, beam_option, check_options, engine_options
 @click.option("--split", help="train, val, test or all. Default: test, or the only split.")
 @metrics_option
 @instances_option
+@tokenizer_option
+@column_options
 @click.option("--keywords", default=0, metavar="N", help="With naming: also measure the N best keywords.")
 @beam_option
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with the best and worst items.")
@@ -43,7 +52,17 @@ def evaluate(
     from limner.reports.page import report_page
     from limner.store.files import write_atomically
 
-    passed_on = {name: shown.pop(name) for name in ("device", "runtime", "precision", "quality", "instances")}
+    names = [
+        "device",
+        "runtime",
+        "precision",
+        "quality",
+        "instances",
+        "tokenizer",
+        "media_column",
+        "caption_column",
+    ]
+    passed_on = {name: shown.pop(name) for name in names}
     options = limner.CaptionOptions(style=style, prompt=prompt, keywords=keywords, check=check, gender=gender)
     output = ScoreOutput(**shown)
     check_output(output.per_item, (".jsonl",), data)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from limner.cli.terminal import PATH, json_option
+from limner.cli.terminal import PATH, column_options, json_option
 from limner.text import name_some, printable
 
 _LEAKS_SHOWN = 5
@@ -15,15 +15,16 @@ _LEAKS_SHOWN = 5
 
 @click.command()
 @click.argument("data", type=PATH)
+@column_options
 @json_option
-def inspect(data: Path, as_json: bool) -> None:
+def inspect(data: Path, as_json: bool, **columns: str | None) -> None:
     """Show what a dataset holds, what it lacks and what leaks across its splits.
 
     DATA is an annotation file or a folder. --json gives the lists in full.
     """
     from limner.datasets.inspection import inspect_dataset
 
-    report = inspect_dataset(data)
+    report = inspect_dataset(data, **columns)
     if as_json:
         print(json.dumps(report, indent=2))
     else:

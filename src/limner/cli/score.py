@@ -1,13 +1,19 @@
 """limner score"""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from limner.cli.scores import ScoreOutput, check_output, instances_option, metrics_option, output_options
-from limner.cli.terminal import PATH, device_option
+from limner.cli.scores import (
+    ScoreOutput,
+    check_output,
+    instances_option,
+    metrics_option,
+    output_options,
+    tokenizer_option,
+)
+from limner.cli.terminal import PATH, column_options, device_option
 
 
 @click.command()
@@ -15,6 +21,8 @@ from limner.cli.terminal import PATH, device_option
 @click.option("--references", type=PATH, help="An annotation file or a folder. Only siglip needs none.")
 @metrics_option
 @instances_option
+@tokenizer_option
+@column_options
 @click.option("--against", type=PATH, metavar="RESULTS", help="A baseline's results, for a paired test.")
 @device_option
 @output_options
@@ -23,8 +31,6 @@ def score(
     references: Path | None,
     metrics: str | None,
     against: Path | None,
-    device: str,
-    instances: Path | None,
     **shown: Any,
 ) -> None:
     """Score a file of captions against references.
@@ -33,7 +39,11 @@ def score(
     """
     from limner.evaluation.results import score_file
 
+    passed_on = {
+        name: shown.pop(name)
+        for name in ("device", "instances", "tokenizer", "media_column", "caption_column")
+    }
     output = ScoreOutput(**shown)
     check_output(output.per_item, (".jsonl",), results, references, against)
-    scored = partial(score_file, references=references, metrics=metrics, device=device, instances=instances)
-    output.show(scored(results), scored(against) if against else None)
+    scores = [score_file(each, references, metrics, **passed_on) for each in filter(None, (results, against))]
+    output.show(scores[0], scores[1] if against else None)

@@ -20,6 +20,12 @@ metrics_option = click.option(
     help="Some of bleu, meteor, rouge_l, cider, spice, siglip, chair, with commas; or, to evaluate on a "
     "labelled folder, naming. Default: the first four.",
 )
+tokenizer_option = click.option(
+    "--tokenizer",
+    type=click.Choice(["ptb", "unicode"]),
+    default="ptb",
+    help="ptb is the official scorer's; unicode also divides Chinese, Japanese and Thai.",
+)
 instances_option = click.option(
     "--instances", type=PATH, metavar="FILE", help="COCO's object labels, for chair."
 )

@@ -58,6 +58,12 @@ def check_options(command: Any) -> Any:
     return check(gender(command))
 
 
+def column_options(command: Any) -> Any:
+    media = click.option("--media-column", metavar="NAME", help="The column of a table that names the files.")
+    caption = click.option("--caption-column", metavar="NAME", help="The column that holds the captions.")
+    return media(caption(command))
+
+
 def engine_options(command: Any) -> Any:
     for option in reversed(_ENGINE_OPTIONS):
         command = option(command)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from limner.cli.terminal import PATH
+from limner.cli.terminal import PATH, column_options
 from limner.text import printable
 
 
@@ -20,8 +20,14 @@ from limner.text import printable
 @click.option(
     "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a recipe key; repeatable."
 )
+@column_options
 def train(
-    recipe: str, data: tuple[Path, ...], out: Path, init: str | None, assignments: tuple[str, ...]
+    recipe: str,
+    data: tuple[Path, ...],
+    out: Path,
+    init: str | None,
+    assignments: tuple[str, ...],
+    **columns: str | None,
 ) -> None:
     """Train a model on captioned files, or resume.
 
@@ -30,7 +36,8 @@ def train(
     from limner import training
     from limner.training.recipes import parse_overrides
 
-    result = training.train(recipe, data, out, init=init, overrides=parse_overrides(assignments))
+    overrides = parse_overrides(assignments) | {f"data.{key}": name for key, name in columns.items() if name}
+    result = training.train(recipe, data, out, init=init, overrides=overrides)
     if os.environ.get("RANK", "0") == "0":  # Under a launcher, only the first process prints.
         print(f"{printable(str(result.model))}\tvalidation CIDEr {result.cider:.1f} at step {result.step}")
     sys.exit(int(bool(result.failed)))

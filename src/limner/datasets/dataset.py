@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from limner.errors import DataError
+from limner.media.moments import Moment, Span
 from limner.media.walk import is_media_name
 from limner.text import name_some
 
@@ -23,6 +24,7 @@ class Row(NamedTuple):
         split: The item's split, if the row names one.
         place: Where the row is in its file, such as "line 12", for messages.
         remark: What the user must be told about how the row was read, such as `remarks.REJECTED`.
+        span: The seconds of a video that the caption describes, if not all.
     """
 
     id: str
@@ -31,6 +33,7 @@ class Row(NamedTuple):
     split: str | None = None
     place: str = ""
     remark: str | None = None
+    span: Span | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Item:
         split: The split that the item belongs to, such as train, val or test.
         media: The media file as the annotations name it.
         path: Where the media file was found, or None if it was not.
+        span: The start and the end, in seconds, if the captions describe only a moment of a video.
     """
 
     id: str
@@ -50,6 +54,12 @@ class Item:
     split: str
     media: str | None = None
     path: Path | None = None
+    span: Span | None = None
+
+    @property
+    def source(self) -> Path | Moment | None:
+        """What to give a model: the path, together with any span."""
+        return Moment(self.path, self.span) if self.path and self.span else self.path
 
 
 @dataclass(frozen=True)
@@ -84,7 +94,7 @@ class Dataset:
     @property
     def captions_only(self) -> bool:
         """Whether this is a table that names no files at all, rather than one whose files are missing."""
-        return self.format in ("csv", "json", "jsonl", "sentences") and not any(
+        return self.format in ("csv", "json", "jsonl", "parquet", "sentences") and not any(
             item.path or is_media_name(item.media or "") for item in self.items
         )
 

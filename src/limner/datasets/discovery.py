@@ -22,6 +22,7 @@ _KNOWN_NAMES = (
     ("video_corpus.csv",),
     ("metadata.jsonl", "*/metadata.jsonl"),
     ("metadata.csv", "*/metadata.csv"),
+    ("metadata.parquet", "*/metadata.parquet"),
 )
 _TABLE_NAMES = ("*.csv", "*.tsv", "*.jsonl", "*.json")
 _NOT_ANNOTATIONS = ("readme", "license", "licence")
@@ -33,7 +34,8 @@ def annotation_files(folder: Path) -> list[Path]:
         return files
     if has_sidecars(folder):
         return []
-    files = _matching(folder, _TABLE_NAMES) or [
+    # img2dataset writes 00000_stats.json beside each shard.
+    files = [file for file in _matching(folder, _TABLE_NAMES) if not file.name.endswith("_stats.json")] or [
         file for file in _matching(folder, ("*.txt",)) if not file.name.lower().startswith(_NOT_ANNOTATIONS)
     ]
     if len(files) > 1 and not all(split_named_by(file.stem) for file in files):
@@ -42,6 +44,11 @@ def annotation_files(folder: Path) -> list[Path]:
         return files
     for child in sorted(folder.glob("*/")):
         if child.name.lower() in ANNOTATION_FOLDERS and (files := _published_files(child)):
+            return files
+    for suffix in (".tar", ".parquet"):
+        if files := _matching(folder, (f"*{suffix}", f"*/*{suffix}")):
+            if len({_shard_name(file) for file in files}) > 1:
+                raise _name_one(folder, files)
             return files
     unread = tuple(f"{depth}*{suffix}" for depth in ("", "*/") for suffix in UNREAD_FORMATS)
     for file in _matching(folder, unread):
@@ -65,6 +72,11 @@ def _published_files(folder: Path) -> list[Path]:
 def _dataset_name(file: Path) -> tuple[str, ...]:
     words = re.findall(r"[a-z0-9]+", file.name.lower())
     return tuple(word.rstrip("0123456789") for word in words if not split_named_by(word))
+
+
+def _shard_name(file: Path) -> tuple[str, ...]:
+    """Return what the shards of one dataset share: their name, less splits and numbers."""
+    return tuple(filter(None, _dataset_name(file.with_stem(re.sub(r"-of-\d+.*", "", file.stem) or "0"))))
 
 
 def _refuse_two_coco_editions(folder: Path, files: list[Path]) -> None:

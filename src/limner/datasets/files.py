@@ -21,9 +21,7 @@ _JSON = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
 
 # These formats hold annotations that Limner does not read. Each suffix has a name and a remedy.
 UNREAD_FORMATS = {
-    ".parquet": ("a Parquet table", "save its file names and captions as JSONL or CSV"),
     ".arrow": ("an Arrow table", "save its file names and captions as JSONL or CSV"),
-    ".tar": ("a WebDataset shard or another tar archive", "unpack it, and name the folder"),
     ".xlsx": ("an Excel workbook", "save the sheet as CSV"),
 }
 
@@ -46,6 +44,10 @@ def read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise DataError(f"{path}: {first_line(error).lower()}") from None
+    return decode_text(content, path)
+
+
+def decode_text(content: bytes, path: Path) -> str:
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:

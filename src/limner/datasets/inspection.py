@@ -14,18 +14,22 @@ from limner.datasets.reader import read_dataset
 from limner.datasets.splits import UNASSIGNED
 
 
-def inspect_dataset(source: str | os.PathLike[str]) -> dict[str, Any]:
+def inspect_dataset(
+    source: str | os.PathLike[str], *, media_column: str | None = None, caption_column: str | None = None
+) -> dict[str, Any]:
     """Count a dataset's items and captions, and list its problems.
 
     Media files are found and compared with each other, but they are not decoded.
 
     Args:
         source: An annotation file, or a folder with annotations or sidecars.
+        media_column: The column of a table that names the files, if it has an unusual name.
+        caption_column: The same for the captions.
 
     Returns:
         The dictionary that `limner inspect --json` prints.
     """
-    dataset = read_dataset(source, allow_leaks=True)
+    dataset = read_dataset(source, allow_leaks=True, media_column=media_column, caption_column=caption_column)
     without_media = [item for item in dataset.items if item.path is None]
     # An accented letter counts as one character, even where its accent is stored separately.
     captions = [unicodedata.normalize("NFC", caption) for item in dataset.items for caption in item.captions]

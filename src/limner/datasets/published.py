@@ -9,7 +9,7 @@ from typing import Any
 
 from limner.datasets.dataset import Row
 from limner.datasets.files import as_caption, as_id, numbered_lines
-from limner.datasets.remarks import REJECTED, remark_on, telling_columns
+from limner.datasets.remarks import telling_columns, with_telling_columns
 from limner.datasets.tables import Record
 from limner.errors import DataError
 
@@ -128,8 +128,8 @@ def read_msvd_table(records: list[Record], path: Path) -> Iterator[Row]:
 
 def _caption_row(item_id: str, media: str, text: Any, entry: dict[str, Any], place: str) -> Row:
     columns = telling_columns(tuple(entry))
-    remark = remark_on(entry, columns) if columns else None
-    return Row(item_id, media, None if remark == REJECTED else as_caption(text), None, place, remark)
+    row = Row(item_id, media, as_caption(text), None, place)
+    return with_telling_columns([row], entry, columns)[0] if columns else row
 
 
 def _read_entries(

@@ -11,20 +11,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from limner.datasets import published, splits, tables
+from limner.datasets import packed, published, splits, tables
 from limner.datasets.dataset import Dataset, Item, Row
 from limner.datasets.discovery import annotation_files
 from limner.datasets.files import check_lengths, numbered_lines, parse_json, read_text, refuse_unread_format
 from limner.datasets.locate import MediaFinder
 from limner.datasets.remarks import REJECTED, warn_of_remarks
 from limner.datasets.sidecars import read_sidecars
+from limner.datasets.spans import separate_moments
+from limner.datasets.tables import Columns
 from limner.errors import DataError
+from limner.media.moments import Span, fragment
 from limner.media.walk import name_key
 from limner.text import name_some
 
 log = logging.getLogger(__name__)
 
-_TABLES = ("csv", "json", "jsonl")
+_TABLES = ("csv", "json", "jsonl", "parquet", "webdataset")
 
 
 @dataclass
@@ -36,6 +39,7 @@ class _Entry:
     splits: list[str] = field(default_factory=list)
     captions: list[str] = field(default_factory=list)
     has_rejected: bool = False
+    span: Span | None = None
 
 
 @contextmanager
@@ -52,7 +56,13 @@ def _without_cycle_collection() -> Iterator[None]:
 
 @_without_cycle_collection()
 def read_dataset(
-    source: str | os.PathLike[str], *, find_media: bool = True, allow_leaks: bool = False
+    source: str | os.PathLike[str],
+    *,
+    find_media: bool = True,
+    allow_leaks: bool = False,
+    media_column: str | None = None,
+    caption_column: str | None = None,
+    moments: bool = True,
 ) -> Dataset:
     """Read an annotation file or a folder of any supported format.
 
@@ -61,12 +71,16 @@ def read_dataset(
         find_media: Whether to look for each item's file. Scoring needs none, and can skip the search.
         allow_leaks: Whether an item may be in two splits. If so it counts for the first, and is listed in
             `in_several_splits`. Otherwise it is an error.
+        media_column: The column of a table that names the files, if it has an unusual name.
+        caption_column: The same for the captions.
+        moments: Whether a caption with a start and an end describes only that part of its video.
     """
     source = Path(source).expanduser()
     format_name = "sidecars"
     rows_by_file = {}
     for file in annotation_files(source) if source.is_dir() else [source]:
-        format_name, rows = read_rows(file)
+        format_name, rows = read_rows(file, Columns(media_column, caption_column))
+        rows = separate_moments(rows) if moments else [row._replace(span=None) for row in rows]
         rows_by_file[file] = _apply_file_location(rows, format_name, file, source)
     entries: dict[str, _Entry] = {}
     if not rows_by_file:
@@ -82,9 +96,12 @@ def read_dataset(
         Item(
             id=item_id,
             captions=tuple(filter(None, entry.captions)),
-            split=next(iter(entry.splits), splits.UNASSIGNED) if has_splits else splits.hashed_split(item_id),
+            split=next(iter(entry.splits), splits.UNASSIGNED)
+            if has_splits
+            else _hashed_split(item_id, entry),
             media=entry.media,
             path=paths.get(item_id),
+            span=entry.span,
         )
         for item_id, entry in entries.items()
     ]
@@ -97,6 +114,11 @@ def read_dataset(
     rejected = tuple(item for item in items if not item.captions and entries[item.id].has_rejected)
     splits.warn_of_unknown_splits((item.split for item in captioned), source)
     return Dataset(source, format_name, captioned, uncaptioned, tuple(empty), has_splits, leaks, rejected)
+
+
+def _hashed_split(item_id: str, entry: _Entry) -> str:
+    """The moments of one video stay in one split."""
+    return splits.hashed_split(item_id.removesuffix(fragment(entry.span)))
 
 
 def _find_media(entries: dict[str, _Entry]) -> dict[str, Path]:
@@ -152,10 +174,7 @@ def _apply_file_location(rows: list[Row], format_name: str, file: Path, source: 
     prefix = f"{file.parent.name}/" if format_name in _TABLES and source not in (file, file.parent) else ""
     if not split and not prefix:
         return rows
-    return [
-        Row(prefix + row.id, row.media, row.caption, row.split or split, row.place, row.remark)
-        for row in rows
-    ]
+    return [Row(prefix + row.id, row.media, row.caption, row.split or split, *row[4:]) for row in rows]
 
 
 def _gather(entries: dict[str, _Entry], rows: list[Row], folder: Path, file: Path, allow_leaks: bool) -> None:
@@ -174,28 +193,34 @@ def _gather(entries: dict[str, _Entry], rows: list[Row], folder: Path, file: Pat
             entry.splits.append(split)
         if row.caption is not None:
             entry.captions.append(row.caption)
+            entry.span = row.span
         elif row.remark == REJECTED:
             entry.has_rejected = True
 
 
-def read_rows(path: Path) -> tuple[str, list[Row]]:
+def read_rows(path: Path, columns: Columns | None = None) -> tuple[str, list[Row]]:
     """Return the name of the file's format, and its rows."""
     refuse_unread_format(path)
-    text = read_text(path)
-    if not text.strip():
+    columns = columns or Columns()
+    if path.suffix.lower() == ".parquet":
+        name, detected = "parquet", packed.read_parquet(path, columns)
+    elif path.suffix.lower() == ".tar":
+        name, detected = "webdataset", packed.read_shard(path, columns)
+    elif (text := read_text(path)).strip():
+        name, detected = _detect(text, path, columns)
+    else:
         raise DataError(f"{path}: the file is empty")
-    name, detected = _detect(text, path)
     rows = list(check_lengths(detected, path))
     warn_of_remarks(rows, path)
     return name, rows
 
 
-def _detect(text: str, path: Path) -> tuple[str, Iterator[Row]]:
+def _detect(text: str, path: Path, columns: Columns) -> tuple[str, Iterator[Row]]:
     lines = [line for _, line in numbered_lines(text[:100_000].lstrip())]
     if _is_jsonl(lines):
-        return "jsonl", tables.read_table(tables.jsonl_records(text, path), path)
+        return "jsonl", tables.read_table(tables.jsonl_records(text, path), path, columns)
     if text.lstrip().startswith(("{", "[")) or path.suffix.lower() in (".json", ".jsonl"):
-        return _detect_json(parse_json(text, path), path)
+        return _detect_json(parse_json(text, path), path, columns)
     first = next((line for line in lines if not line.startswith("#")), "")[:1000]
     if tables.SENTENCES_HEADING.fullmatch(first):
         return "sentences", tables.read_sentences(text)
@@ -203,29 +228,29 @@ def _detect(text: str, path: Path) -> tuple[str, Iterator[Row]]:
         return "flickr", published.read_flickr(text, path)
     if published.MSVD_LINE.fullmatch(first):
         return "msvd", published.read_msvd_text(text, path)
-    records = tables.csv_records(text, path)
-    if records and set(records[0].cells) >= published.MSVD_COLUMNS:
+    records = tables.csv_records(text, path, columns)
+    if records and not columns and set(records[0].cells) >= published.MSVD_COLUMNS:
         return "msvd", published.read_msvd_table(records, path)
-    return "csv", tables.read_table(records, path)
+    return "csv", tables.read_table(records, path, columns)
 
 
 def _is_jsonl(lines: list[str]) -> bool:
     return len(lines) > 1 and lines[0].startswith("{") and lines[0].endswith("}") and lines[1].startswith("{")
 
 
-def _detect_json(document: Any, path: Path) -> tuple[str, Iterator[Row]]:
+def _detect_json(document: Any, path: Path, columns: Columns) -> tuple[str, Iterator[Row]]:
     if isinstance(document, list):
-        return "json", tables.read_table(tables.list_records(document, path), path)
+        return "json", tables.read_table(tables.list_records(document, path), path, columns)
     if not isinstance(document, dict):
         raise DataError(f"{path}: expected a JSON object or list")
     if isinstance(document.get("database"), dict):
         return "json", published.read_youcook(document["database"], path)
     if any(isinstance(document.get(key), list) for key in ("messages", "conversations")):
-        return "json", tables.read_table(tables.list_records([document], path), path)
+        return "json", tables.read_table(tables.list_records([document], path), path, columns)
     if "annotations" in document:
         return "coco", published.read_coco(document, path)
     if "sentences" in document:
         return "msrvtt", published.read_msrvtt(document, path)
     if "images" in document:
         return "karpathy", published.read_karpathy(document, path)
-    return "json", tables.read_table(tables.object_records(document, path), path)
+    return "json", tables.read_table(tables.object_records(document, path, columns), path, columns)

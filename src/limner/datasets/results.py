@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
@@ -10,7 +11,9 @@ from limner.datasets.dataset import Dataset, Item
 from limner.datasets.folders import Fit, folder_fit, folder_of, name_different_splits
 from limner.datasets.locate import coco_number
 from limner.datasets.reader import read_rows
+from limner.datasets.spans import separate_moments
 from limner.errors import DataError
+from limner.media.moments import fragment
 from limner.text import name_some
 
 log = logging.getLogger(__name__)
@@ -19,6 +22,7 @@ log = logging.getLogger(__name__)
 def read_results(source: str | os.PathLike[str]) -> dict[str, str]:
     """Return the caption for each id or path in a results file."""
     _, rows = read_rows(Path(source))
+    rows = separate_moments(rows)
     captions = [(row.id, row.caption) for row in rows if row.caption is not None]
     if not captions:
         raise DataError(f"{source}: it holds no results")
@@ -50,7 +54,8 @@ def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple
     by_name: dict[str, list[Item]] = defaultdict(list)
     if not results.keys() <= by_id.keys():
         for item in items:
-            for key in {item.id, *_shorter_names(item.media or item.id)}:
+            short = list(_shorter_names(item.media or item.id))
+            for key in {item.id, *short, *(name + fragment(item.span) for name in short if item.span)}:
                 by_name[key].append(item)
 
     result_of: dict[str, str] = {}  # This maps an item's id to the name of its result.
@@ -66,7 +71,9 @@ def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple
             namesakes = by_name.get(name.rpartition("/")[2])
             unknown.append(f"{name} (not {_path_of(namesakes[0])}, in another folder)" if namesakes else name)
         elif len(ids) > 1:
-            raise DataError(f"the result {name} could be {ids[0]} or {ids[1]}; give its relative path")
+            raise DataError(
+                f"the result {name} could be {ids[0]} or {ids[1]}; give its relative path, and any span"
+            )
         elif ids[0] in result_of:
             raise DataError(f"the results {result_of[ids[0]]} and {name} are both for {ids[0]}; keep one")
         else:
@@ -123,6 +130,9 @@ def _path_of(item: Item) -> str:
 
 def _shorter_names(path: str) -> Iterator[str]:
     """Yield ever shorter names for a path: a/b/c.jpg, b/c.jpg, c.jpg, c, and the number in a COCO name."""
+    if moment := re.fullmatch(r"(.+)(#t=[\d.]+,[\d.]+)", path):
+        yield from (name + moment[2] for name in _shorter_names(moment[1]))
+        return
     parts = path.split("/")
     yield from ("/".join(parts[start:]) for start in range(len(parts)))
     yield (stem := PurePosixPath(parts[-1]).stem)

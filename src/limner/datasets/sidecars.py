@@ -51,7 +51,7 @@ def _rows(folder: Path) -> Iterator[Row]:
         parents.add(media.parent)
         name = media.relative_to(folder).as_posix()
         yield Row(name, name, None, split_of_folder(name))
-        candidates = _possible_sidecars(media)
+        candidates = possible_sidecars(media)
         used.update(candidates)
         if sidecar := next(filter(os.path.isfile, candidates), None):
             readers[sidecar] += 1
@@ -75,17 +75,22 @@ def has_sidecars(folder: Path) -> bool:
         os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises on a name too long)
         for media in find_media(folder)
         if isinstance(media, Path)
-        for path in _possible_sidecars(media)
+        for path in possible_sidecars(media)
     )
 
 
-def _possible_sidecars(media: Path) -> list[Path]:
+def possible_sidecars(media: Path) -> list[Path]:
     """List a file's possible sidecars, best first: photo.jpg.txt is more specific than photo.txt."""
     return [media.with_name(base + suffix) for base in (media.name, media.stem) for suffix in _SUFFIXES]
 
 
 def _captions(name: str, sidecar: Path) -> Iterator[Row]:
-    lines = numbered_lines(read_text(sidecar)) or [(1, "")]
+    return caption_rows(name, read_text(sidecar), sidecar)
+
+
+def caption_rows(name: str, text: str, sidecar: Path) -> Iterator[Row]:
+    """Return the rows for the media file `name`, given the text of its sidecar."""
+    lines = numbered_lines(text) or [(1, "")]
     remark = _layout_of(lines)
     if remark == _ONE_TEXT:
         lines = [(lines[0][0], " ".join(line for _, line in lines))]

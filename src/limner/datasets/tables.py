@@ -4,8 +4,10 @@ import csv
 import logging
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from string import digits
 from typing import Any, NamedTuple
 
 from limner.datasets.dataset import Row
@@ -13,10 +15,11 @@ from limner.datasets.delimited import Shape, split_rows
 from limner.datasets.exports import flatten
 from limner.datasets.files import as_caption, as_id, column_key, numbered_lines, parse_json
 from limner.datasets.lists import printed_list
-from limner.datasets.remarks import REJECTED, remark_on, telling_columns
+from limner.datasets.remarks import telling_columns, with_telling_columns
 from limner.datasets.splits import standard_split
 from limner.errors import DataError
 from limner.media.walk import is_media_name
+from limner.text import name_some
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +42,8 @@ _KNOWN_COLUMNS = frozenset({*_MEDIA_COLUMNS, *_ID_COLUMNS, *_CAPTION_COLUMNS})
 _OTHER_CAPTION_COLUMNS = ("sentence", "sentences", "encap", "output", "response", "completion", "prompt")
 _OTHER_SPLIT_COLUMNS = ("subset", "set", "partition", "splits", "splitname", "phase")
 _EXPECTED_COLUMNS = (
-    "a column for the file (image, video, path, file_name, id) and one for the caption (caption, text)"
+    "a column for the file (image, video, path, file_name, id) and one for the caption (caption, text), "
+    "or --media-column and --caption-column to name them"
 )
 
 _HEADER_WITHIN_ROWS = 20
@@ -58,6 +62,32 @@ class Record(NamedTuple):
 
     place: str
     cells: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's choice of a table's columns, where their names are not the usual ones."""
+
+    media: str | None = None
+    caption: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.media or self.caption)
+
+    def rename(self, names: Iterable[str]) -> list[str]:
+        """Give the chosen columns the names that are preferred to all others, and set their rivals aside."""
+        chosen = {"filename": self.media, "caption": self.caption}
+        new_names = {column_key(name): usual for usual, name in chosen.items() if name}
+        return [
+            new_names.get(name) or (f"other {name}" if name.rstrip(digits) in new_names.values() else name)
+            for name in names
+        ]
+
+    def apply(self, cells: dict[str, Any]) -> dict[str, Any]:
+        for name in filter(None, (self.media, self.caption)):
+            if column_key(name) not in cells:
+                raise TypeError(f"no column {name!r}; it has {name_some(list(cells), 12)}")
+        return dict(zip(self.rename(cells), cells.values(), strict=True))
 
 
 class _Layout(NamedTuple):
@@ -103,10 +133,10 @@ def list_records(entries: list[Any], path: Path) -> list[Record]:
     return [_record(f"entry {number}", entry, path) for number, entry in enumerate(entries, 1)]
 
 
-def object_records(document: dict[str, Any], path: Path) -> list[Record]:
+def object_records(document: dict[str, Any], path: Path, columns: Columns) -> list[Record]:
     """Read a single JSON object, which is either a JSONL file of one line or a map of ids to captions."""
     only = _record("line 1", document, path)
-    if only.cells.keys() & _KNOWN_COLUMNS:
+    if _KNOWN_COLUMNS.intersection(columns.rename(only.cells)):
         return [only]
     return [_keyed_record(key, value, path) for key, value in document.items()]
 
@@ -122,12 +152,12 @@ def _keyed_record(key: str, value: Any, path: Path) -> Record:
     return Record(place, cells)
 
 
-def read_table(records: list[Record], path: Path) -> Iterator[Row]:
+def read_table(records: list[Record], path: Path, columns: Columns) -> Iterator[Row]:
     if records:
         _warn_of_unread_split(records[0], path)
     for record in records:
         try:
-            yield from _rows(record.cells, record.place)
+            yield from _rows(columns.apply(record.cells) if columns else record.cells, record.place)
         except TypeError as error:
             raise DataError(f"{path}, {record.place}: {error}") from None
 
@@ -145,8 +175,6 @@ def _rows(cells: dict[str, Any], place: str) -> list[Row]:
     if not layout.captions:
         cells, remark = flatten(cells)
         layout = _layout(tuple(cells))
-    if layout.telling:
-        remark = remark_on(cells, layout.telling) or remark
     name = _first_id(cells, layout.media) or _first_id(cells, layout.ids)
     if not name:
         raise TypeError(f"no file name or id; a record needs {_EXPECTED_COLUMNS}")
@@ -161,9 +189,8 @@ def _rows(cells: dict[str, Any], place: str) -> list[Row]:
     if len(values) > 1:  # An item need not fill every numbered column.
         values = [value for value in values if value not in (None, "")]
     captions = [caption for value in values for caption in _captions_in(value)] or [""]
-    if remark == REJECTED:
-        return [Row(item_id, name, None, split, place, remark) for _ in captions]
-    return [Row(item_id, name, as_caption(caption), split, place, remark) for caption in captions]
+    rows = [Row(item_id, name, as_caption(caption), split, place, remark) for caption in captions]
+    return with_telling_columns(rows, cells, layout.telling) if layout.telling else rows
 
 
 def _captions_in(value: Any) -> list[Any]:
@@ -185,12 +212,12 @@ def _record(place: str, entry: Any, path: Path) -> Record:
     return Record(place, {column_key(key): value for key, value in entry.items()})
 
 
-def csv_records(text: str, path: Path) -> list[Record]:
+def csv_records(text: str, path: Path, chosen: Columns) -> list[Record]:
     """Return the rows below the header. The header is found by its column names, and shows the delimiter."""
     lines = text.split("\n", _HEADER_WITHIN_ROWS)
     for skipped, line in enumerate(lines[:_HEADER_WITHIN_ROWS]):
         for delimiter in _DELIMITERS:
-            columns = [column_key(name) for name in line[:10_000].split(delimiter)]
+            columns = chosen.rename(map(column_key, line[:10_000].split(delimiter)))
             if _is_header(columns):
                 table = "\n".join(lines[skipped:])
                 return list(_records_below_header(table, _shape(columns, delimiter), skipped, path))

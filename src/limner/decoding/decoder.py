@@ -23,7 +23,7 @@ from limner.decoding.english import BARRED
 from limner.decoding.options import CaptionOptions
 from limner.decoding.phrases import Part, as_text
 from limner.decoding.search import Hypothesis, Steering, Stepper, search
-from limner.decoding.wording import WordRules, as_sentence, normalize
+from limner.decoding.wording import WordRules, as_sentence, normalize, with_capitals_of
 from limner.encoder.images import Embedding, stack_clips
 from limner.encoder.texts import TextEncoder
 from limner.errors import UsageError
@@ -60,6 +60,21 @@ class Decoder:
 
     def decode(self, embeddings: Sequence[Embedding], options: CaptionOptions) -> list[Wordings]:
         """Return each embedding's captions, best first. There are none if the options allow none."""
+        # A rule changes which beams survive even where the best caption keeps it. So the first search has no
+        # rules, and only the pictures whose captions break one are searched again.
+        results = self._decode(embeddings, options.without_rules())
+        rules = replace(options.word_rules, no_repeat=bool(options.no_repeat))
+        again = [
+            at
+            for at, found in enumerate(results)
+            if rules and not all(rules.is_kept_by(each.text) for each in found.candidates)
+        ]
+        if again:
+            for at, found in zip(again, self._decode([embeddings[at] for at in again], options), strict=True):
+                results[at] = found
+        return results
+
+    def _decode(self, embeddings: Sequence[Embedding], options: CaptionOptions) -> list[Wordings]:
         model = self.model.config.model
         decoding = options.applied_to(self.model.config.decoding)
         features = stack_clips([each.features for each in embeddings], model.inputs, model.frames)
@@ -143,9 +158,9 @@ def _candidates(
     drafts: list[_Draft], check: Check | None, options: CaptionOptions, decoding: Decoding
 ) -> list[Candidate]:
     if not (check and drafts):
-        return [_show(each, None, decoding) for each in drafts]
+        return [_show(each, None, options, decoding) for each in drafts]
     if not decoding.check:
-        return [_show(each, check.support(check.rate(each.parts)), decoding) for each in drafts]
+        return [_show(each, check.support(check.rate(each.parts)), options, decoding) for each in drafts]
     written, rules = [each.parts for each in drafts], options.word_rules
     if options.sample:
         sentences = [check.best([each], rules, 1)[0] for each in written]
@@ -156,12 +171,12 @@ def _candidates(
         # The confidence is that of the tokens that are left or, if the network wrote none, the support.
         scores, support = [score for each in parts for score in each.scores], check.support(parts)
         confidence = math.exp(fmean(scores)) if scores else support
-        candidates.append(_show(_Draft(as_text(parts), parts, confidence), support, decoding))
+        candidates.append(_show(_Draft(as_text(parts), parts, confidence), support, options, decoding))
     return candidates
 
 
-def _show(draft: _Draft, support: float | None, decoding: Decoding) -> Candidate:
-    text = as_sentence(draft.text) if decoding.sentences else draft.text
+def _show(draft: _Draft, support: float | None, options: CaptionOptions, decoding: Decoding) -> Candidate:
+    text = with_capitals_of(options.prefix, as_sentence(draft.text) if decoding.sentences else draft.text)
     # The last word of a name carries the probability of the whole.
     scores = [score for each in draft.parts for score in [0.0] * each.text.count(" ") + [sum(each.scores)]]
     words = tuple(map(Word, text.split(), map(math.exp, scores)))
@@ -222,8 +237,16 @@ def steer(
     """
     prefix_tokens = tokenizer.encode([prefix])[0] if prefix else []
     rules = replace(rules or WordRules(), no_repeat=decoding.no_repeat)
+    ends_on_word = prefix[-1:].lower() != prefix[-1:].upper()  # Scripts without capitals may have no spaces.
 
     def allows(item: int, tokens: list[int]) -> bool:
+        if (
+            ends_on_word
+            and len(tokens) == 1
+            and END != tokens[0] < len(tokenizer)
+            and tokenizer.continues_word(tokens[0])
+        ):
+            return False
         text = spell(tokenizer, prefix_tokens + tokens, offered[item] if offered else ())
         if tokens[-1] >= len(tokenizer):  # A copied name may add several words at once.
             return rules.allows_each_word(text)
@@ -232,7 +255,7 @@ def steer(
     return Steering(
         opening=(start_token(tokenizer, decoding.style), *prefix_tokens),
         reserved=tokenizer.reserved,
-        allows=allows if rules else None,
+        allows=allows if rules or ends_on_word else None,
         may_end_early=rules.max_words is not None,
     )
 

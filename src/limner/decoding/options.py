@@ -4,8 +4,9 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 from limner.config import Decoding
 from limner.decoding.wording import WordRules, split_words
@@ -87,6 +88,11 @@ class CaptionOptions:
         """The rules that `banned`, `min_words` and `max_words` set."""
         return WordRules(self.banned, self.min_words, self.max_words)
 
+    def without_rules(self) -> "CaptionOptions":
+        """Return the same options, less those that only forbid some captions."""
+        no_repeat = None if self.no_repeat else self.no_repeat
+        return replace(self, banned=(), min_words=0, max_words=None, no_repeat=no_repeat)
+
     def applied_to(self, decoding: Decoding) -> Decoding:
         """Return a model's settings with these options applied.
 
@@ -96,12 +102,25 @@ class CaptionOptions:
         changes = {
             "beam": self.beam or decoding.beam,
             "max_tokens": max(decoding.max_tokens, _MOST_TOKENS_A_WORD * self.min_words),
+            # Under a limit every ending counts, and without this the shortest would always be the likeliest.
+            "length_penalty": 1.0 if self.max_words else decoding.length_penalty,
             "no_repeat": decoding.no_repeat if self.no_repeat is None else self.no_repeat,
             "style": self.style or decoding.style,
             "check": decoding.check and (self.check or (self.check is None and not self.style)),
             "sentences": decoding.sentences and not self.raw,
         }
         return decoding.model_copy(update=changes)
+
+
+def as_options(options: CaptionOptions | None, **changes: Any) -> CaptionOptions:
+    """Return the options, or else the defaults, with some changed. A caller's mistake raises UsageError."""
+    if not isinstance(options, CaptionOptions | None):
+        kind = type(options).__name__
+        raise UsageError(f"options must be CaptionOptions, not {kind}; write limner.CaptionOptions(beam=3)")
+    names = [each.name for each in fields(CaptionOptions)]
+    if unknown := [name for name in changes if name not in names]:
+        raise UsageError(f"there is no option {unknown[0]!r}; choose from {', '.join(names)}")
+    return replace(options or CaptionOptions(), **changes)
 
 
 def _read_vocabulary(given: Sequence[str] | str | os.PathLike[str]) -> tuple[str, ...]:

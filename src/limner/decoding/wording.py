@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from limner.text import FUNCTION_WORDS
@@ -23,6 +23,17 @@ def as_sentence(caption: str) -> str:
     if not text:
         return caption
     return text[0].upper() + text[1:] + ("" if text.endswith((".", "!", "?", "…", "。")) else ".")
+
+
+def with_capitals_of(prefix: str, caption: str) -> str:
+    """Give back its capitals to each word of a user's prefix, which the model read in lower case."""
+    typed = iter(_WORD.findall(prefix))
+
+    def as_typed(found: re.Match[str]) -> str:
+        word = next(typed, "")
+        return word if word.lower() == found[0].lower() and not word.islower() else found[0]
+
+    return _WORD.sub(as_typed, caption)
 
 
 def split_words(text: str) -> list[str]:
@@ -66,6 +77,11 @@ class WordRules:
 
     def allows_caption(self, text: str) -> bool:
         return self.allows_each_word(text) and self.allows(text, ends=True)
+
+    def is_kept_by(self, text: str) -> bool:
+        """Like `allows_caption`, for a caption that ended of itself, and so may end on any word."""
+        is_too_long = self.max_words is not None and len(split_words(text)) > self.max_words
+        return not is_too_long and replace(self, max_words=None).allows_caption(text)
 
     def _ends_on_ban(self, text: str) -> bool:
         return any(_split_at_hyphens(text).endswith(_split_at_hyphens(phrase)) for phrase in self.banned)

@@ -13,8 +13,9 @@ from limner.config import BackboneConfig, Kind
 from limner.environment import Engine, usable_cores
 from limner.errors import MediaError
 from limner.media.images import fit_frames
-from limner.media.reader import open_regular_file, read_media
-from limner.store.feature_cache import FeatureCache, Features, content_digest, describe_entry, read_features
+from limner.media.moments import Moment
+from limner.media.reader import media_digest, read_media
+from limner.store.feature_cache import FeatureCache, Features, describe_entry, read_features
 from limner.store.graphs import RowByRow
 
 # An image tower, in any runtime, takes resized pictures and gives each feature with the pictures first.
@@ -93,7 +94,7 @@ class ImageEncoder:
             )
         return embeddings
 
-    def embed_cached(self, paths: Sequence[Path], frames: int) -> Iterator[Embedding | MediaError]:
+    def embed_cached(self, paths: Sequence[Path | Moment], frames: int) -> Iterator[Embedding | MediaError]:
         """Embed each file by way of the feature cache, taking `frames` frames of a video."""
         for path, entry in zip(paths, self.cache_files(paths, frames), strict=True):
             if isinstance(entry, MediaError):
@@ -105,7 +106,7 @@ class ImageEncoder:
                     features, self.config, kind, str(path), zlib.crc32(features["pooled"].tobytes())
                 )
 
-    def cache_files(self, paths: Sequence[Path], frames: int) -> Iterator[Path | MediaError]:
+    def cache_files(self, paths: Sequence[Path | Moment], frames: int) -> Iterator[Path | MediaError]:
         """Yield each file's cache entry, or why it has none, in order. Only what is missing is computed."""
         cache = FeatureCache(self.config, frames, self.engine.variant)
         with ThreadPoolExecutor(usable_cores()) as pool:
@@ -119,11 +120,10 @@ class ImageEncoder:
                 }
                 yield from (added[each[0]] if isinstance(each, tuple) else each for each in found)
 
-    def _look_up(self, cache: FeatureCache, path: Path) -> Path | MediaError | tuple[str, Frames]:
+    def _look_up(self, cache: FeatureCache, path: Path | Moment) -> Path | MediaError | tuple[str, Frames]:
         """Return the file's entry or, if the cache lacks one, its digest and its frames."""
         try:
-            with open_regular_file(path) as file:
-                digest = content_digest(file)
+            digest = media_digest(path)
             if entry := cache.find(digest):
                 return entry
             media = read_media(path, cache.frames, self.config.preprocessing.side_needed)

@@ -6,7 +6,7 @@ import os
 from limner.captioner import load
 from limner.datasets import Dataset, read_dataset
 from limner.datasets.splits import standard_split
-from limner.decoding.options import CaptionOptions
+from limner.decoding.options import CaptionOptions, as_options
 from limner.errors import DataError, MediaError, UsageError
 from limner.evaluation.labels import naming_measures, read_subjects
 from limner.evaluation.results import Evaluation, check_instances, score_items
@@ -30,6 +30,9 @@ def evaluate(
     precision: str = "auto",
     quality: str = "default",
     instances: str | os.PathLike[str] | None = None,
+    tokenizer: str = "ptb",
+    media_column: str | None = None,
+    caption_column: str | None = None,
 ) -> Evaluation:
     """Caption a split of a dataset with a model, and score the captions.
 
@@ -46,16 +49,24 @@ def evaluate(
         precision: The backbone's precision, as in `limner.load`.
         quality: "fast", "default" or "best", as in `limner.load`.
         instances: A COCO instances file, as in `limner.score_file`.
+        tokenizer: "ptb" or "unicode", as in `limner.score`.
+        media_column: The column of a table that names the files, if it has an unusual name.
+        caption_column: The same for the captions.
     """
-    chosen = choose_metrics(metrics, has_model=True)
+    chosen = choose_metrics(metrics, tokenizer, has_model=True)
     check_instances(instances, chosen)
     captioner = load(model, device=device, runtime=runtime, precision=precision, quality=quality)
-    dataset, general = read_subjects(data) if "naming" in chosen else (read_dataset(data), None)
+    if "naming" in chosen:
+        dataset, general = read_subjects(data)
+    else:
+        dataset, general = read_dataset(data, media_column=media_column, caption_column=caption_column), None
     split = _choose_split(dataset, split)
     items = dataset.with_media(split)
     dataset.warn_of_gaps()
 
-    results = captioner.caption_cached([item.path for item in items if item.path], options, beam=beam)
+    paths = [item.source for item in items if item.source]
+    captioner.check(as_options(options), paths)
+    results = captioner.caption_cached(paths, options, beam=beam)
     captioned, failed = [], []
     for item, result in zip(items, track(results, "Captioning", len(items)), strict=True):
         if isinstance(result, MediaError):
@@ -71,7 +82,7 @@ def evaluate(
     settings: dict[str, object] = {"split": split, "model": names, "beam": beam or "default"}
     settings |= {name: value for name, value in changed.items() if value}
     if general is None:
-        scores = score_items(texts, chosen, device, instances, **settings)
+        scores = score_items(texts, chosen, device, instances, tokenizer, **settings)
     else:
         signed = signature(chosen, [item.captions for item, _ in texts], **settings)
         scores = Scores({item.id: text for item, text in texts}, naming_measures(captioned, general), signed)

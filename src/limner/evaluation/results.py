@@ -35,6 +35,9 @@ def score_file(
     *,
     device: str = "auto",
     instances: str | os.PathLike[str] | None = None,
+    tokenizer: str = "ptb",
+    media_column: str | None = None,
+    caption_column: str | None = None,
 ) -> Scores:
     """Score a file of captions. Every item that has a result counts, whatever its split.
 
@@ -46,17 +49,26 @@ def score_file(
             with commas. The default is the first four, less METEOR without its extra.
         device: Where the "siglip" metric runs, as in `limner.load`.
         instances: A COCO instances file. The "chair" metric then counts its objects as present too.
+        tokenizer: "ptb" or "unicode", as in `limner.score`.
+        media_column: The column of the references that names the files, if it has an unusual name.
+        caption_column: The same for the captions.
     """
     if references is None and (metrics is None or choose_metrics(metrics) != ["siglip"]):
         raise UsageError("give --references, or choose --metrics siglip, which needs none")
-    chosen = choose_metrics(metrics)
+    chosen = choose_metrics(metrics, tokenizer)
     check_instances(instances, chosen)
     captions = read_results(results)
     if references is None:
         captioned = [(_item_named(name, Path(results).parent), caption) for name, caption in captions.items()]
     else:
-        captioned = match_results(captions, read_dataset(references, find_media="siglip" in chosen))
-    return score_items(captioned, chosen, device, instances)
+        dataset = read_dataset(
+            references,
+            find_media="siglip" in chosen,
+            media_column=media_column,
+            caption_column=caption_column,
+        )
+        captioned = match_results(captions, dataset)
+    return score_items(captioned, chosen, device, instances, tokenizer)
 
 
 def score_items(
@@ -64,6 +76,7 @@ def score_items(
     chosen: list[str],
     device: str,
     instances: str | os.PathLike[str] | None,
+    tokenizer: str,
     **settings: object,
 ) -> Scores:
     """Score (item, caption) pairs. The `settings` are recorded in the signature."""
@@ -78,10 +91,10 @@ def score_items(
         # Imported here, because scoring text must not wait for ONNX Runtime to load.
         from limner.evaluation.siglip import SIGLIP_SIGNATURE, siglip_match
 
-        paths = [item.path for item, _ in captioned if item.path]
+        paths = [item.source for item, _ in captioned if item.source]
         measures["siglip"] = Measure.mean_of(siglip_match(paths, list(captions.values()), device))
         settings["siglip"] = SIGLIP_SIGNATURE
-    measures |= measure_text(list(captions.values()), references, chosen)
+    measures |= measure_text(list(captions.values()), references, chosen, tokenizer)
     if instances:
         from limner.evaluation.labels import read_instances
         from limner.metrics.objects import invented_objects
@@ -90,6 +103,8 @@ def score_items(
         truths = [[*texts, *objects] for texts, objects in zip(references, marked, strict=True)]
         measures |= invented_objects(list(captions.values()), truths)
         settings["instances"] = Path(instances).name
+    if any(references):
+        settings["tokens"] = tokenizer
     return Scores(captions, measures, signature(chosen, references, **settings))
 
 

@@ -1,25 +1,46 @@
 """Expand the files and folders that a job is given into a list of files."""
 
+import logging
 import os
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePath
 
-from limner.errors import MediaError
-from limner.media.walk import find_media
+from limner.errors import MediaError, UsageError
+from limner.media.walk import find_media, name_key
+
+log = logging.getLogger(__name__)
 
 
-def find_inputs(paths: Iterable[str]) -> dict[str, MediaError | None]:
+def find_inputs(paths: Iterable[str], exclude: Sequence[str] = ()) -> dict[str, MediaError | None]:
     """List each file once, in order, under the name that the user would give it.
 
     A file maps to None. A folder that is unreadable or holds no media maps to its error.
     """
     found: dict[str, tuple[str, MediaError | None]] = {}
+    excluded = 0
+    if not all(PurePath(pattern).parts for pattern in exclude):
+        raise UsageError("--exclude needs a pattern, such as '*-mask.png'")
     for given in paths:
         entries = list(find_media(Path(given))) if is_folder(given) else [given]
         for entry in entries or [MediaError("no images or videos in this folder", given)]:
             path, error = (entry.path or "", entry) if isinstance(entry, MediaError) else (str(entry), None)
-            found.setdefault(file_key(path), (path, error))
+            if _matches(path, given, exclude):
+                excluded += 1
+            else:
+                found.setdefault(file_key(path), (path, error))
+    if exclude:
+        log.log(logging.INFO if excluded else logging.WARNING, "%s left out by --exclude", f"{excluded:,}")
     return dict(found.values())
+
+
+def _matches(path: str, given: str, patterns: Sequence[str]) -> bool:
+    """Whether a pattern fits the end of the file's path, or of one of its folders below the given one."""
+    if not patterns:
+        return False
+    file = PurePath(name_key(file_key(path)))
+    depth = len(file.parts) - len(PurePath(file_key(given)).parts)
+    places = [file, *file.parents[: max(0, depth - 1)]]
+    return any(place.match(name_key(pattern)) for place in places for pattern in patterns)
 
 
 def file_key(path: str) -> str:
@@ -33,7 +54,18 @@ def file_key(path: str) -> str:
 def common_folder(paths: Iterable[str]) -> str:
     """Return the deepest folder that holds all of the given files and folders."""
     folders = [file_key(path if is_folder(path) else str(Path(path).parent)) for path in paths]
-    return os.path.commonpath(folders)
+    try:
+        return os.path.commonpath(folders)
+    except ValueError:  # On Windows, no folder holds two drives.
+        return folders[0]
+
+
+def relative_path(path: str, start: str) -> str:
+    """Return the way from the folder `start` to `path`, or its absolute path if it is on another drive."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return file_key(path)
 
 
 def is_folder(path: str) -> bool:

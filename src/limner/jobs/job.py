@@ -15,12 +15,12 @@ from typing import Any, TextIO
 from pydantic import TypeAdapter
 
 from limner.captioner import Captioner, load
-from limner.decoding.options import CaptionOptions, check_counts
+from limner.decoding.options import CaptionOptions, as_options, check_counts
 from limner.environment import Engine
 from limner.errors import MediaError, UsageError
 from limner.jobs import formats, writers
-from limner.jobs.inputs import common_folder, file_key, find_inputs, is_folder
-from limner.jobs.output_file import OutputFile
+from limner.jobs.inputs import common_folder, file_key, find_inputs, is_folder, relative_path
+from limner.jobs.output_file import WORKING_FOLDER, OutputFile
 from limner.jobs.records import CaptionTask, Destination, JobSummary, Record, RecordProcessor
 from limner.jobs.sidecars import Sidecars, overwrite_log
 from limner.media.shots import SegmentLengths
@@ -59,6 +59,7 @@ class CaptionJob:
             there are no GPUs.
         min_support: Captions with less support than this, from 0 to 1, are left unwritten. So are those that
             have none, such as `uat`'s.
+        exclude: A pattern such as "*-mask.png", or several. Files and folders that match are left out.
     """
 
     paths: AnyPath | Sequence[AnyPath]
@@ -82,6 +83,7 @@ class CaptionJob:
     cluster: str | None = None
     workers: int | None = None
     min_support: float = 0.0
+    exclude: Sequence[str] | str = ()
 
     def run(self, stream: TextIO | None = None) -> JobSummary:
         """Caption every file that still needs it. A bad file is counted as failed, and the job goes on.
@@ -95,10 +97,10 @@ class CaptionJob:
         """
         self._check_options()
         captioner = load(self.model, **asdict(self._engine))
-        captioner.check(self.options)
         if self.min_support and not captioner.gives_support:
             raise UsageError(f"{self.model} gives no support; use mfeam, or --min-confidence")
-        inputs = find_inputs(self._paths)
+        inputs = find_inputs(self._paths, [self.exclude] if isinstance(self.exclude, str) else self.exclude)
+        captioner.check(self.options, list(inputs))
         self._check_output(inputs)
         stream = stream or sys.stdout
         needs_times = self._format in formats.SUBTITLES
@@ -167,6 +169,7 @@ class CaptionJob:
         return self.segments or (SegmentLengths() if self._format in formats.SUBTITLES else None)
 
     def _check_options(self) -> None:
+        as_options(self.options)
         check_counts(batch_size=self.batch_size, workers=self.workers)
         if not self._paths:
             raise UsageError("give at least one file or folder")
@@ -262,7 +265,7 @@ class CaptionJob:
         settings = {}
         folder = output.resolve().parent
         if not all(Path(path).is_absolute() for path in self._paths):
-            settings["working folder, from the output's"] = os.path.relpath(Path.cwd(), folder)
+            settings[WORKING_FOLDER] = relative_path(str(Path.cwd()), str(folder))
         if self._single_file and self._format in ("text", *formats.SUBTITLES):  # These omit the file's name.
             settings["input"] = os.path.normpath(self._single_file)
         return settings

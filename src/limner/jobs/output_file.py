@@ -7,6 +7,7 @@ the inputs. The journal, the job's settings and a lock are kept in a hidden fold
 import errno
 import hashlib
 import json
+import logging
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,7 +24,10 @@ from limner.jobs.records import Destination, Record
 from limner.jobs.writers import JsonlWriter, Writer
 from limner.store.files import write_atomically
 
+log = logging.getLogger(__name__)
+
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+WORKING_FOLDER = "working folder, from the output's"  # a key of the stored settings
 _LINE_START = b'{"path": '
 
 
@@ -125,8 +129,17 @@ class OutputFile(Destination):
             if not self.overwrite:
                 raise
             return {}
-        results = {key: records for key, records in journalled.items() if "error" not in records[-1]}
+        results = {key: records for key, records in journalled.items() if not _is_failure(records[-1])}
         if changes and results:
+            if (begun_in := state.settings.get(WORKING_FOLDER)) not in (
+                None,
+                self.settings.get(WORKING_FOLDER),
+            ):
+                raise UsageError(
+                    f"{self.name}: its paths start from another working folder, "
+                    f"{(self._path.parent / begun_in).resolve()}. "
+                    "Run the command there, choose another --output, or pass --overwrite"
+                )
             raise UsageError(
                 f"{self.name}: it was begun with {'; '.join(changes)}. "
                 "Repeat those settings, choose another --output, or pass --overwrite"
@@ -207,7 +220,10 @@ class RecordLog:
         for number, line in enumerate(lines, 1):
             if record := _parse_record(line):
                 records.append(record)
-            elif line.strip() and not (number == len(lines) and _is_torn(line)):
+            elif number == len(lines) and line.strip() and _is_torn(line):
+                text = line.rstrip(b"\0").decode(errors="replace")
+                log.warning("%s, line %d: it was cut short, and is done again: %s", self.path, number, text)
+            elif line.strip():
                 raise UsageError(
                     f"{self.path}, line {number}: not one of Limner's results; "
                     "repair or delete the line, or pass --overwrite to start again"
@@ -277,7 +293,23 @@ def _parse_record(line: bytes) -> Record | None:
     return record if isinstance(record, dict) and isinstance(record.get("path"), str) else None
 
 
+def _is_failure(record: Record) -> bool:
+    """A failure to which a person has added anything, such as a caption, is that person's result."""
+    return record.keys() == {"path", "error"}
+
+
 def _is_torn(line: bytes) -> bool:
     """Tell whether a line could be the start of a record whose writing was interrupted."""
     written = line.rstrip(b"\0")  # A power cut can leave zeros in place of the data.
-    return written.startswith(_LINE_START) or _LINE_START.startswith(written)
+    if not written.startswith(_LINE_START):
+        return _LINE_START.startswith(written)
+    text = written.decode(errors="replace")
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        # A torn line is sound up to its end. One with a mistake further up was typed by a person.
+        is_in_last_value = error.msg.startswith("Unterminated") or len(text) - error.pos <= len("\\u0000")
+        return is_in_last_value and (not text.rstrip().endswith("}") or error.pos == len(text))
+    except (RecursionError, ValueError):
+        return False
+    return written != line

@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from limner.datasets.sidecars import possible_sidecars
 from limner.environment import cache_folder
 from limner.errors import MediaError, first_line
 from limner.jobs import xmp
+from limner.jobs.descriptions import is_described
 from limner.jobs.formats import SUBTITLES
 from limner.jobs.inputs import file_key
 from limner.jobs.output_file import DISK_FULL, RecordLog, stopping_on_write_failure
@@ -53,7 +55,7 @@ class Sidecars(Destination):
                 raise MediaError(f"would be {sidecar.name}, which is a picture or a video; rename that file")
             if self._overwritten:
                 return file_key(path) not in self._finished or not sidecar.exists()
-            if self._holds_caption(sidecar):
+            if self._holds_caption(sidecar) or self._would_hide_caption(media):
                 return False
             if self._format != "xmp" and (shared := self._names.shared_sidecar(media)):
                 raise MediaError(
@@ -97,7 +99,18 @@ class Sidecars(Destination):
 
     def _holds_caption(self, sidecar: Path) -> bool:
         """An XMP sidecar may hold only other metadata. Any other sidecar that exists is a caption."""
-        return os.path.lexists(sidecar) and (self._format != "xmp" or xmp.has_description(_read(sidecar)))
+        return os.path.lexists(sidecar) and (self._format != "xmp" or bool(xmp.descriptions(_read(sidecar))))
+
+    def _would_hide_caption(self, media: Path) -> bool:
+        """Whether there is a caption elsewhere, to which a reader would prefer the new sidecar."""
+        if self._format == "xmp":
+            return is_described(media)
+        ranked = possible_sidecars(media)
+        sidecar = self._names.sidecar_of(media)
+        if sidecar not in ranked:
+            return False
+        others = ranked if sidecar.suffix == ".txt" else ranked[ranked.index(sidecar) :]
+        return any(os.path.lexists(each) for each in others if each != self._names.shared_sidecar(media))
 
     def _applies_to(self, media: Path) -> bool:
         return self._format not in SUBTITLES or guess_kind(media) == "video"

@@ -4,7 +4,6 @@ import csv
 import html
 import io
 import json
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from typing import TextIO
 
 from limner.datasets.locate import coco_number
 from limner.datasets.tables import add_formula_guard
+from limner.jobs.inputs import relative_path
 from limner.jobs.records import Destination, Record, timestamp
 from limner.text import printable
 
@@ -96,7 +96,7 @@ class CocoWriter(Writer):
     def format(self, record: Record) -> str:
         if "caption" not in record:
             return ""
-        path = Path(os.path.relpath(record["path"], self._root))
+        path = Path(relative_path(record["path"], self._root))
         number = coco_number(path.stem)
         image_id = int(number) if number and int(number) not in self._used_ids else path.as_posix()
         separator = ",\n" if self._used_ids else "[\n"

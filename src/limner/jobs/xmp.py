@@ -12,6 +12,7 @@ _PROPERTIES = {
     "dc": etree.QName("http://purl.org/dc/elements/1.1/", "description"),
     "Iptc4xmpCore": etree.QName("http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/", "AltTextAccessibility"),
 }
+_EXIF_DESCRIPTION = etree.QName("http://ns.adobe.com/tiff/1.0/", "ImageDescription")
 _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/">
  <rdf:RDF xmlns:rdf="{_RDF[1:-1]}">
@@ -21,14 +22,14 @@ _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-def has_description(sidecar: bytes) -> bool:
-    """Tell whether the sidecar has a description or an alt text, in any language."""
+def descriptions(sidecar: bytes) -> list[str]:
+    """Return the sidecar's descriptions and alt texts, in every language."""
+    texts = []
     for subject in _parse(sidecar).iterchildren(f"{_RDF}Description"):
-        for name in _PROPERTIES.values():
-            texts = ["".join(element.itertext()) for element in subject.iterchildren(name)]
-            if any(text.strip() for text in [subject.get(name, ""), *texts]):
-                return True
-    return False
+        for name in [*_PROPERTIES.values(), _EXIF_DESCRIPTION]:
+            texts.append(subject.get(name, ""))
+            texts += [text for element in subject.iterchildren(name) for text in element.itertext()]
+    return [text.strip() for text in texts if text.strip()]
 
 
 def with_description(sidecar: bytes, caption: str) -> bytes:

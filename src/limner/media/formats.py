@@ -82,6 +82,7 @@ _VIDEOS = (
     "m4v mj2 mjpeg mjpg mk3d mkv mov mp4 mpe mpeg mpg mpv mts mxf nut obu ogm ogv qt rm rmvb tod ts vob vro "
     "webm wmv wtv y4m"
 )
+STILL_SUFFIXES = {f".{extension}" for extension in _IMAGES.split()} - {".gif"}
 MEDIA_SUFFIXES = {f".{extension}" for extension in f"{_IMAGES} {_VIDEOS}".split()}
 MEDIA_SUFFIXES.update(*(each.suffixes for each in UNSUPPORTED))
 

@@ -171,12 +171,14 @@ def is_animation(image: Image.Image) -> bool:
     return image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
 
 
-def sample_animation(image: Image.Image, count: int) -> list[Image.Image]:
+def sample_animation(
+    image: Image.Image, count: int, span: tuple[float, float] | None = None
+) -> list[Image.Image]:
     """`count` frames, even in time, of as much of the animation as decodes."""
     indices, starts, ends = zip(*_step_through(image), strict=True)
     frames = []
     image.seek(0)
-    for chosen in frames_on_show(starts, ends[-1], count):
+    for chosen in frames_on_show(starts, ends[-1], count, span):
         image.seek(indices[chosen])
         frames.append(to_upright_rgb(image).copy())
     return frames

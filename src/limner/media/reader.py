@@ -1,5 +1,6 @@
 """Decides by its content whether a source is an image or a video, and reads its frames."""
 
+import hashlib
 import io
 import os
 import re
@@ -16,6 +17,7 @@ from PIL import Image
 from limner.config import Kind
 from limner.errors import LimnerError, MediaError, UsageError, first_line
 from limner.media import formats, images
+from limner.media.moments import Moment
 from limner.media.shots import Part, SegmentLengths, Shrink, split_at_shots
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image | np.ndarray
@@ -42,18 +44,27 @@ def source_path(source: Source) -> str | None:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else None
 
 
+def is_one_source(value: object) -> bool:
+    """Whether it is a single source. Many of those can be iterated too, as an array is by its rows."""
+    if isinstance(value, np.ndarray):  # A stack of pictures has a fourth axis, or else is of grey ones.
+        is_stack = value.ndim > 3 or (value.ndim == 3 and value.shape[2] > 4)
+        return value.dtype.kind in "buif" and not is_stack
+    return isinstance(value, str | bytes | bytearray | memoryview | os.PathLike | io.IOBase | Image.Image)
+
+
 def read_media(source: Source, frames: int = 1, side_needed: int | None = None) -> Media:
     """Read an image, or `frames` frames of a video, even in time. One frame is the middle one.
 
     A JPEG is decoded at a half, a quarter or an eighth of its size if each side keeps `side_needed`.
     """
-    with _opened(source) as (content, kind):
+    span = source.span if isinstance(source, Moment) else None
+    with open_media(source) as (content, kind):
         if not isinstance(content, Image.Image):
             from limner.media import videos  # FFmpeg takes a tenth of a second to load
 
-            return Media(kind, videos.sample_video(content, frames))
+            return Media(kind, videos.sample_video(content, frames, span))
         if kind == "video":
-            return Media(kind, images.sample_animation(content, frames))
+            return Media(kind, images.sample_animation(content, frames, span))
         if content is source:  # A caller's own image is left as it is.
             return Media(kind, [images.to_upright_rgb(content)])
         return Media(kind, [images.decode_still(content, side_needed)])
@@ -61,7 +72,7 @@ def read_media(source: Source, frames: int = 1, side_needed: int | None = None) 
 
 def read_parts(source: Source, lengths: SegmentLengths, frames: int, shrink: Shrink) -> Iterator[Part]:
     """A video divided at its shot changes, with `frames` frames of each part. An image has no parts."""
-    with _opened(source) as (content, kind):
+    with open_media(source) as (content, kind):
         if kind == "video":
             from limner.media import videos
 
@@ -75,9 +86,17 @@ def read_parts(source: Source, lengths: SegmentLengths, frames: int, shrink: Shr
 
 def guess_kind(source: Source) -> Kind:
     """Tell an image from a video by its header alone. A file that cannot be read counts as a video."""
-    with suppress(MediaError), _opened(source) as (_, kind):
+    with suppress(MediaError), open_media(source) as (_, kind):
         return kind
     return "video"
+
+
+def media_digest(source: Path | Moment) -> str:
+    """Return a SHA-256 of the file's content and, for a moment, of its span."""
+    with open_regular_file(Path(source)) as file:
+        digest = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]
+    digest.update(repr(source.span).encode() if isinstance(source, Moment) else b"")
+    return digest.hexdigest()
 
 
 def open_regular_file(path: Path) -> BinaryIO:
@@ -94,7 +113,7 @@ def open_regular_file(path: Path) -> BinaryIO:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
+def open_media(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
     """Yield an image that Pillow has opened, or else a file for PyAV, and the kind of media.
 
     Any failure inside the `with` block is raised as a MediaError that names the source.

@@ -19,7 +19,8 @@ from limner.errors import MediaError
 from limner.media import colour
 from limner.media.formats import NOT_MEDIA
 from limner.media.images import FRAME_LIMIT, to_upright_rgb
-from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, even_moments, frames_on_show
+from limner.media.moments import Span
+from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, even_moments, frames_on_show, narrowed
 
 # Allow only self-contained formats and no protocol, so that no file can make FFmpeg open another.
 # The audio formats are listed so that they get the right error.
@@ -43,11 +44,11 @@ _YCGCO_TO_RGB = (1, -1, 1, 0, 1, 1, 0, -128, 1, -1, -1, 256)
 _NO_FRAME = "no frame of the video decodes; copy or download it again"
 
 
-def sample_video(file: BinaryIO, count: int) -> list[Image.Image]:
-    """Return `count` upright frames, evenly spaced in time."""
+def sample_video(file: BinaryIO, count: int, span: Span | None = None) -> list[Image.Image]:
+    """Return `count` upright frames, evenly spaced in time over the whole video or over `span`."""
     with _open(file) as clip:
-        frames = _sample_by_seeking(clip, count) if clip.is_long else None
-    return frames or _sample_by_reading(file, count)
+        frames = _sample_by_seeking(clip, count, span) if clip.is_long else None
+    return frames or _sample_by_reading(file, count, span)
 
 
 def play_video(file: BinaryIO) -> Iterator[TimedFrame]:
@@ -73,6 +74,12 @@ def play_video(file: BinaryIO) -> Iterator[TimedFrame]:
             yield TimedFrame(start, end, thumbnail, partial(clip.picture, frame))
     if not end:
         raise MediaError(_NO_FRAME)
+
+
+def read_tags(file: BinaryIO) -> dict[str, str]:
+    """Return the container's metadata, such as its title and any XMP packet."""
+    with _open(file, export_all="1", export_xmp="1") as clip:
+        return dict(clip.container.metadata)
 
 
 class _Clip:
@@ -167,10 +174,12 @@ def _scalable(frame: av.VideoFrame) -> Iterator[None]:
 
 
 @contextmanager
-def _open(file: BinaryIO) -> Iterator[_Clip]:
+def _open(file: BinaryIO, **options: str) -> Iterator[_Clip]:
     file.seek(0)
     try:
-        container = av.open(_NamelessFile(file), "r", options=_CONTAINER_OPTIONS, metadata_errors="replace")
+        container = av.open(
+            _NamelessFile(file), "r", options=_CONTAINER_OPTIONS | options, metadata_errors="replace"
+        )
     except (av.FFmpegError, OSError):
         file.seek(4)
         if file.read(4) == b"ftyp":
@@ -238,7 +247,7 @@ def _apply_display_matrix(image: Image.Image, frame: av.VideoFrame) -> Image.Ima
     return image.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if d < 0 else image
 
 
-def _sample_by_reading(file: BinaryIO, count: int) -> list[Image.Image]:
+def _sample_by_reading(file: BinaryIO, count: int, span: Span | None = None) -> list[Image.Image]:
     """Read the clip twice: once for its true timeline, once for the chosen frames."""
     starts = array("d")
     with _open(file) as clip:
@@ -253,7 +262,7 @@ def _sample_by_reading(file: BinaryIO, count: int) -> list[Image.Image]:
     starts = array("d", np.sort(_close_jumps(starts, clip)).tobytes())
     if starts[0] == starts[-1]:
         starts = array("d", (index * length for index in range(len(starts))))
-    chosen = frames_on_show(starts, starts[-1] + length, count)
+    chosen = frames_on_show(starts, starts[-1] + length, count, span)
     with _open(file) as clip:
         wanted = zip(range(chosen[-1] + 1), clip.frames(), strict=False)
         pictures = {index: clip.picture(frame) for index, frame in wanted if index in chosen}
@@ -271,7 +280,7 @@ def _close_jumps(starts: Sequence[float], clip: _Clip) -> np.ndarray:
     return closed
 
 
-def _sample_by_seeking(clip: _Clip, count: int) -> list[Image.Image] | None:
+def _sample_by_seeking(clip: _Clip, count: int, span: Span | None = None) -> list[Image.Image] | None:
     """Seek to the frames that a full read would choose. Return None if the file's index is unreliable."""
     pictures = []
     try:
@@ -284,7 +293,7 @@ def _sample_by_seeking(clip: _Clip, count: int) -> list[Image.Image] | None:
             return None
         if clip.is_joinable and clip.clock_restarts(last_start):
             return None
-        for moment in even_moments(start, last_start + clip.length_of(last[0]), count):
+        for moment in even_moments(*narrowed(start, last_start + clip.length_of(last[0]), span), count):
             clip.seek(moment)
             if (frame := _frame_at(clip, moment)) is None:
                 return None

@@ -17,6 +17,7 @@ from limner.metrics.ngrams import ORDERS, References
 from limner.metrics.ptb import tokenize_all
 from limner.metrics.rouge import rouge_l
 from limner.metrics.scores import Scores
+from limner.metrics.scripts import needs_unicode_tokens, tokenize_unicode
 from limner.text import name_some
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,11 @@ _FEWEST_FOR_CIDER = 10
 
 
 def score(
-    results: Mapping[Any, str], references: Mapping[Any, Sequence[str]], metrics: MetricNames = None
+    results: Mapping[Any, str],
+    references: Mapping[Any, Sequence[str]],
+    metrics: MetricNames = None,
+    *,
+    tokenizer: str = "ptb",
 ) -> Scores:
     """Score each result against the references with the same id. 42 and "42" are the same id.
 
@@ -36,11 +41,13 @@ def score(
         references: The reference captions for each id. Ids without a result are ignored.
         metrics: Names from bleu, meteor, rouge_l, cider, spice and chair, as a list or with commas. The
             default is BLEU, METEOR if its extra is installed, ROUGE-L and CIDEr-D.
+        tokenizer: "ptb" is the official scorer's. "unicode" also divides scripts that have no spaces, such as
+            Chinese, and treats all spellings of an accented letter alike.
 
     Returns:
         Each metric's score times 100, with methods for intervals and paired tests.
     """
-    chosen = choose_metrics(metrics)
+    chosen = choose_metrics(metrics, tokenizer)
     if "siglip" in chosen:
         raise UsageError("the siglip metric needs the pictures; use limner.score_file or limner.evaluate")
     captions = _by_text_id(results, "results")
@@ -57,12 +64,14 @@ def score(
     if wrong := [key for key, texts in truths.items() if not all(isinstance(text, str) for text in texts)]:
         raise DataError(f"references must be strings, unlike those of {name_some(wrong)}")
     captions = {key: captions[key] for key in truths}
-    measures = measure_text(list(captions.values()), list(truths.values()), chosen)
-    return Scores(captions, measures, signature(chosen, list(truths.values())))
+    measures = measure_text(list(captions.values()), list(truths.values()), chosen, tokenizer)
+    return Scores(captions, measures, signature(chosen, list(truths.values()), tokens=tokenizer))
 
 
-def choose_metrics(metrics: MetricNames, has_model: bool = False) -> list[str]:
+def choose_metrics(metrics: MetricNames, tokenizer: str = "ptb", has_model: bool = False) -> list[str]:
     """Check the names, and that each metric can run, before any work is done."""
+    if tokenizer not in ("ptb", "unicode"):
+        raise UsageError(f"unknown tokenizer {tokenizer!r}; choose ptb or unicode")
     if metrics is None:
         from limner.metrics import meteor  # METEOR and SPICE are imported late, because that takes time.
 
@@ -91,10 +100,19 @@ def choose_metrics(metrics: MetricNames, has_model: bool = False) -> list[str]:
 
 
 def measure_text(
-    captions: Sequence[str], references: Sequence[Sequence[str]], chosen: list[str]
+    captions: Sequence[str], references: Sequence[Sequence[str]], chosen: list[str], tokenizer: str
 ) -> dict[str, Measure]:
-    candidates = tokenize_all(captions)
-    tokenised = iter(tokenize_all(list(chain.from_iterable(references))))
+    sides = [captions, list(chain.from_iterable(references))]
+    if tokenizer == "unicode":
+        candidates, flat = (list(map(tokenize_unicode, each)) for each in sides)
+    else:
+        if references[0] and any(map(needs_unicode_tokens, sides)):
+            log.warning(
+                "These scores mislead: the official tokeniser does not divide scripts that have no spaces, "
+                "nor join accents to their letters. Use --tokenizer unicode"
+            )
+        candidates, flat = map(tokenize_all, sides)
+    tokenised = iter(flat)
     truths = [list(islice(tokenised, len(texts))) for texts in references]
     measures = {}
     if "bleu" in chosen or "cider" in chosen:

@@ -2,9 +2,9 @@
 
 import base64
 import io
+import os
 from collections.abc import Sequence
 from html import escape
-from pathlib import Path
 
 from limner.datasets import Item
 from limner.errors import MediaError
@@ -84,13 +84,13 @@ def _figure(item: Item, caption: str, value: float) -> str:
     name = escape(item.media or item.id)
     references = "".join(f'<li dir="auto">{escape(text)}</li>' for text in item.captions[:_REFERENCES_SHOWN])
     return (
-        f'<figure><img alt="{name}" src="{_thumbnail(item.path)}"><figcaption>'
+        f'<figure><img alt="{name}" src="{_thumbnail(item.source)}"><figcaption>'
         f'<strong dir="auto">{escape(caption)}</strong><small>{value:.1f} · {name}</small>'
         f'<ul aria-label="References">{references}</ul></figcaption></figure>\n'
     )
 
 
-def _thumbnail(path: Path | None) -> str:
+def _thumbnail(path: os.PathLike[str] | None) -> str:
     """Return a data: URL of an image or a video's middle frame. If it is empty, browsers show the name."""
     try:
         [picture] = read_media(path or b"").frames

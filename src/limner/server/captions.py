@@ -150,7 +150,8 @@ async def _read_request(
             except ValidationError as error:
                 raise HTTPError(400, describe_validation_error(error.errors()), name=upload.name) from None
             except MediaError as error:
-                raise HTTPError(422, error.cause, name=upload.name) from None
+                status = 400 if isinstance(error, UsageError) else 422
+                raise HTTPError(status, error.cause, name=upload.name) from None
 
 
 def _as_data_url(picture: Image.Image) -> str:

@@ -1,9 +1,10 @@
 """Backbone features on disk: one small file per image or clip, read only when asked for."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -18,10 +19,6 @@ _FEATURES_VERSION = 2
 
 Features = dict[str, np.ndarray]  # "pooled", "mean" and "grid", each with the frames first
 EntryKind = Kind | Literal["text"]
-
-
-def content_digest(file: BinaryIO) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 class FeatureCache:
@@ -51,7 +48,7 @@ class FeatureCache:
         return self.folder / digest[:2] / f"{digest}.{sampling}.safetensors"
 
 
-def read_features(entry: Path, names: Sequence[str]) -> Features:
+def read_features(entry: os.PathLike[str], names: Sequence[str]) -> Features:
     with safe_open(entry, framework="numpy") as file:
         return {name: file.get_tensor(name) for name in names}
 

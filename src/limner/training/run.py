@@ -57,7 +57,15 @@ def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], folder: RunF
     """Do the work of `limner.training.train`, checking the request before the slow steps begin."""
     initial = open_model(recipe.init, folder.has_earlier_built_ins) if recipe.init else None
     run_log = RunLog(folder.path, recipe.train.tensorboard)
-    datasets = [read_dataset(each) for each in ([data] if isinstance(data, str | os.PathLike) else data)]
+    datasets = [
+        read_dataset(
+            each,
+            media_column=recipe.data.media_column,
+            caption_column=recipe.data.caption_column,
+            moments=not folder.has_earlier_built_ins,  # The first release read whole videos.
+        )
+        for each in ([data] if isinstance(data, str | os.PathLike) else data)
+    ]
     _check_sources(recipe, datasets, initial)
 
     with start_processes(recipe) as processes, folder.locked() if processes.is_main else nullcontext():

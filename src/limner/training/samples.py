@@ -17,12 +17,12 @@ from limner.environment import Engine
 from limner.errors import MediaError
 from limner.loading.models import image_encoder, text_encoder
 from limner.media.images import fit_frames
-from limner.media.reader import open_regular_file, read_media
+from limner.media.moments import Moment
+from limner.media.reader import media_digest, read_media
 from limner.progress import track
 from limner.store.feature_cache import (
     EntryKind,
     Features,
-    content_digest,
     describe_entry,
     read_features,
 )
@@ -31,6 +31,7 @@ from limner.training.processes import Processes
 from limner.training.settings import Recipe
 
 T = TypeVar("T")
+File = Path | Moment
 Inputs = dict[str, torch.Tensor]
 _CAPTIONS_JOINED = 5  # about as many captions as fit in the text tower's window
 _MEMORY_CACHE_BYTES = 512 * 2**20
@@ -48,7 +49,7 @@ class Sample:
         source: The index of its dataset among those of the run.
     """
 
-    file: Path
+    file: File
     digest: str
     kind: EntryKind
     captions: tuple[str, ...]
@@ -72,7 +73,7 @@ class SampleBuilder:
 
     def from_media(self, items: Sequence[tuple[int, Item]]) -> list[Sample | MediaError]:
         """Cache each file's features or, if the backbone is trained too, only check that it can be read."""
-        paths = [item.path for _, item in items if item.path]
+        paths = [item.source for _, item in items if item.source]
         found = self._cache_features(paths) if self.recipe.backbone.frozen else self._check_files(paths)
         return [
             each if isinstance(each, MediaError) else Sample(*each, item.captions, source)
@@ -94,7 +95,7 @@ class SampleBuilder:
         encoder = text_encoder(self.backbone, Engine(str(self.processes.device)).resolved())
         return self._fill_cache(encoder.cache_texts, texts, "Captions")
 
-    def _cache_features(self, paths: Sequence[Path]) -> list[tuple[Path, str, EntryKind] | MediaError]:
+    def _cache_features(self, paths: Sequence[File]) -> list[tuple[File, str, EntryKind] | MediaError]:
         device = str(self.processes.device)
         in_int8 = device == "cpu" and self.recipe.backbone.cpu_precision == "int8"
         engine = Engine(device, "onnx", "int8") if in_int8 else Engine(device, "torch", "fp32")
@@ -114,8 +115,8 @@ class SampleBuilder:
             self.processes.map(lambda share: [None for _ in track(cache(share), label, len(share))], inputs)
         return list(track(cache(inputs), label, len(inputs)))
 
-    def _check_files(self, paths: Sequence[Path]) -> list[tuple[Path, str, EntryKind] | MediaError]:
-        def check(share: Sequence[Path]) -> Iterator[dict[str, str]]:
+    def _check_files(self, paths: Sequence[File]) -> list[tuple[File, str, EntryKind] | MediaError]:
+        def check(share: Sequence[File]) -> Iterator[dict[str, str]]:
             with ThreadPoolExecutor(max(self.recipe.train.workers, torch.get_num_threads())) as pool:
                 yield from track(pool.map(self._check_file, share), "Checking files", len(share))
 
@@ -124,11 +125,9 @@ class SampleBuilder:
             for path, each in zip(paths, self.processes.map(check, paths), strict=True)
         ]
 
-    def _check_file(self, path: Path) -> dict[str, str]:
+    def _check_file(self, path: File) -> dict[str, str]:
         try:
-            with open_regular_file(path) as file:
-                digest = content_digest(file)
-            return {"digest": digest, "kind": read_media(path, self.recipe.model.frames).kind}
+            return {"digest": media_digest(path), "kind": read_media(path, self.recipe.model.frames).kind}
         except MediaError as error:
             return {"error": error.cause}
 
@@ -143,7 +142,7 @@ class InputReader:
     def __init__(self, recipe: Recipe, preprocessing: Preprocessing) -> None:
         self.recipe = recipe
         self.preprocessing = preprocessing
-        self._cache: dict[Path, Features] = {}
+        self._cache: dict[File, Features] = {}
         self._free_bytes = _MEMORY_CACHE_BYTES
 
     def read(self, samples: Sequence[Sample]) -> Inputs:

@@ -37,6 +37,8 @@ class DataSettings(Settings):
 
     weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_as_list)] = ()
     styles: Annotated[tuple[Annotated[str, Field(pattern=r"^[\w-]+$")], ...], BeforeValidator(_as_list)] = ()
+    media_column: str | None = None  # of tables, if it has an unusual name
+    caption_column: str | None = None
     score_in_style: bool = False  # validates and rewards each item in its source's style
     swaps: Probability = 0.0  # the share of captions in no style that try another concept as their subject
     text_noise: NonNegativeFloat = 1.0

@@ -20,7 +20,8 @@ from limner.decoding.search import search
 from limner.decoding.wording import normalize
 from limner.errors import DataError
 from limner.media.prefetch import map_ahead
-from limner.metrics import CiderD, tokenize
+from limner.metrics import CiderD
+from limner.metrics.scripts import tokenizer_for
 from limner.networks.layers import CaptionNetwork, Memory
 from limner.pytorch.inference import TorchStepper
 from limner.store.tokenizer import CaptionTokenizer
@@ -238,6 +239,7 @@ class SelfCritical(Stage):
             self.steps = min(self.steps, recipe.train.max_steps)
         self._decoding = Decoding(beam=1, max_tokens=recipe.decoding.max_tokens, style=recipe.decoding.style)
         self._steering = steer(context.tokenizer, self._decoding)
+        self._tokenize = tokenizer_for(sample.captions for sample in samples)
 
     def compute_loss(self, batch: Batch, networks: Networks) -> dict[str, Tensor]:
         """Return the loss per caption (MFEAM, eq. 15) plus distillation on the same captions."""
@@ -258,6 +260,8 @@ class SelfCritical(Stage):
                 self._captions(networks.student, memory, starts, 1), batch.examples, offered
             )
 
+        # PyTorch 2.9 would reuse the weights that autocast cast for the search, and those take no gradient.
+        torch.clear_autocast_cache()
         sequences = [[starts[row // settings.beam], *caption] for row, caption in enumerate(captions)]
         inputs, targets = _inputs_and_targets(sequences, self.context.processes.device)
         is_word = targets != PAD
@@ -301,7 +305,7 @@ class SelfCritical(Stage):
         """
         per_item = len(captions) // len(items)
         texts = [
-            tokenize(spell(self.context.tokenizer, each, offered[row // per_item] if offered else ()))
+            self._tokenize(spell(self.context.tokenizer, each, offered[row // per_item] if offered else ()))
             + _END_WORD * (END in each)
             for row, each in enumerate(captions)
         ]
@@ -335,7 +339,7 @@ class SelfCritical(Stage):
         """
         references: dict[str, list[list[str]]] = defaultdict(list)
         for style, sample in zip(self._styles, self.samples, strict=True):
-            references[style].append([tokenize(caption) + _END_WORD for caption in sample.captions])
+            references[style].append([self._tokenize(caption) + _END_WORD for caption in sample.captions])
         return {style: CiderD(each) for style, each in references.items()}
 
 

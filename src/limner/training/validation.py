@@ -10,8 +10,9 @@ import torch
 from limner.decoding.copying import spell
 from limner.decoding.decoder import steer
 from limner.decoding.search import search
-from limner.metrics import CiderD, tokenize
+from limner.metrics import CiderD
 from limner.metrics.diagnostics import diagnose
+from limner.metrics.scripts import tokenizer_for
 from limner.pytorch.inference import start_search
 from limner.training.corpus import FEWEST_TO_VALIDATE
 from limner.training.networks import Networks
@@ -45,18 +46,22 @@ class Validator:
         self.samples = samples
         sizes = Counter(sample.source for sample in samples)
         groups = [sample.source if sizes[sample.source] >= FEWEST_TO_VALIDATE else -1 for sample in samples]
+        self._tokenize = tokenizer_for(sample.captions for sample in samples)
         self._rows: dict[int, list[int]] = {}
         self._ciders: dict[int, CiderD] = {}
         for group in sorted(set(groups)):
             rows = self._rows[group] = [row for row, each in enumerate(groups) if each == group]
-            self._ciders[group] = CiderD([[tokenize(text) for text in samples[row].captions] for row in rows])
+            self._ciders[group] = CiderD([list(map(self._tokenize, samples[row].captions)) for row in rows])
 
     def evaluate(self, networks: Networks) -> dict[str, ValidationScores]:
         """Return the scores of the student and of any teacher. The processes share the items."""
         networks.eval()
         captions = self.context.processes.map(lambda share: self._caption(networks, share), self.samples)
         networks.train()
-        return {role: self._score([tokenize(each[role]) for each in captions]) for role in networks.by_role()}
+        return {
+            role: self._score([self._tokenize(each[role]) for each in captions])
+            for role in networks.by_role()
+        }
 
     @torch.no_grad()
     def _caption(self, networks: Networks, samples: Sequence[Sample]) -> Iterator[dict[str, str]]:

@@ -50,6 +50,12 @@ class Matcher:
         for entries in self._from_theirs.values():
             entries.sort()
 
+    def count(self, words: Sequence[str], spans: Iterable[Span]) -> int:
+        """Return how many `matches` there are, without making them."""
+        tables = (self._from_theirs, self._from_ours)
+        phrases = sum(len(table.get(phrase, ())) for _, _, phrase in spans for table in tables)
+        return phrases + sum(len(self._by_word.get(word, ())) for word in words)
+
     def matches(self, words: Sequence[str], spans: Iterable[Span]) -> list[list[Match]]:
         """List, for each word of a reference, the matches that start at it."""
         matches = [self._by_word.get(word, []) for word in words]

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from limner.environment import limit
+from limner.errors import DataError
 from limner.metrics.meteor.aligner import EXACT, Match, Matcher, align
 from limner.metrics.meteor.lexicon import Lexicon, load_lexicon, normalize
 from limner.metrics.meteor.paraphrases import Paraphrases
@@ -14,6 +16,8 @@ from limner.metrics.meteor.paraphrases import Paraphrases
 # These are the published parameters for English.
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _STAGE_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
+
+_ALWAYS_QUICK = 30  # A caption of no more words than this has few matches.
 
 Words = tuple[str, ...]
 
@@ -35,9 +39,20 @@ def meteor_statistics(candidates: Sequence[str], references: Sequence[Sequence[s
         words = set().union(*(words for words, _ in theirs))
         phrases = {span[2] for _, spans in theirs for span in spans}
         matcher = Matcher(ours, paraphrases.spans(numbers[candidate]), words, phrases, lexicon, paraphrases)
+        if len(ours) > _ALWAYS_QUICK:
+            _check_cost(sum(matcher.count(*each) for each in theirs), candidate)
         matched = [(each, matcher.matches(each, spans)) for each, spans in theirs]
         rows.append(_against_best(ours, matched, lexicon))
     return np.array(rows)
+
+
+def _check_cost(matches: int, candidate: str) -> None:
+    """The aligner weighs every match on each of 40 paths, and repeated words match in all combinations."""
+    if matches > (most := limit("LIMNER_MAX_METEOR_MATCHES", 40_000)):
+        raise DataError(
+            f"the caption {candidate[:40] + '...'!r} repeats its references' words in {matches:,} ways, past "
+            f"METEOR's limit of {most:,}; leave meteor out of --metrics, or raise LIMNER_MAX_METEOR_MATCHES"
+        )
 
 
 def meteor_from(statistics: np.ndarray) -> np.ndarray:
