@@ -1,3 +1,7 @@
+from .alt.site import AltReport as AltReport
+from .alt.site import MissingAlt as MissingAlt
+from .alt.site import fill_alt as fill_alt
+from .alt.site import find_missing_alt as find_missing_alt
 from .captioner import Captioner as Captioner
 from .captioner import load as load
 from .captions import Candidate as Candidate

@@ -30,7 +30,7 @@ def mixed_folder(tmp_path, images):
     ):
         shutil.copy(images[0] / "train/red.png", tmp_path / "in" / name)
     (tmp_path / "in/b.jpg").write_text("junk")
-    (tmp_path / "in/c.svg").write_text("<svg/>")
+    (tmp_path / "in/c.pdf").write_text("%PDF-1.4")
     (tmp_path / "in/notes.txt").write_text("not media")
     (tmp_path / "in/deep/loop").symlink_to(tmp_path / "in")
     return tmp_path
@@ -43,7 +43,7 @@ def test_a_bad_file_gets_one_line_and_the_others_go_on(image_model, mixed_folder
     assert done.stdout.splitlines() == [f"{name}\ta red square" for name in names]
     assert done.stderr.splitlines() == [
         "error: in/b.jpg: not an image or a video",
-        "error: in/c.svg: SVG is not supported; export it as PNG",
+        "error: in/c.pdf: PDF is not supported; export its pages as PNG",
         "error: gone.png: no such file",
         "4 done, 0 skipped, 3 failed",
     ]

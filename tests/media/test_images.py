@@ -299,9 +299,11 @@ def test_an_icc_profile_is_converted_to_srgb(mode, image_format):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_unsupported_kinds_are_named(tmp_path, name, content, named):
+def test_unsupported_kinds_are_named(tmp_path, monkeypatch, name, content, named):
+    for module in ("resvg_py", "pillow_jxl", "rawpy"):
+        monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / name).write_bytes(content)
-    assert cause_of(tmp_path / name).startswith(f"{named} is not supported; ")
+    assert cause_of(tmp_path / name).startswith((f"{named} is not supported; ", f"{named} needs an extra: "))
     assert list(find_media(tmp_path)) == [tmp_path / name]
 
 

@@ -7,6 +7,7 @@ import sys
 import click
 
 from limner import __version__
+from limner.cli.alt import alt
 from limner.cli.caption import caption
 from limner.cli.evaluate import evaluate
 from limner.cli.explain import explain
@@ -22,7 +23,7 @@ from limner.errors import LimnerError, UsageError, first_line
 
 
 @click.group(
-    commands=[caption, train, evaluate, score, inspect, explain, export, fetch, serve, models],
+    commands=[caption, alt, train, evaluate, score, inspect, explain, export, fetch, serve, models],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="limner %(version)s")

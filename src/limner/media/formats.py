@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class UnsupportedFormat:
-    """A format that is recognised only so that its files get an error instead of being passed over.
+    """A format that Limner by itself does not read. Its files get an error instead of being passed over.
+
+    For three of them, `limner.media.optional` has a reader.
 
     Attributes:
         name: What the error calls the format.
@@ -35,16 +37,17 @@ _TO_MP4 = "convert it to H.264 in an MP4 file"
 CAMERA_RAW = UnsupportedFormat(
     "camera RAW",
     "3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 srf srw x3f",
-    rb"II\*\0.{4}CR|.{4}ftypcrx |II.{4}HEAPCCDR|FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0|FOVb|\0MRM",
-    "export it as JPEG or TIFF",
+    rb"II\*\0.{4}CR|.{4}ftypcrx |II.{4}HEAPCCDR|FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0|FOVb|\0MRM"
+    rb"|II\*\0.*\x12\xc6\x01\0\x04\0\0\0|MM\0\*.*\xc6\x12\0\x01\0\0\0\x04",  # a TIFF with a DNG's version tag
 )
 RAW_SUFFIXES = CAMERA_RAW.suffixes
-SVG = UnsupportedFormat("SVG", "svg svgz", XML_PROLOGUE + rb"<(?:!DOCTYPE )?svg", "export it as PNG")
+SVG = UnsupportedFormat("SVG", "svg svgz", XML_PROLOGUE + rb"<(?:!DOCTYPE )?svg")
+JPEG_XL = UnsupportedFormat("JPEG XL", "jxl", rb"\xff\x0a|\0\0\0\x0cJXL ")
 UNSUPPORTED = (
     CAMERA_RAW,
     SVG,
+    JPEG_XL,
     UnsupportedFormat("PDF", "pdf", rb"%PDF-", "export its pages as PNG"),
-    UnsupportedFormat("JPEG XL", "jxl", rb"\xff\x0a|\0\0\0\x0cJXL "),
     UnsupportedFormat("JPEG XR", "jxr hdp wdp", rb"II\xbc[\0\x01]"),
     UnsupportedFormat("JPEG XS", "jxs", rb"\xff\x10\xff\x50"),
     UnsupportedFormat("JPEG-LS", "jls", rb"\xff\xd8\xff\xf7"),

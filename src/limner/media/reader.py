@@ -22,15 +22,14 @@ from limner.media.shots import Part, SegmentLengths, Shrink, split_at_shots
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image | np.ndarray
 
-_RAW = formats.CAMERA_RAW.cause
 _PLAYLIST = "a playlist, which Limner does not follow; name the video files themselves"
 
-# The first bytes of files that users take for media but Limner does not read, each with its error.
-_UNSUPPORTED = [
-    *((each.signature, each.cause) for each in formats.UNSUPPORTED if each.signature),
-    (rb"(?:\xef\xbb\xbf)?\s*(?:#EXTM3U|ffconcat|\[playlist\]|(?:#[^\n]*\n)*file |v=0\s)", _PLAYLIST),
-    (formats.XML_PROLOGUE + rb"<MPD", _PLAYLIST),
-]
+_PLAYLIST_START = (
+    rb"(?:\xef\xbb\xbf)?\s*(?:#EXTM3U|ffconcat|\[playlist\]|(?:#[^\n]*\n)*file |v=0\s)|"
+    + formats.XML_PROLOGUE
+    + rb"<MPD"
+)
+_SIGNED = [each for each in formats.UNSUPPORTED if each.signature]
 _DNG_VERSION, _CAMERA_MAKE, _SUB_IMAGES = 50706, 271, 330  # TIFF tags
 
 
@@ -149,19 +148,27 @@ def _identify(file: BinaryIO, suffix: str) -> tuple[Image.Image | BinaryIO, Kind
     head = file.read(4096)
     if not head:
         raise MediaError("the file is empty")
-    if cause := next((cause for start, cause in _UNSUPPORTED if re.match(start, head, re.DOTALL)), None):
-        raise MediaError(cause)
+    other = next((each for each in _SIGNED if re.match(each.signature or b"", head, re.DOTALL)), None)
+    if other is None and re.match(_PLAYLIST_START, head, re.DOTALL):
+        raise MediaError(_PLAYLIST)
     file.seek(0)
-    image = images.open_image(file, head, suffix)
-    if image is None:
-        if suffix in formats.RAW_SUFFIXES:
-            raise MediaError(_RAW)
-        if images.starts_like_an_image(head):
-            raise MediaError("the picture is damaged or cut short; copy or download it again")
-        return file, "video"
-    if _is_raw_tiff(image, suffix):
-        raise MediaError(_RAW)
-    return image, "video" if images.is_animation(image) else "image"
+    image = None if other else images.open_image(file, head, suffix)
+    if image and not _is_raw_tiff(image, suffix):
+        return image, "video" if images.is_animation(image) else "image"
+    if other is None and (image or suffix in formats.RAW_SUFFIXES):
+        other = formats.CAMERA_RAW
+    elif other is None and suffix in formats.SVG.suffixes and head.startswith((b"<", b"\x1f\x8b")):
+        other = formats.SVG  # It is compressed, or has a long prologue.
+    if other:
+        from limner.media.optional import OPENERS
+
+        if other not in OPENERS:
+            raise MediaError(other.cause)
+        file.seek(0)
+        return OPENERS[other](file), "image"
+    if images.starts_like_an_image(head):
+        raise MediaError("the picture is damaged or cut short; copy or download it again")
+    return file, "video"
 
 
 def _is_raw_tiff(image: Image.Image, suffix: str) -> bool:
@@ -176,7 +183,10 @@ def _is_raw_tiff(image: Image.Image, suffix: str) -> bool:
 def _cause_by_suffix(path: str) -> str:
     """Name the format of a file that nothing could read. Content comes first, because names can be wrong."""
     suffix = Path(path).suffix.lower()
-    return next((each.cause for each in formats.UNSUPPORTED if suffix in each.suffixes), formats.NOT_MEDIA)
+    from limner.media.optional import OPENERS
+
+    unread = (each for each in formats.UNSUPPORTED if suffix in each.suffixes and each not in OPENERS)
+    return next((each.cause for each in unread), formats.NOT_MEDIA)
 
 
 def _cause(error: Exception) -> str:

@@ -1,0 +1,60 @@
+"""limner alt"""
+
+import logging
+import sys
+from pathlib import Path
+
+import click
+
+from limner.cli.terminal import PATH, engine_options
+from limner.errors import UsageError
+from limner.text import printable
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
+@click.option("--write", is_flag=True, help="Make the changes.")
+@click.option("--check", is_flag=True, help="Only list the images without alt text, and exit with 1 if any.")
+@click.option("--min-support", default=0.0, metavar="X", help="List captions below X, and do not write them.")
+@click.option("--root", type=PATH, help="The site's top folder. Default: the folder given.")
+@click.option("--model", default="mfeam", help="A built-in name, a model folder or a repository id.")
+@engine_options
+def alt(
+    paths: tuple[Path, ...],
+    write: bool,
+    check: bool,
+    min_support: float,
+    root: Path | None,
+    model: str,
+    **engine: str,
+) -> None:
+    """Fill in the alt text that images lack in HTML and Markdown. Without --write it shows a diff."""
+    from limner.alt.site import fill_alt, find_missing_alt
+    from limner.captioner import load
+
+    if check and write:
+        raise UsageError("--check changes nothing; leave out --write")
+    if check:
+        report = find_missing_alt(paths)
+    else:
+        report = fill_alt(
+            paths, write=write, min_support=min_support, root=root, captioner=load(model, **engine)
+        )
+    if sys.stdout.isatty():
+        print("\n".join(map(printable, report.diff.splitlines())))
+    else:  # These are the files' own bytes, so that patch can apply them.
+        sys.stdout.buffer.write(report.diff.encode(errors="surrogateescape"))
+
+    left = [image for image in report.images if image.left]
+    for image in left:
+        print(printable(str(image)), file=sys.stdout if check else sys.stderr)
+    documents = {str(image.document) for image in left}
+    for error in report.failed:
+        if error.path not in documents:  # The others were named with their images.
+            log.error("%s", error)
+    if not check:
+        filled = "filled in" if write else "to fill in with --write"
+        log.info("%d %s, %d left for a person", len(report.images) - len(left), filled, len(left))
+    sys.exit(int(bool(report.failed or (check and left))))
