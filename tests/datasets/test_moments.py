@@ -25,7 +25,7 @@ def read(folder, content):
             {"video": "v", "description": "x", "times": [[0, 0], [1, 2], [0, 0]]},
             {"video": "v", "description": "y", "times": [[1, 12]]},
         ],
-        "video,start_time,end_time,caption\nv,0,5,x\nv,5.0,65,y\n",
+        "video,start_time,end_time,caption\nv,0,5,x\nv,5.0,6.5E+01,y\n",
         "video;Start;End;caption\nv;00:00:00,000;0:05;x\nv;5 s;00:01:05.000;y\n",
         'video,segment,caption\nv,"(0, 5)",x\nv,"[5, 65]",y\n',
         {"v": {"timestamps": [[0, 5], [5, 65]], "sentences": ["x", "y"]}},
@@ -60,7 +60,8 @@ def test_the_moments_of_a_video_share_its_split(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "times", ["start,end\nv,x,5,5", "start,end\nv,x,soon,6", "start_frame,end_frame\nv,x,1,9"]
+    "times",
+    ["start,end\nv,x,5,5", "start,end\nv,x,soon,6", "start,end\nv,x,,6", "start_frame,end_frame\nv,x,1,9"],
 )
 def test_times_that_cannot_be_read_are_told_of(tmp_path, caplog, times):
     [item] = read(tmp_path, f"video,caption,{times}\n").items

@@ -18,7 +18,7 @@ _ENDS = ("end", "endtime", "endsec", "endseconds", "endtimestamp", "stop", "stop
 # These hold a pair, or a list with a pair for each caption.
 _PAIRS = ("timestamp", "timestamps", "segment", "segments", "span", "moment", "relevantwindows")
 _DIDEMO_CHUNK = 5  # DiDeMo's `times` has each labeller's first and last chunk of this many seconds.
-_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d+)?) ?s?")
+_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d*[.,])?\d+(?:[eE][+-]?\d+)?) ?s?")
 
 SPAN_COLUMNS = frozenset({*_STARTS, *_ENDS, *_PAIRS, "times", "startframe"})
 
@@ -30,7 +30,7 @@ def read_spans(entry: Mapping[str, Any], columns: list[str], count: int) -> list
         next((cells[name] for name in names if name in cells), None) for names in (_STARTS, _ENDS, _PAIRS)
     )
     try:
-        if start is not None:
+        if start is not None or end is not None:
             return [_span([start, end])] * count
         if "times" in cells:
             [((first, last), _)] = Counter(map(tuple, _parsed(cells["times"]))).most_common(1)

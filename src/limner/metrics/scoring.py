@@ -148,7 +148,8 @@ def signature(chosen: list[str], references: Sequence[Sequence[str]], **settings
     """Summarise how a score was made. Scores are comparable if their signatures agree up to `digest`."""
     fields: dict[str, object] = {"limner": __version__, "metrics": ",".join(chosen), "items": len(references)}
     if counts := sorted({len(texts) for texts in references} - {0}):
-        content = "\0".join(sorted("\1".join(sorted(texts)) for texts in references))
+        spaced = ([text.replace("\xa0", " ") for text in texts] for texts in references)
+        content = "\0".join(sorted("\1".join(sorted(texts)) for texts in spaced))
         fields["tokens"] = "ptb"
         fields["references"] = counts[0] if len(counts) == 1 else f"{counts[0]}-{counts[-1]}"
         fields["digest"] = hashlib.sha256(content.encode(errors="replace")).hexdigest()[:8]
