@@ -12,11 +12,14 @@ from PIL import Image, ImageDraw
 import limner
 from builders import EXAMPLES, read_jsonl, run_limner, run_slim
 from limner import CaptionJob, CaptionOptions, UsageError
+from limner.concepts.evidence import Evidence
+from limner.concepts.names import lineage
 from limner.decoding.check import Check
 from limner.decoding.decoder import steer
 from limner.decoding.english import BARRED, DETERMINERS, LINKS, NEUTRAL
 from limner.decoding.phrases import Part, as_text
 from limner.decoding.wording import WordRules, split_words
+from limner.encoder.images import unit_length
 from limner.media.reader import read_media
 from limner.store.model_folder import open_model
 
@@ -91,6 +94,14 @@ def test_any_draft_leaves_a_caption_that_ends_well_and_has_no_gender(captioner, 
             for text in checked(check, draft[1] + draft[2]):
                 assert text.split()[-1] not in LINKS | DETERMINERS, (draft, text)
                 assert NEUTRAL.keys().isdisjoint(text.split()), (draft, text)
+
+
+def test_a_picture_of_any_concept_has_a_subject(captioner, cat):
+    index = check_of(captioner, cat).evidence.index
+    relatives = [each for each in index.concepts if len({one.kind for one in lineage(each)}) > 1]
+    for concept in relatives[::5] + index.concepts[::50]:
+        evidence = Evidence(unit_length(cat.vector + index.distinction(concept)), index)
+        assert all(0 < evidence.of_concept(each) < 1 for each in [evidence.subject, *evidence.family_shares])
 
 
 def test_nothing_is_said_of_a_persons_origin_or_body(captioner, cameraman):

@@ -54,6 +54,7 @@ def test_a_word_takes_with_it_only_what_cannot_stand_alone(text, doubted, expect
         ("a rice/n bowl/n", "a rice bowl"),
         ("a scissors/n is on a table/n", "scissors are on a table"),
         ("a sheep/n is in a field/n", "a sheep is in a field"),
+        ("a train/n that are laying/v on a track/n", "a train that is lying on a track"),
         ("young/m child/n", "a young child"),
         ("a picture of owl/n", "a picture of an owl"),
         ("a person/n and a person/n are talking/v", "two people are talking"),

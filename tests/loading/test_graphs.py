@@ -38,6 +38,8 @@ def folder(image_model, tmp_path):
 @pytest.fixture
 def without_tracing(monkeypatch):
     """PyTorch as it will be once its tracing exporter is gone."""
+    if torch.__version__ < "2.13":
+        pytest.skip("an older PyTorch has the tracing exporter, and needs no other")
     export = torch.onnx.export
 
     def refuse_tracing(*arguments, dynamo, **options):

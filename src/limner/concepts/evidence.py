@@ -21,7 +21,7 @@ _OTHER_KIND = 0.3  # A concept of another kind may be in the picture as well, so
 _COMMON = 3.6  # On the Zipf scale. A rare name is often wrong, but beyond this a name gains no more.
 
 _COST_OF_A_FALSE_NAME = 1.0  # A true and exact one is worth 1.
-_VAGUENESS = 0.08  # A name loses this much worth for each e-fold of the concepts that it covers.
+_VAGUENESS = 0.07  # A name loses this much worth for each e-fold of the concepts that it covers.
 
 
 class Evidence:
@@ -79,7 +79,8 @@ class Evidence:
     def _weigh(self, concept: Concept) -> float:
         own, same_kind = self.family_shares.get(concept, 0), self._kind_shares[concept.kind]
         broader = sum(self.shares.get(each, 0) for each in lineage(concept)[1:])
-        rivals = same_kind - own - broader + _OTHER_KIND * (1 - same_kind)
+        # A relative may be of another kind, as a fruit is of a plant, so the difference can be below 0.
+        rivals = max(0, same_kind - own - broader) + _OTHER_KIND * (1 - same_kind)
         return sigmoid(
             1.19
             + 0.68 * math.log((own + 0.003) / (rivals + 0.02))
@@ -98,7 +99,7 @@ class Evidence:
 
     def of_name(self, concept: Concept, name: str) -> float:
         """Weigh a concept both as such and as a word, where `name` is its singular or its plural."""
-        as_concept, as_word = self.of_concept(concept), self.of_word(name.lower())
+        as_concept, as_word = self.of_concept(concept), min(map(self.of_word, name.lower().split()))
         if concept.kind == "animal":  # The probe knows few animals, and would call a wolf a dog.
             is_barred = self.scores[self.index.places[concept.name]] == -np.inf
             if not is_barred and next(iter(self.shares)).kind == "animal":
@@ -113,7 +114,7 @@ class Evidence:
         all_words = min(max(all_words, 1e-6), 0.9999)
         other_form = 50 * self.form.best_other - 3 if self.form.has_subject else 0
         return sigmoid(
-            1.06 + 0.95 * math.log(all_words / (1 - all_words)) + 0.57 * log_confidence - 0.45 * other_form
+            0.67 + 0.68 * math.log(all_words / (1 - all_words)) + 0.41 * log_confidence - 0.32 * other_form
         )
 
     def role(self, word: str) -> Role:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 LIST = Path(__file__).with_name("concepts.tsv")  # scripts/build_concepts.py writes it.
 
+_RARE, _WELL_KNOWN = 2.5, 3.3  # on the Zipf scale
+
 
 class Concept(NamedTuple):
     """One line of the list.
@@ -60,6 +62,18 @@ def family_sizes() -> Counter[str]:
     while names := [parent for name in names if (parent := concepts[name].parent)]:
         sizes.update(names)
     return sizes
+
+
+def everyday_kind(concept: Concept) -> Concept | None:
+    """Return what a rare or ambiguous name is a kind of, as "fish" for "tench". Others need no such word."""
+    if not (concept.frequency < _RARE or (concept.hint and concept.frequency < _WELL_KNOWN)):
+        return None
+    broader = [each for each in lineage(concept)[1:] if each.kind == concept.kind]
+    if any(each.name.split()[-1] in concept.name for each in broader) or " " in concept.name:
+        return None  # A "hammerhead shark" and a "rain barrel" explain themselves.
+    known = (each for each in broader if each.frequency >= _WELL_KNOWN and not each.hint)
+    kind = next(known, None)
+    return kind if kind and kind.parent else None  # "A kind of device" would tell nothing.
 
 
 def are_related(one: Concept, other: Concept) -> bool:

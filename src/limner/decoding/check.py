@@ -12,7 +12,7 @@ from statistics import fmean
 import numpy as np
 
 from limner.concepts.evidence import Evidence, worth
-from limner.concepts.names import Concept, all_concepts, are_related, lineage
+from limner.concepts.names import Concept, all_concepts, are_related, everyday_kind, lineage
 from limner.concepts.word_probe import Role
 from limner.decoding import people, phrases
 from limner.decoding.english import (
@@ -28,7 +28,9 @@ from limner.decoding.phrases import Part, head_of, word_at
 from limner.decoding.wording import WordRules
 
 _LONGEST_NAME = 4  # counts words
-_LEAST_FOR_ADJECTIVES = 0.8
+_LEAST_FOR_ADJECTIVES = 0.95
+# These words must be likelier than others by so much. An object that is not there misleads the most.
+_MORE_FOR_NUMBERS, _MORE_FOR_POSTURES, _MORE_FOR_OBJECTS = 0.1, 0.1, 0.2
 _USUAL_SCORE = -0.7  # It stands in for the log confidence of a caption that the network did not write.
 # Captions are chosen by these weights on the subject, each detail, the log chance and the draft's rank.
 _SUBJECT, _DETAIL, _LOG_TRUTH, _RANK = 1.4, 0.4, 1.5, -0.15
@@ -56,8 +58,10 @@ class Check:
         found: dict[str, list[Part]] = {}
         for source in (self._shortened, self._uncut):
             for parts in source(drafts) if len(found) < count else ():
-                if not rules.limits_words or rules.allows_caption(phrases.as_text(parts)):
-                    found.setdefault(phrases.as_text(parts), parts)
+                for wording in (self._explained(parts), parts):
+                    if not rules.limits_words or rules.allows_caption(phrases.as_text(wording)):
+                        found.setdefault(phrases.as_text(wording), wording)
+                        break
         return list(found.values()) or [self.rate(each) for each in drafts]
 
     def rate(self, draft: Sequence[Part]) -> list[Part]:
@@ -125,6 +129,7 @@ class Check:
         if not (form.has_subject or self.fixed):
             return [[opening]]
         found = [*map(self._shorten, drafts), [] if self.fixed else self._bare_subject()]
+        found = [people.with_subject(each, found[-1]) for each in found]
         ranked = sorted(enumerate(found), key=lambda pair: -_RANK * pair[0] - self._worth(pair[1]))
         found = [parts for _, parts in ranked if parts]
         if form.name == "photo" or self.fixed:
@@ -179,12 +184,14 @@ class Check:
 
     def _may_stay(self, parts: Sequence[Part], at: int) -> bool:
         part, head = parts[at], head_of(parts, at)
+        if phrases.lacks_partner(parts, at) or people.misplaces_clothing(parts, at):
+            return False
         if part.role == Role.FUNCTION:
             return True
         if part.word in ("he", "she") and not self.gender:
             return False
         if part.word in NUMBERS or (part.word in COLLECTIVES and word_at(parts, at + 1) == "of"):
-            return part.truth >= self._least and not phrases.counts_one(parts, at)
+            return part.truth >= self._least + _MORE_FOR_NUMBERS and not phrases.counts_one(parts, at)
         if head is not None and head != at:
             is_fit = people.may_describe(part, parts[head]) and not _is_same(part, parts[head])
             return is_fit and part.truth >= _LEAST_FOR_ADJECTIVES
@@ -193,10 +200,14 @@ class Check:
             return False
         if word_at(parts, at - 1) == "of" and head_of(parts, at - 2) == at - 2 and part.needs_article:
             return False  # as in "a bowl of cup"
-        if people.goes_without_saying(parts, at):
+        if people.goes_without_saying(parts, at) or people.is_said_again(parts, at):
             return False
+        if part.concept == self.evidence.subject:
+            return True
+        is_object = part.concept is not None and part.concept.kind in ("thing", "animal", "food")
         return (
-            part.truth >= self._least + 0.1 * (part.word in POSTURES) or part.concept == self.evidence.subject
+            part.truth
+            >= self._least + _MORE_FOR_POSTURES * (part.word in POSTURES) + _MORE_FOR_OBJECTS * is_object
         )
 
     def _bare_subject(self) -> list[Part]:
@@ -204,6 +215,20 @@ class Check:
         scores = (math.log(min(1, self.evidence.family_shares[subject])),)
         name = Part(subject.name, scores, Role.NOUN, self.evidence.of_name(subject, subject.name), subject)
         return [Part(subject.article), name] if subject.article else [name]
+
+    def _explained(self, parts: list[Part]) -> list[Part]:
+        """Say what a subject is, if its name is little known or mostly means something else."""
+        subject = self.evidence.subject
+        at = next((at for at, each in enumerate(parts) if each.concept == subject), None)
+        if at is None or at < self.fixed or head_of(parts, at) != at or not (kind := everyday_kind(subject)):
+            return parts
+        gloss = [Part("a"), Part("kind"), Part("of"), Part(kind.name + "," * (at + 1 < len(parts)))]
+        return [
+            *parts[:at],
+            replace(parts[at], text=parts[at].text.rstrip(",") + ","),
+            *gloss,
+            *parts[at + 1 :],
+        ]
 
     def _worth(self, parts: Sequence[Part]) -> float:
         subject = self.evidence.subject
@@ -220,7 +245,7 @@ class Check:
     @cached_property
     def _least(self) -> float:
         """The chance that a word needs. The network joins words less well the stranger the picture is."""
-        return float(np.interp(self.evidence.familiarity, [2.0, 2.9], [0.75, 0.58]))
+        return float(np.interp(self.evidence.familiarity, [2.0, 2.9], [0.88, 0.58]))
 
     @cached_property
     def _names(self) -> dict[str, Concept]:

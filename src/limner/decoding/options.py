@@ -99,14 +99,17 @@ class CaptionOptions:
         Args:
             decoding: The `decoding` settings of the model's config.
         """
+        is_checked = decoding.check and (self.check or (self.check is None and not self.style))
+        # The check does best with long drafts to cut. Under a limit every ending counts, and without a
+        # penalty the shortest would always be the likeliest.
+        penalty = 1.0 if self.max_words else 0.7 if is_checked else decoding.length_penalty
         changes = {
             "beam": self.beam or decoding.beam,
             "max_tokens": max(decoding.max_tokens, _MOST_TOKENS_A_WORD * self.min_words),
-            # Under a limit every ending counts, and without this the shortest would always be the likeliest.
-            "length_penalty": 1.0 if self.max_words else decoding.length_penalty,
+            "length_penalty": penalty,
             "no_repeat": decoding.no_repeat if self.no_repeat is None else self.no_repeat,
             "style": self.style or decoding.style,
-            "check": decoding.check and (self.check or (self.check is None and not self.style)),
+            "check": is_checked,
             "sentences": decoding.sentences and not self.raw,
         }
         return decoding.model_copy(update=changes)

@@ -94,6 +94,14 @@ def counts_one(parts: Sequence[Part], at: int) -> bool:
     return head is not None and parts[head].needs_article and parts[at].word != "one"
 
 
+def lacks_partner(parts: Sequence[Part], at: int) -> bool:
+    """Whether this is the "each other" or the "together" of a single thing."""
+    if word_at(parts, at) != "together" and (word_at(parts, at), word_at(parts, at + 1)) != ("each", "other"):
+        return False
+    nouns = [each for place, each in enumerate(parts[:at]) if head_of(parts, place) == place]
+    return len(nouns) == 1 and not nouns[0].is_plural
+
+
 def can_end(parts: Sequence[Part], length: int) -> bool:
     """Whether the first `length` parts are a caption by themselves."""
     if not length or head_of(parts, length - 1) != length - 1:
@@ -212,11 +220,13 @@ def agreeing(parts: Sequence[Part], is_start: bool = True) -> list[Part]:
             part = part.reworded(_article_for(parts[at + 1]))
         elif (
             part.word in ("is", "are")
-            and result
-            and head_of(result, int(result[0].word in DETERMINERS)) == len(result) - 1
+            and (subject := result[: len(result) - (word_at(parts, at - 1) == "that")])
+            and head_of(subject, int(subject[0].word in DETERMINERS)) == len(subject) - 1
         ):
-            is_many = result[-1].is_plural or result[0].word in NUMBERS - {"one"}
+            is_many = subject[-1].is_plural or subject[0].word in NUMBERS - {"one"}
             part = part.reworded("are" if is_many else "is")
+        elif part.word == "laying" and word_at(parts, at + 1) in (*PLACES, "down"):
+            part = part.reworded("lying")  # Most references make this mistake, so the network learns it.
         result.append(part)
     return [*result[:-1], replace(result[-1], text=result[-1].text.rstrip(",;:"))] if result else []
 
