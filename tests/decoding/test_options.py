@@ -182,7 +182,7 @@ def test_the_command_line_takes_them():
     assert run_limner("caption", PHOTO, "-n", 2, "--format", "csv").returncode == 2
 
 
-def test_best_quality_ranks_five_candidates_by_support_and_match():
+def test_best_quality_ranks_five_candidates_by_confidence_and_match():
     plain = limner.load("mfeam", precision="fp32")
     texts = text_encoder(SIGLIP_2.config, Engine("cpu", "onnx", "fp32"))
     options, changed = CaptionOptions(count=5, raw=True, check=False), False
@@ -191,7 +191,7 @@ def test_best_quality_ranks_five_candidates_by_support_and_match():
         found = plain.caption(embedding, options)
         candidates = [found, *found.alternatives]
         cosines = texts.directions([each.text for each in candidates]) @ embedding.vector
-        scores = np.log([each.support for each in candidates]) + 10 * cosines
+        scores = np.log([each.confidence for each in candidates]) + 10 * cosines
         best = limner.load("mfeam", quality="best").caption(embedding, options)
         ranked = [each.text for each in (best, *best.alternatives)]
         assert ranked == [candidates[place].text for place in np.argsort(-scores)]

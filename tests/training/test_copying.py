@@ -87,7 +87,12 @@ def test_swaps_teach_narrower_names_and_other_subjects_in_the_default_style_only
 
 def test_a_users_model_with_concepts_learns_its_captions_in_both_runtimes(images, tmp_path):
     folder, captions = images
-    model = limner.train("mfeam-smoke", folder, tmp_path, overrides=KEYS)
+    model = limner.train(
+        "mfeam-smoke",
+        folder,
+        tmp_path,
+        overrides=KEYS | {"train.max_steps": 400, "train.validate_every": 400},
+    )
     with without_pytorch():
         found = list(limner.load(model, precision="fp32").caption_many(list(captions)))
     assert [each.text for each in found] == list(captions.values())

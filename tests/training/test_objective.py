@@ -135,9 +135,9 @@ def test_the_reward_weighs_words_within_a_style_and_a_weight_of_0_leaves_a_sourc
 def test_the_self_critical_loss_is_equation_15(monkeypatch, baseline, advantages):
     networks = networks_with(self_critical={"beam": 2, "baseline": baseline})
     stage, batch, beams = stage_for(networks, SelfCritical), batch_of(networks, [0]), [(7, 8, END), (9, END)]
-    monkeypatch.setattr(stage, "_captions", lambda _network, _memory, count: beams[-count:])
+    monkeypatch.setattr(stage, "_captions", lambda _network, _memory, _starts, count: beams[-count:])
     monkeypatch.setattr(
-        stage, "rewards", lambda captions, _: np.array([[{7: 5.0, 9: 1.0}[each[0]] for each in captions]])
+        stage, "rewards", lambda captions, *_: np.array([[{7: 5.0, 9: 1.0}[each[0]] for each in captions]])
     )
     expected = 0
     for beam, advantage in zip(beams, advantages, strict=True):

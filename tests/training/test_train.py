@@ -44,6 +44,7 @@ def test_every_built_in_recipe_takes_a_step_in_each_of_its_stages(
             "data.styles": "msrvtt",
             "self_critical.weights": [],
             "self_critical.max_steps": 1,
+            "decoding.check": False,  # These few captions share no word to fit a probe on.
         }
     two_stages = recipe in ("mfeam-coco", "mfeam-shipped", "uat-shipped")
     assert limner.load(limner.train(recipe, images[0], tmp_path, overrides=keys)).caption(
@@ -77,7 +78,9 @@ def test_validation_cider_is_what_evaluate_gives_and_the_test_split_is_never_ope
     assert result.failed == ()
     assert "zyzzyva" not in (result.model / "tokenizer.json").read_text(encoding="utf-8")
     assert result.cider > 0
-    assert limner.evaluate(data, result, split="val").scores["cider"] == pytest.approx(result.cider)
+    assert limner.evaluate(data, result, split="val", tokenizer="unicode").scores["cider"] == pytest.approx(
+        result.cider
+    )
 
 
 def test_validation_can_be_bounded_and_int8_features_serve_evaluation_too(tmp_path, images, empty_cache):

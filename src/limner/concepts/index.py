@@ -42,7 +42,10 @@ class ConceptIndex:
 
     def cosines(self, pictures: np.ndarray) -> np.ndarray:
         """Compare unit vectors [pictures, width] with every concept."""
-        return (pictures * self._scales) @ self._codes.T + (pictures @ self._mean)[:, None]
+        scaled = pictures * self._scales
+        # A matrix product wakes NumPy's threads, which then spin on the cores that the backbone needs.
+        products = scaled @ self._codes.T if len(scaled) > 1 else np.vecdot(self._codes, scaled)[None]
+        return products + (pictures @ self._mean)[:, None]
 
     def scores(self, pictures: np.ndarray) -> np.ndarray:
         """Return [pictures, concepts]: the cosines, corrected for how likely each name is anyway."""

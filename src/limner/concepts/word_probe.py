@@ -27,7 +27,7 @@ class WordProbe:
 
     def logits(self, picture: np.ndarray) -> np.ndarray:
         """Return, in the order of `places`, the log odds that one of a picture's references has each word."""
-        return self._up @ (self._down @ (picture - self._mean)) + self._bias
+        return np.vecdot(self._up, np.vecdot(self._down, picture - self._mean)) + self._bias  # on one thread
 
     def role(self, word: str) -> Role:
         return Role(self._roles[self.places[word]]) if word in self.places else Role.OTHER

@@ -37,7 +37,8 @@ def expand(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence
         start = next((each for each in reversed(range(at)) if words[each].lower() in FUNCTION_WORDS), 0)
         # A verb or a word of number in between means that the article belongs to another noun.
         between = words[start + 1 : at]
-        if words[start].lower() not in ("a", "an") or any(map(_NO_ADJECTIVE.fullmatch, between)):
+        is_article = words[start].lower() in ("a", "an") and not tokenizer.continues_word(tokens[start])
+        if not is_article or any(map(_NO_ADJECTIVE.fullmatch, between)):
             continue
         following = (words[at + 1] or "name" * (tokens[at + 1] >= size)) if at + 1 < len(words) else ""
         is_head = not following.isalpha() or following in FUNCTION_WORDS or following.endswith("ing")

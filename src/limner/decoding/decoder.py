@@ -32,7 +32,7 @@ from limner.store.model_folder import WORD_PROBE, StoredModel
 from limner.store.tokenizer import CaptionTokenizer
 
 _CANDIDATES = 5  # The check, and reranking, choose among this many captions.
-_MATCH_WEIGHT = 10  # In reranking, the cosine with the picture counts this much against log support.
+_MATCH_WEIGHT = 10  # In reranking, the cosine with the picture counts this much against log confidence.
 
 # A network, in any runtime, takes each feature as [items, frames, ...] and encodes them for a search.
 Network = Callable[[Mapping[str, np.ndarray]], Stepper]
@@ -91,7 +91,7 @@ class Decoder:
             drafts = [self._draft(each, steering.opening, concepts) for each in hypotheses]
             fixed = len(self.as_trained(options.prefix).split())
             check = Check(shown, options.gender, fixed) if shown and shown.probe else None
-            candidates = self._rerank(_candidates(drafts, check, options, decoding), embedding)
+            candidates = _candidates(self._rerank(drafts, embedding), check, options, decoding)
             results.append(Wordings(candidates[: options.count], check.evidence.form.name if check else None))
         return results
 
@@ -128,6 +128,9 @@ class Decoder:
             count=max(options.count, choices),
             seeds=seeds if options.sample else None,
             temperature=options.temperature,
+            lookahead=1
+            if decoding.check
+            else None,  # Drafts need not be the very best, and this halves the search.
         )
 
     def _draft(self, found: Hypothesis, opening: tuple[int, ...], offered: Sequence[Concept]) -> _Draft:
@@ -143,15 +146,13 @@ class Decoder:
                 scores[min(words, len(scores)) - 1].append(score)
         return _Draft(text, list(map(Part, text.split(), map(tuple, scores))), found.confidence)
 
-    def _rerank(self, candidates: list[Candidate], embedding: Embedding) -> list[Candidate]:
-        if not (self._text_encoder and candidates):
-            return candidates
-        texts = [self.as_trained(each.text) for each in candidates]
-        matches = dict(zip(candidates, self._text_encoder.directions(texts) @ embedding.vector, strict=True))
-        return sorted(
-            candidates,
-            key=lambda each: -math.log(each.support or each.confidence) - _MATCH_WEIGHT * matches[each],
-        )
+    def _rerank(self, drafts: list[_Draft], embedding: Embedding) -> list[_Draft]:
+        if not (self._text_encoder and drafts):
+            return drafts
+        texts = [self.as_trained(each.text) for each in drafts]
+        matches = self._text_encoder.directions(texts) @ embedding.vector
+        scores = np.log([each.confidence for each in drafts]) + _MATCH_WEIGHT * matches
+        return [drafts[at] for at in np.argsort(-scores, kind="stable")]
 
 
 def _candidates(

@@ -58,6 +58,7 @@ class Steering:
         may_end_early: Count every ending, even one that is too unlikely to be among the beams.
         seeds: A seed for each item, to sample instead of searching.
         temperature: Divides the log probabilities when sampling.
+        lookahead: Give up on beams that could outrank the finished captions only by growing more than this.
     """
 
     count: int = 1
@@ -68,6 +69,7 @@ class Steering:
     may_end_early: bool = False
     seeds: Sequence[int] | None = None
     temperature: float = 1.0
+    lookahead: int | None = None
 
 
 def search(stepper: Stepper, decoding: Decoding, steering: Steering) -> list[list[Hypothesis]]:
@@ -90,7 +92,8 @@ def _largest(values: np.ndarray, count: int) -> np.ndarray:
     members = (best_groups[..., None] + groups * np.arange(_GROUP_SIZE)).reshape(len(padded), -1)
     rows = np.arange(len(padded))[:, None]
     order = np.argsort(-padded[rows, members])[:, : min(count, size)]
-    return members[rows, order].reshape(*values.shape[:-1], -1)
+    # If the values are NaN too, as from a network that has diverged, the padding can be among the largest.
+    return members[rows, order].clip(max=size - 1).reshape(*values.shape[:-1], -1)
 
 
 class _Search:
@@ -118,7 +121,8 @@ class _Search:
         for length in range(1, self.longest + 1):
             tokens, parents = self._extend(self.stepper.advance(tokens, parents), length)
             # Log probabilities only fall, so this is the highest rank that a living beam can still reach.
-            reach = self.scores.max(axis=1) / self.longest**self.decoding.length_penalty
+            longest = min(self.longest, length + (self.steering.lookahead or self.longest))
+            reach = self.scores.max(axis=1) / longest**self.decoding.length_penalty
             self.scores[reach <= self.rank_to_beat] = -np.inf
             if np.isneginf(self.scores).all():
                 break
