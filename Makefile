@@ -8,7 +8,7 @@ demo: .venv-slim/.installed
 	.venv-slim/bin/limner caption examples/photo.jpg examples/clip.mp4
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The lowest version of each dependency that pyproject.toml allows. It takes several GB, with CUDA's PyTorch.
 test-lowest: | .venv-lowest/bin/python

@@ -2,6 +2,8 @@
 
 import json
 import random
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -186,13 +188,14 @@ def test_best_quality_ranks_five_candidates_by_confidence_and_match():
     plain = limner.load("mfeam", precision="fp32")
     texts = text_encoder(SIGLIP_2.config, Engine("cpu", "onnx", "fp32"))
     options, changed = CaptionOptions(count=5, raw=True, check=False), False
-    for path in (PHOTO, CLIP):
-        embedding = plain.embed(path)
+    best_quality = limner.load("mfeam", quality="best")
+    for path, style in product((PHOTO, CLIP), (None, "coco", "flickr")):
+        embedding, options = plain.embed(path), replace(options, style=style)
         found = plain.caption(embedding, options)
         candidates = [found, *found.alternatives]
         cosines = texts.directions([each.text for each in candidates]) @ embedding.vector
         scores = np.log([each.confidence for each in candidates]) + 10 * cosines
-        best = limner.load("mfeam", quality="best").caption(embedding, options)
+        best = best_quality.caption(embedding, options)
         ranked = [each.text for each in (best, *best.alternatives)]
         assert ranked == [candidates[place].text for place in np.argsort(-scores)]
         changed |= ranked != [each.text for each in candidates]

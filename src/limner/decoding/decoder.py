@@ -241,12 +241,7 @@ def steer(
     ends_on_word = prefix[-1:].lower() != prefix[-1:].upper()  # Scripts without capitals may have no spaces.
 
     def allows(item: int, tokens: list[int]) -> bool:
-        if (
-            ends_on_word
-            and len(tokens) == 1
-            and END != tokens[0] < len(tokenizer)
-            and tokenizer.continues_word(tokens[0])
-        ):
+        if ends_on_word and len(tokens) == 1 and _lengthens_word(tokenizer, tokens[0]):
             return False
         text = spell(tokenizer, prefix_tokens + tokens, offered[item] if offered else ())
         if tokens[-1] >= len(tokenizer):  # A copied name may add several words at once.
@@ -259,6 +254,11 @@ def steer(
         allows=allows if rules or ends_on_word else None,
         may_end_early=rules.max_words is not None,
     )
+
+
+def _lengthens_word(tokenizer: CaptionTokenizer, token: int) -> bool:
+    is_text = token != END and token < len(tokenizer)
+    return is_text and (tokenizer.continues_word(token) or tokenizer.decode([token]).startswith(("'", "-")))
 
 
 def start_token(tokenizer: CaptionTokenizer, style: str | None) -> int:
