@@ -69,3 +69,11 @@ def scripted_ciders(monkeypatch):
         return tables
 
     return script
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log text that is not valid Unicode, which a worker could not send to the main process."""
+    report = yield
+    report.sections = [(name, text.encode(errors="replace").decode()) for name, text in report.sections]
+    return report
