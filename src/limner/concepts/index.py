@@ -44,7 +44,7 @@ class ConceptIndex:
         """Compare unit vectors [pictures, width] with every concept."""
         scaled = pictures * self._scales
         # A matrix product wakes NumPy's threads, which then spin on the cores that the backbone needs.
-        products = scaled @ self._codes.T if len(scaled) > 1 else np.vecdot(self._codes, scaled)[None]
+        products = scaled @ self._codes.T if len(scaled) != 1 else np.vecdot(self._codes, scaled)[None]
         return products + (pictures @ self._mean)[:, None]
 
     def scores(self, pictures: np.ndarray) -> np.ndarray:
