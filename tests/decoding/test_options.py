@@ -209,6 +209,6 @@ def test_each_word_has_the_probability_of_its_tokens():
         assert [word.text for word in each.words] == each.text.split()
         assert [word.probability for word in each.words[:4]] == [1, 1, 1, 1]
         assert all(0 < word.probability < 1 for word in each.words[4:])
-    after_a = captioner.caption(PHOTO, CaptionOptions(prefix="A close up of a", banned="cat"))
-    by_word = {word.text: word.probability for word in caption.words}
-    assert by_word["cat"] > after_a.words[5].probability
+    after_a = captioner.caption(PHOTO, CaptionOptions(prefix="A close up of a"))
+    assert after_a.words[5].text == caption.words[5].text == "cat."
+    assert after_a.words[5].probability == pytest.approx(caption.words[5].probability, abs=1e-4)
