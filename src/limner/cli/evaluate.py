@@ -6,25 +6,15 @@ from typing import Any
 
 import click
 
-from limner.cli.scores import (
-    ScoreOutput,
-    check_output,
-    instances_option,
-    metrics_option,
-    output_options,
-    tokenizer_option,
-)
-from limner.cli.terminal import PATH, beam_option, check_options, column_options, engine_options, model_option
+from limner.cli.scores import ScoreOutput, check_output, output_options, scoring_options
+from limner.cli.terminal import PATH, beam_option, check_options, engine_options, model_option
 
 
 @click.command()
 @click.option("--data", type=PATH, required=True, help="An annotation file or a folder.")
 @model_option
 @click.option("--split", help="train, val, test or all. Default: test, or the only split.")
-@metrics_option
-@instances_option
-@tokenizer_option
-@column_options
+@scoring_options
 @click.option("--keywords", default=0, metavar="N", help="With naming: also measure the N best keywords.")
 @beam_option
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with the best and worst items.")

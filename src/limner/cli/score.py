@@ -5,24 +5,14 @@ from typing import Any
 
 import click
 
-from limner.cli.scores import (
-    ScoreOutput,
-    check_output,
-    instances_option,
-    metrics_option,
-    output_options,
-    tokenizer_option,
-)
-from limner.cli.terminal import PATH, column_options, device_option
+from limner.cli.scores import ScoreOutput, check_output, output_options, scoring_options
+from limner.cli.terminal import PATH, device_option
 
 
 @click.command()
 @click.argument("results", type=PATH)
 @click.option("--references", type=PATH, help="An annotation file or a folder. Only siglip needs none.")
-@metrics_option
-@instances_option
-@tokenizer_option
-@column_options
+@scoring_options
 @click.option("--against", type=PATH, metavar="RESULTS", help="A baseline's results, for a paired test.")
 @device_option
 @output_options

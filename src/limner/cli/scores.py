@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from limner.cli.terminal import PATH, json_option
+from limner.cli.terminal import PATH, column_options, json_option
 from limner.errors import UsageError
 from limner.text import printable
 
 if TYPE_CHECKING:
     from limner.metrics import Scores
 
-metrics_option = click.option(
+_metrics_option = click.option(
     "--metrics",
     help="Some of bleu, meteor, rouge_l, cider, spice, siglip, chair, with commas; or, to evaluate on a "
     "labelled folder, naming. Default: the first four.",
 )
-tokenizer_option = click.option(
+_tokenizer_option = click.option(
     "--tokenizer",
     type=click.Choice(["ptb", "unicode"]),
     default="ptb",
     help="ptb is the official scorer's; unicode also divides Chinese, Japanese and Thai.",
 )
-instances_option = click.option(
+_instances_option = click.option(
     "--instances", type=PATH, metavar="FILE", help="COCO's object labels, for chair."
 )
 _OUTPUT_OPTIONS = (
@@ -37,6 +37,10 @@ _OUTPUT_OPTIONS = (
     click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the resampling."),
     json_option,
 )
+
+
+def scoring_options(command: Any) -> Any:
+    return _metrics_option(_instances_option(_tokenizer_option(column_options(command))))
 
 
 def output_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -86,10 +86,10 @@ class Decoder:
         steering = self._steering(embeddings, offered, options, decoding)
         found = search(self._network(features), decoding, steering)
 
+        fixed = len(self.as_trained(options.prefix).split())
         results = []
         for embedding, hypotheses, concepts, shown in zip(embeddings, found, offered, evidence, strict=True):
             drafts = [self._draft(each, steering.opening, concepts) for each in hypotheses]
-            fixed = len(self.as_trained(options.prefix).split())
             check = Check(shown, options.gender, fixed) if shown and shown.probe else None
             candidates = _candidates(self._rerank(drafts, embedding), check, options, decoding)
             results.append(Wordings(candidates[: options.count], check.evidence.form.name if check else None))
@@ -128,9 +128,8 @@ class Decoder:
             count=max(options.count, choices),
             seeds=seeds if options.sample else None,
             temperature=options.temperature,
-            lookahead=1
-            if decoding.check
-            else None,  # Drafts need not be the very best, and this halves the search.
+            # Drafts need not be the very best, and stopping early saves a third of the steps.
+            lookahead=1 if decoding.check else None,
         )
 
     def _draft(self, found: Hypothesis, opening: tuple[int, ...], offered: Sequence[Concept]) -> _Draft:
