@@ -1,9 +1,17 @@
 """Typed model settings: what `config.json` holds, and the `[model]` table of a recipe."""
 
 import math
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 FORMAT_VERSION = 2
 
@@ -60,6 +68,7 @@ class TransformerConfig(Settings):
     dropout: Probability
     standardize: bool = True  # unit length, then centred and scaled by the training set's statistics
     feature_noise: Annotated[float, Field(ge=0)] = 0.0  # added to the features in training only
+    concepts: Annotated[int, Field(ge=0, le=64)] = 0  # how many of the best concepts it reads and may copy
 
     @model_validator(mode="after")
     def _width_splits_evenly(self) -> Self:
@@ -86,7 +95,6 @@ class MfeamConfig(TransformerConfig):
     gamma: Annotated[float, Field(gt=0)] = 0.35
     sliding_window: Annotated[float, Field(ge=0)] = 1.0  # 1 is the paper's kernel, 0 the identity
     enhance_student: bool = False
-    concepts: Annotated[int, Field(ge=0, le=64)] = 0  # how many of the best concepts it reads and may copy
 
     @model_validator(mode="after")
     def _concepts_have_an_embedding_to_match(self) -> Self:
@@ -127,7 +135,8 @@ class UatConfig(TransformerConfig):
     gate: bool = True
     shared_layers: bool = True
     channel_attention: bool = True  # False: words attend to the last encoder step only
-    concepts: ClassVar[int] = 0
+    # How shared layers are told the step. "sinusoids" also adds the positions again at each.
+    step_encoding: Literal["learned", "sinusoids"] = "learned"
 
     @property
     def kind(self) -> Kind:
@@ -153,6 +162,7 @@ class Decoding(Settings):
     style: str | None = None  # one of the tokenizer's; without it, the model picks the style itself
     sentences: bool = False
     check: bool = False  # cuts what the picture does not support from captions in no style
+    names: tuple[str, ...] = ()  # Sentences show these words with their capitals. Training adds its own.
 
 
 class ModelConfig(Settings):
@@ -165,4 +175,11 @@ class ModelConfig(Settings):
     feature_widths: FeatureWidths
     vocabulary: PositiveInt
     decoding: Decoding
+    has_general: bool = False  # It keeps its initial model, for the pictures that are unlike its own.
     training: dict[str, Any] = Field(default_factory=dict)  # This is a record for people to read.
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _stored_models_keep_their_step_encoding(cls, model: Any) -> Any:
+        is_stored_uat = isinstance(model, dict) and model.get("architecture") == "uat"
+        return {"step_encoding": "sinusoids"} | model if is_stored_uat else model

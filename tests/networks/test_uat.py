@@ -34,8 +34,32 @@ def test_reversing_the_frames_changes_the_output(shared_layers):
     network, tokens = tiny_uat(shared_layers=shared_layers).double(), random_tokens(2)
     features = {name: values.double() for name, values in random_features(network, 2).items()}
     backwards = {name: values.flip(1) for name, values in features.items()}
-    # Without positions, only rounding would differ: about 1e-16.
-    assert (network(features, tokens) - network(backwards, tokens)).abs().max() > 1e-6
+    other = {name: values.double() for name, values in random_features(network, 2, seed=1).items()}
+    logits = network(features, tokens)
+    by_order, by_video = ((logits - network(each, tokens)).std() for each in (backwards, other))
+    assert by_order > by_video / 50  # Without positions, only rounding would differ.
+
+
+def sensitivity(**changes):
+    """How far another video moves the logits of an untrained network, at the compact recipe's size."""
+    network, tokens = tiny_uat(width=256, feed_forward=1024, heads=4, layers=4, **changes), random_tokens(16)
+    one, other = (network(random_features(network, 16, seed), tokens) for seed in (0, 1))
+    return (one - other).std()
+
+
+def test_shared_layers_leave_the_logits_as_sensitive_to_the_video_as_a_plain_stack():
+    base = sensitivity(gate=False, shared_layers=False, channel_attention=False)
+    assert sensitivity() > 0.7 * base
+    assert sensitivity(step_encoding="sinusoids") < 0.3 * base
+
+
+@pytest.mark.parametrize("part", ["encoder", "decoder"])
+def test_a_shared_layer_is_told_each_step(part):
+    network = tiny_uat()
+    network(random_features(network, 2), random_tokens(2)).square().sum().backward()
+    gradients = network.steps[part].grad
+    assert gradients.abs().sum(dim=1).min() > 0
+    assert len(gradients.unique(dim=0)) == network.config.layers
 
 
 @pytest.mark.parametrize(("channel_attention", "channels"), [(True, 3), (False, 1)])

@@ -1,7 +1,8 @@
 """Every switch of the two papers, and every other key that claims to change the training, does."""
 
-import hashlib
+from itertools import combinations
 
+import numpy as np
 import pytest
 
 import limner
@@ -36,7 +37,7 @@ SWITCHES = {
         {},
         [
             *("model.gate=false", "model.shared_layers=false", "model.channel_attention=false"),
-            *("model.layers=3", "model.frames=2", "backbone.frozen=false"),
+            *("model.step_encoding=sinusoids", "model.layers=3", "model.frames=2", "backbone.frozen=false"),
         ],
     ),
     "self-critical": (
@@ -54,11 +55,13 @@ SWITCHES = {
 def test_each_switch_gives_the_student_other_weights(tmp_path, images, clips, monkeypatch, group):
     monkeypatch.setattr(RunLog, "draw", lambda _: None)  # it would take most of the time
     recipe, keys, changes = SWITCHES[group]
-    outcomes = {}
+    tables = {}
     for change in ["train.seed=0", *changes]:
         data, overrides = clips[0] if group == "uat" else images[0], BASE | keys | dict([change.split("=")])
         limner.train(recipe, data, tmp_path / change, overrides=overrides)
-        table = trained_weights(tmp_path / change)["student.vocabulary.table"]
-        outcomes.setdefault(hashlib.sha256(table).digest(), []).append(change)
-    alike = [each for each in outcomes.values() if len(each) > 1]
-    assert alike == ([["teacher.mode=none", "teacher.weight=0"]] if group == "mfeam" else [])
+        tables[change] = trained_weights(tmp_path / change)["student.vocabulary.table"]
+    # Rounding alone moves these weights by about 1e-8 on average.
+    gaps = {pair: np.abs(tables[pair[0]] - tables[pair[1]]).mean() for pair in combinations(tables, 2)}
+    print(sorted(gaps.items(), key=lambda x: x[1])[:8])
+    alike = [pair for pair, gap in gaps.items() if gap < 1e-6]
+    assert alike == ([("teacher.mode=none", "teacher.weight=0")] if group == "mfeam" else [])

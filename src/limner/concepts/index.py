@@ -40,6 +40,9 @@ class ConceptIndex:
         """Return a concept's embedding, less the mean of them all."""
         return self._codes[self.places[concept.name]] * self._scales
 
+    def embedding(self, concept: Concept) -> np.ndarray:
+        return self.distinction(concept) + self._mean
+
     def cosines(self, pictures: np.ndarray) -> np.ndarray:
         """Compare unit vectors [pictures, width] with every concept."""
         scaled = pictures * self._scales

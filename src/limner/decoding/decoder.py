@@ -19,11 +19,11 @@ from limner.concepts.word_probe import WordProbe
 from limner.config import END, START, Decoding
 from limner.decoding.check import Check
 from limner.decoding.copying import expand, spell
-from limner.decoding.english import BARRED
+from limner.decoding.english import BARRED, HEARD
 from limner.decoding.options import CaptionOptions
 from limner.decoding.phrases import Part, as_text
 from limner.decoding.search import Hypothesis, Steering, Stepper, search
-from limner.decoding.wording import WordRules, as_sentence, normalize, with_capitals_of
+from limner.decoding.wording import WordRules, as_sentence, normalize, with_capitals_of, with_names
 from limner.encoder.images import Embedding, stack_clips
 from limner.encoder.texts import TextEncoder
 from limner.errors import UsageError
@@ -103,6 +103,10 @@ class Decoder:
             else None
         )
 
+    @property
+    def styles(self) -> list[str]:
+        return list(self.model.tokenizer.styles)
+
     def as_trained(self, text: str) -> str:
         """Write text as the model learned it. One that shows sentences has learned them in lower case."""
         return normalize(text) if self.model.config.decoding.sentences else text.strip()
@@ -118,7 +122,10 @@ class Decoder:
         options: CaptionOptions,
         decoding: Decoding,
     ) -> Steering:
-        rules = replace(options.word_rules, barred=BARRED if self._probe else frozenset())
+        barred = BARRED if self._probe else frozenset()
+        if self._probe and self.model.config.model.kind == "video" and decoding.style is None:
+            barred |= HEARD
+        rules = replace(options.word_rules, barred=barred)
         choices = _CANDIDATES if self._text_encoder else 1
         if decoding.check and not options.sample:
             choices = max(choices, min(decoding.beam, _CANDIDATES))
@@ -176,7 +183,8 @@ def _candidates(
 
 
 def _show(draft: _Draft, support: float | None, options: CaptionOptions, decoding: Decoding) -> Candidate:
-    text = with_capitals_of(options.prefix, as_sentence(draft.text) if decoding.sentences else draft.text)
+    text = as_sentence(with_names(decoding.names, draft.text)) if decoding.sentences else draft.text
+    text = with_capitals_of(options.prefix, text)
     # The last word of a name carries the probability of the whole.
     scores = [score for each in draft.parts for score in [0.0] * each.text.count(" ") + [sum(each.scores)]]
     words = tuple(map(Word, text.split(), map(math.exp, scores)))

@@ -17,5 +17,6 @@ PLACES = frozenset(_LISTS["places"].split())
 PEOPLE = frozenset(_LISTS["people"].split())
 SAID_OF_PEOPLE = frozenset(_LISTS["said_of_people"].split())
 BARRED = frozenset(_LISTS["barred"].split())
+HEARD = frozenset(_LISTS["heard"].split())
 NEUTRAL: dict[str, str] = {word: new for new, words in _LISTS["neutral"].items() for word in words.split()}
 SYNONYMS: dict[str, str] = {word: new for new, words in _LISTS["synonyms"].items() for word in words.split()}

@@ -1,13 +1,15 @@
 """Every rule on a caption's wording: how it is learned, what the search may write, and how it is shown."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from limner.text import FUNCTION_WORDS
 
 _WORD = re.compile(r"\w+(?:['-]\w+)*")
+_NAME = re.compile(r"\w\w+")  # A single letter, as in "T-shirt" and "A", is no name.
 
 
 def normalize(caption: str) -> str:
@@ -34,6 +36,27 @@ def with_capitals_of(prefix: str, caption: str) -> str:
         return word if word.lower() == found[0].lower() and not word.islower() else found[0]
 
     return _WORD.sub(as_typed, caption)
+
+
+def find_names(captions: Sequence[str]) -> tuple[str, ...]:
+    """Return the words that captions nearly always write with a capital, where no sentence begins."""
+    spellings = Counter(
+        word
+        for caption in captions
+        if not (caption.isupper() or caption.istitle())
+        for sentence in re.split(r"[.!?]", caption)
+        for word in _NAME.findall(sentence)[1:]
+    )
+    uses = Counter(word.lower() for word in spellings.elements())
+    fewest = 1 + len(captions) // 20_000  # Among many captions, a rare word has its capital by chance.
+    names = (word for word, count in spellings.items() if count >= max(fewest, 0.8 * uses[word.lower()]))
+    return tuple(sorted(name for name in names if name.lower() != name))
+
+
+def with_names(names: Iterable[str], caption: str) -> str:
+    """Give back its capitals to each name, which the model learned in lower case."""
+    spellings = {name.lower(): name for name in names}
+    return _NAME.sub(lambda found: spellings.get(found[0], found[0]), caption) if spellings else caption
 
 
 def split_words(text: str) -> list[str]:

@@ -20,6 +20,7 @@ from limner.concepts.keywords import KeywordPicker
 from limner.config import BackboneConfig
 from limner.decoding.decoder import Decoder, Network, OnnxNetwork, start_token
 from limner.decoding.options import CaptionOptions
+from limner.decoding.scope import GENERAL, OWN, ScopedDecoder
 from limner.encoder.checkpoints import CHECKPOINTS, TINY_RANDOM
 from limner.encoder.images import Embedding, Frames, ImageEncoder, ImageTower, OnnxImageTower
 from limner.encoder.texts import OnnxTextTower, TextEncoder, TextTower, has_text_tower, tiny_random_text_tower
@@ -50,7 +51,6 @@ class Model:
         config, engine = stored.config, encoder.engine
         self.name, self.kind, self.frames = stored.name, config.model.kind, config.model.frames
         self.side_needed = config.backbone.preprocessing.side_needed
-        self.has_check = config.decoding.check
         self.stored, self.encoder, self.engine = stored, encoder, engine
         self._index = partial(concept_index, config.backbone, engine)
         reranker = None
@@ -59,7 +59,12 @@ class Model:
                 name = config.backbone.name
                 raise UsageError(f"--quality best needs a frozen SigLIP backbone, and this model's is {name}")
             reranker = text_encoder(config.backbone, replace(engine, precision="fp32"))
-        self.decoder = Decoder(stored, _on_first_call(_open_network, stored, engine), self._index, reranker)
+        self._own = Decoder(stored, _on_first_call(_open_network, stored, engine), self._index, reranker)
+        self._general = Model(stored.general, encoder) if stored.general else None
+        self.decoder: Decoder | ScopedDecoder = (
+            ScopedDecoder(self._own, self._general.decoder) if self._general else self._own
+        )
+        self.has_check: bool = config.decoding.check or bool(self._general and self._general.has_check)
         self._explainer = _on_first_call(_open_explainer, stored, engine)
 
     def fit(self, frames: Sequence[Image.Image]) -> np.ndarray:
@@ -95,7 +100,8 @@ class Model:
             raise UsageError(
                 f"{self.name} takes no prompt; give it a --prefix to continue, or use --model smolvlm"
             )
-        start_token(self.stored.tokenizer, options.style)
+        if not (self._general and options.style in (OWN, GENERAL)):
+            start_token(self.stored.tokenizer, options.style)
         if options.check and not self.has_check:
             raise UsageError(f"{self.name} has no check; train it with decoding.check, or leave out --check")
         if options.keywords:
@@ -120,9 +126,13 @@ class Model:
         self, frames: Frames, embedding: Embedding, caption: str, style: str | None
     ) -> list[WordEvidence]:
         """Trace each word of a caption back to the picture. This needs PyTorch."""
+        if self._general and isinstance(self.decoder, ScopedDecoder):
+            is_own, style = self.decoder.is_own(embedding, style), self.decoder.named_style(style)
+            if not is_own:
+                return self._general.explain(frames, embedding, caption, style)
         start = start_token(self.stored.tokenizer, style or self.stored.config.decoding.style)
         return self._explainer(
-            frames, embedding, start, self.decoder.as_trained(caption), self.decoder.evidence(embedding)
+            frames, embedding, start, self._own.as_trained(caption), self._own.evidence(embedding)
         )
 
 

@@ -1,7 +1,6 @@
 """Two ways to work without a network: fill the caches ahead, or export a folder that needs none."""
 
 import os
-import shutil
 from pathlib import Path
 
 from PIL import Image
@@ -15,7 +14,7 @@ from limner.errors import UsageError
 from limner.loading.models import Model, image_graph, network_graph, open_models, text_encoder
 from limner.store.files import atomic_path
 from limner.store.hub import fetch_folder
-from limner.store.model_folder import BUILT_IN, EXPORTED, GRAPHS, MODEL_FILES, open_model
+from limner.store.model_folder import BUILT_IN, EXPORTED, GENERAL_MODEL, StoredModel, copy_model, open_model
 
 
 def fetch(model: str | os.PathLike[str] | None = None, *, text: bool = False) -> None:
@@ -45,6 +44,8 @@ def fetch(model: str | os.PathLike[str] | None = None, *, text: bool = False) ->
             )  # Training and explaining read it.
         blank = Frames(each.fit([Image.new("RGB", (1, 1))]), "image")
         each.decoder.decode(each.encoder.embed([blank]), CaptionOptions())
+        if each.engine.runtime == "onnx":
+            _network_graphs(each.stored)
         if text:
             text_encoder(backbone, each.engine).directions([""])
 
@@ -70,17 +71,18 @@ def export(
     engines = [Engine("cpu", "onnx", precision, each).resolved() for each in ("default", "fast")[: 1 + fast]]
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{out}: it exists and is not an empty folder; choose another --out")
-    graphs = {part: network_graph(stored, part) for part in ("encoder", "decoder")}
-    graphs |= {
-        f"backbone-{each.variant}": image_graph(stored.config.backbone, each, stored) for each in engines
-    }
+    towers = {each.variant: image_graph(stored.config.backbone, each, stored) for each in engines}
+    graphs = {Path(EXPORTED, f"backbone-{variant}.onnx"): graph for variant, graph in towers.items()}
     with atomic_path(folder) as new:
-        (new / EXPORTED).mkdir(parents=True)
-        for name, graph in graphs.items():
-            copy_as_one_file(graph, new / EXPORTED / f"{name}.onnx")
-        for name in MODEL_FILES:
-            if (stored.folder / name).is_file():
-                shutil.copyfile(stored.folder / name, new / name)
-        if (stored.folder / GRAPHS).is_dir():
-            shutil.copytree(stored.folder / GRAPHS, new / GRAPHS)
+        copy_model(stored, new)
+        for name, graph in (graphs | _network_graphs(stored)).items():
+            (new / name).parent.mkdir(exist_ok=True)
+            copy_as_one_file(graph, new / name)
     return Path(out)
+
+
+def _network_graphs(model: StoredModel) -> dict[Path, Path]:
+    """Return the runnable graphs of a model and of any general one, by their places in an export."""
+    graphs = {Path(EXPORTED, f"{part}.onnx"): network_graph(model, part) for part in ("encoder", "decoder")}
+    general = _network_graphs(model.general) if model.general else {}
+    return graphs | {GENERAL_MODEL / place: graph for place, graph in general.items()}

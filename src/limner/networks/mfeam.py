@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from limner.config import PAD, FeatureWidths, MfeamConfig
+from limner.config import FeatureWidths, MfeamConfig
 from limner.networks import layers
-from limner.networks.layers import Cache, CaptionNetwork, KeyValue, Memory
+from limner.networks.layers import Cache, KeyValue, Memory
+from limner.networks.pointer import ConceptPointer, PointerNetwork
 
 
 def self_enhance(weights: Tensor, visible: Tensor | None, gamma: float) -> Tensor:
@@ -57,42 +58,6 @@ class FeatureExpander(nn.Module):
         return features.reshape(embedding.shape[0], -1, self.width)
 
 
-class ConceptPointer(nn.Module):
-    """Reads the best concepts as further features, and gives each two tokens: its singular and its plural."""
-
-    def __init__(self, embedding_width: int, config: MfeamConfig) -> None:
-        super().__init__()
-        self.meaning = nn.Linear(embedding_width, config.width)
-        self.standing = nn.Linear(2, config.width)
-        self.mix = layers.FeedForward(config)
-        self.norm = nn.LayerNorm(config.width)
-        self.keys_and_embeddings = nn.Linear(config.width, 4 * config.width)
-        self.query = nn.Sequential(nn.LayerNorm(config.width), nn.Linear(config.width, config.width))
-
-    def forward(self, concepts: Tensor) -> Tensor:
-        """Turn each concept's embedding and logit into a feature, as [items, concepts, width]."""
-        shares = concepts[..., -1].log_softmax(dim=-1)
-        standing = torch.stack([4 * shares.exp(), shares.clamp(min=-6) / 2], dim=-1)
-        return self.norm(self.mix(self.meaning(concepts[..., :-1]) + self.standing(standing)))
-
-    def tokens(self, concepts: Tensor) -> KeyValue:
-        """Return the copy tokens' keys and embeddings, each [items, 1, 2 * concepts, width]."""
-        both = self.keys_and_embeddings(concepts).reshape(concepts.shape[0], 1, -1, 2 * concepts.shape[-1])
-        keys, embeddings = both.chunk(2, dim=-1)
-        return keys, embeddings
-
-    def embed(self, places: Tensor, tokens: KeyValue) -> Tensor:
-        """Embed [sequences, length] places among the copy tokens. A negative place gives zeros."""
-        embeddings = tokens[1][:, 0]
-        chosen = places[..., None] == torch.arange(embeddings.shape[1], device=places.device)
-        embedded = layers.group_by_item(chosen.to(embeddings.dtype), tokens) @ embeddings
-        return embedded.reshape(*places.shape, -1)
-
-    def logits(self, words: Tensor, tokens: KeyValue) -> Tensor:  # [sequences, length, 2 * concepts]
-        scores = layers.group_by_item(self.query(words), tokens) @ tokens[0][:, 0].transpose(-1, -2)
-        return scores.reshape(*words.shape[:2], -1) / self.norm.normalized_shape[0] ** 0.5
-
-
 class DecoderLayer(nn.Module):
     """Self-attention, cross-attention to the image, and a feed-forward sublayer.
 
@@ -121,7 +86,7 @@ class DecoderLayer(nn.Module):
         return self.feed_forward(words + attended.reshape(words.shape)), present
 
 
-class Mfeam(CaptionNetwork):
+class Mfeam(PointerNetwork):
     """MFEAM's student or its teacher. They have the same parameters, but the teacher enhances attention."""
 
     def __init__(self, config: MfeamConfig, widths: FeatureWidths, vocabulary: int, teacher: bool) -> None:
@@ -160,11 +125,7 @@ class Mfeam(CaptionNetwork):
     def decode(self, tokens: Tensor, memory: Memory, past: Cache | None = None) -> tuple[Tensor, Cache]:
         """Run the instance decoder, and then the relationship decoder that it guides (eq. 10-11)."""
         positions = layers.sinusoids(layers.word_positions(tokens, past), self.config.width)
-        if self.pointer:  # A copy token starts from the embedding of PAD, which no word has.
-            places = tokens - len(self.vocabulary.table)
-            positions = positions + self.pointer.embed(places, memory[-1])
-            tokens = tokens.masked_fill(places >= 0, PAD)
-        words = embedded = self.vocabulary.embed(tokens) + positions  # [sequences, length, width]
+        words = embedded = self.embed_words(tokens, memory) + positions  # [sequences, length, width]
         depth = self.config.decoder_layers
         outputs: list[Tensor] = []
         present = []
@@ -176,7 +137,4 @@ class Mfeam(CaptionNetwork):
             words, cache = layer(words, memory[index], past[index] if past else None)
             outputs.append(words)
             present.append(cache)
-        logits = self.vocabulary.logits(words)
-        if self.pointer:
-            logits = torch.cat([logits, self.pointer.logits(words, memory[-1])], dim=-1)
-        return logits, present
+        return self.word_logits(words, memory), present

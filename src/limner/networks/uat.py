@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from limner.config import FeatureWidths, UatConfig
 from limner.networks import layers
-from limner.networks.layers import Cache, CaptionNetwork, KeyValue, Memory
+from limner.networks.layers import Cache, KeyValue, Memory
+from limner.networks.pointer import ConceptPointer, PointerNetwork
 
 
 class FeatureGate(nn.Module):
@@ -58,7 +59,7 @@ class DecoderLayer(nn.Module):
         return self.feed_forward(words + attended.reshape(words.shape)), present  # eq. 15
 
 
-class Uat(CaptionNetwork):
+class Uat(PointerNetwork):
     """The video captioner. With `shared_layers` it is a universal transformer, which repeats one layer."""
 
     def __init__(self, config: UatConfig, widths: FeatureWidths, vocabulary: int) -> None:
@@ -73,12 +74,19 @@ class Uat(CaptionNetwork):
             self.projections[name] = nn.Identity() if same_width else nn.Linear(width, config.width)
         self.gate = FeatureGate(config.width) if config.gate else None
         self.dropout = nn.Dropout(config.dropout)
-        # A universal layer adds its encodings at every step, and they would swamp small embeddings.
-        init_std = 1 if config.shared_layers else layers.LOGIT_INIT_STD
+        self.repeats_sinusoids = config.shared_layers and config.step_encoding == "sinusoids"
+        init_std = 1 if self.repeats_sinusoids else layers.LOGIT_INIT_STD  # They would swamp small words.
         self.vocabulary = layers.Vocabulary(vocabulary, config, init_std)
         distinct = 1 if config.shared_layers else config.layers
         self.encoder = nn.ModuleList(layers.EncoderLayer(config) for _ in range(distinct))
         self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(distinct))
+        self.pointer = ConceptPointer(widths.pooled, config) if config.concepts else None
+        self.steps = None
+        if config.shared_layers and not self.repeats_sinusoids:
+            # They start at zero, so that at first they take nothing from the video's share of the stream.
+            self.steps = nn.ParameterDict(
+                {part: torch.zeros(config.layers, config.width) for part in ("encoder", "decoder")}
+            )
 
     def encode(self, features: Mapping[str, Tensor]) -> Memory:
         views = [self.projections[name](self.inputs[name](features[name])) for name in self.config.inputs]
@@ -86,30 +94,36 @@ class Uat(CaptionNetwork):
         positions = torch.arange(frames.shape[1], device=frames.device)
         channels = []
         for step in range(self.config.layers):
-            frames = self.encoder[step % len(self.encoder)](self._add_encodings(frames, positions, step))
+            frames = self._add_encodings(frames, positions, "encoder", step)
+            frames = self.encoder[step % len(self.encoder)](frames)
             channels.append(frames)
         encoded = torch.stack(channels, dim=2)  # [items, frames, channels, width], eq. 9
+        copy_tokens = []
+        if self.pointer:  # In every channel, the concepts follow the frames.
+            concepts = self.pointer(features["concepts"][:, 0])
+            encoded = torch.cat([encoded, torch.stack([concepts] * len(channels), dim=2)], dim=1)
+            copy_tokens = [self.pointer.tokens(concepts)]
         # A shared layer sees the same channels at every step, so its memory is computed once.
-        return [layer.project_memory(encoded) for layer in self.decoder]  # type: ignore[operator]
+        return [layer.project_memory(encoded) for layer in self.decoder] + copy_tokens  # type: ignore[operator]
 
     def decode(self, tokens: Tensor, memory: Memory, past: Cache | None = None) -> tuple[Tensor, Cache]:
-        words = self.vocabulary.embed(tokens)  # [sequences, length, width]
+        words = self.embed_words(tokens, memory)  # [sequences, length, width]
         positions = layers.word_positions(tokens, past)
         present = []
         for step in range(self.config.layers):
             index = step % len(self.decoder)
-            words = self._add_encodings(words, positions, step)
+            words = self._add_encodings(words, positions, "decoder", step)
             words, cache = self.decoder[index](words, memory[index], past[step] if past else None)
             present.append(cache)
-        return self.vocabulary.logits(words), present
+        return self.word_logits(words, memory), present
 
-    def _add_encodings(self, x: Tensor, positions: Tensor, step: int) -> Tensor:
-        """Add position and step encodings before every application of a universal layer (eq. 16).
+    def _add_encodings(self, x: Tensor, positions: Tensor, part: str, step: int) -> Tensor:
+        """Tell a layer the positions and, if it is applied again and again, the step (eq. 16).
 
-        A plain stack of layers gets only the position encodings, and only before its first layer.
+        The stream is never rescaled, so sinusoids that are added at every step pile up and drown the input.
         """
-        if self.config.shared_layers or step == 0:
+        if self.repeats_sinusoids or step == 0:
             x = x + layers.sinusoids(positions, self.config.width)
-        if self.config.shared_layers:
+        if self.repeats_sinusoids:
             x = x + layers.sinusoids(positions.new_full((), step), self.config.width)
-        return x
+        return x + self.steps[part][step] if self.steps else x

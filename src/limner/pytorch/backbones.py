@@ -22,6 +22,7 @@ from limner.encoder.checkpoints import (
 from limner.errors import ModelError, UsageError, first_line, install_hint
 from limner.networks import backbones
 from limner.networks.merging import MergingEncoder
+from limner.pytorch.weight_names import load_stored
 from limner.store.files import file_digest
 from limner.store.hub import WEIGHTS, fetch_folder
 from limner.store.model_folder import TUNED_BACKBONE
@@ -62,7 +63,7 @@ def load_backbone(
         backbone = _load_published(config).eval()
     if config.tuned and folder:
         try:
-            backbone.load_state_dict(load_file(folder / TUNED_BACKBONE))
+            load_stored(backbone, load_file(folder / TUNED_BACKBONE))
         except (OSError, SafetensorError, RuntimeError) as error:
             raise ModelError(
                 f"{folder / TUNED_BACKBONE}: damaged ({first_line(error)}); copy it again"

@@ -39,9 +39,13 @@ class Explainer:
         config = self.model.config.model
         if config.kind == "image":
             return self._trace_regions(frames.pixels, start, caption, evidence)
-        return self._trace_frames(
-            stack_clips([embedding.features], config.inputs, config.frames), start, caption
-        )
+        features = stack_clips([embedding.features], config.inputs, config.frames)
+        return self._trace_frames(features | self._concepts(evidence), start, caption)
+
+    def _concepts(self, evidence: Evidence | None) -> dict[str, np.ndarray]:
+        if evidence is None:
+            return {}
+        return {"concepts": evidence.index.offer(evidence.scores[None], self.model.config.model.concepts)[1]}
 
     def _trace_regions(
         self, picture: np.ndarray, start: int, caption: str, evidence: Evidence | None
@@ -55,9 +59,8 @@ class Explainer:
             with _as_leaf(self._backbone.patch_source()) as leaves:
                 features = self._backbone(torch.from_numpy(picture).to(self.device))
             inputs = {name: values[None] for name, values in features.items()}
-            if evidence:
-                concepts = evidence.index.offer(evidence.scores[None], self.model.config.model.concepts)[1]
-                inputs["concepts"] = torch.from_numpy(concepts).to(self.device)
+            for name, values in self._concepts(evidence).items():
+                inputs[name] = torch.from_numpy(values).to(self.device)
             [logits] = self.network(inputs, tokens[:, :-1])
             # Compare with the mean of all words. A near miss would rest on the same region, and cancel it.
             scores = logits.gather(-1, tokens[0, 1:, None])[:, 0] - logits.mean(dim=-1)
@@ -91,6 +94,7 @@ class Explainer:
             inputs = {name: torch.from_numpy(each).to(self.device).float() for name, each in features.items()}
             self.network(inputs, tokens[:, :-1])
         frames = torch.cat(seen["cross_attention"]).mean(dim=(0, 2))  # [channels, tokens, frames]
+        frames = frames[..., : self.network.config.frames]  # The concepts come after them.
         steps = torch.zeros(frames.shape[1], self.network.config.layers, device=self.device)
         steps[:, -1] = 1  # Without channel attention, only the last step is read.
         if seen["channel_attention"]:

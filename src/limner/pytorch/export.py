@@ -23,7 +23,9 @@ from limner.errors import ModelError, first_line
 from limner.networks import CaptionNetwork, build_network
 from limner.networks.layers import KeyValue
 from limner.pytorch.backbones import load_backbone, load_text_tower
+from limner.pytorch.weight_names import inside_names, stable_names
 from limner.store.graph_builder import WEIGHT_PREFIX
+from limner.store.model_folder import TUNED_BACKBONE
 
 _OPSET = 20
 _exporting = Lock()  # The exporter keeps its state in global variables.
@@ -42,8 +44,11 @@ def export_model(config: ModelConfig) -> dict[str, bytes]:
 def export_image_tower(config: BackboneConfig, folder: Path | None = None, fast: bool = False) -> bytes:
     """Export a backbone. A tuned one's graph is the same for all weights, so `folder` may be None."""
     backbone = load_backbone(config, folder, fast)
-    if config.tuned:
-        names = {name: name for name in backbone.state_dict()}
+    if config.tuned and folder:
+        with safe_open(folder / TUNED_BACKBONE, framework="pt") as file:
+            names = {ours: stored for stored, ours in inside_names(backbone, file.keys()).items()}
+    elif config.tuned:
+        names = stable_names(backbone)
     else:
         names = _names_in_file(backbone, backbone_weights(config, folder))
     size = config.preprocessing.size

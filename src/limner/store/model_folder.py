@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +27,9 @@ BUILT_IN = {"image": "mfeam", "video": "uat"}
 CONFIG, TOKENIZER, CARD = "config.json", "tokenizer.json", "README.md"
 TUNED_BACKBONE, TEXT_BRIDGE = "backbone.safetensors", "text-bridge.safetensors"  # only some models have them
 WORD_PROBE = "word-probe.safetensors"  # Only a model with decoding.check has it.
-MODEL_FILES = (CONFIG, WEIGHTS, TOKENIZER, CARD, TUNED_BACKBONE, TEXT_BRIDGE, WORD_PROBE)
+SCOPE = "scope.safetensors"  # It says which pictures a fine-tuned model captions itself.
+MODEL_FILES = (CONFIG, WEIGHTS, TOKENIZER, CARD, TUNED_BACKBONE, TEXT_BRIDGE, WORD_PROBE, SCOPE)
+GENERAL_MODEL = "general"  # This subfolder holds the model that captions the other pictures.
 GRAPHS = "graphs"  # This subfolder holds the weightless graphs that training writes.
 EXPORTED = "onnx"  # This one holds the runnable graphs that `limner export` writes.
 HUB_MODELS = {"smolvlm": "HuggingFaceTB/SmolVLM-256M-Instruct"}
@@ -40,6 +43,12 @@ class StoredModel:
     tokenizer: CaptionTokenizer
 
     @cached_property
+    def general(self) -> "StoredModel | None":
+        """The model that this one was fine-tuned from, if it was kept."""
+        folder = self.folder / GENERAL_MODEL
+        return read_model(folder, folder) if self.config.has_general else None
+
+    @cached_property
     def digest(self) -> str:
         """A digest of everything that decides the model's captions.
 
@@ -49,6 +58,8 @@ class StoredModel:
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
         for name in [WEIGHTS, TOKENIZER] + [WORD_PROBE] * self.config.decoding.check:
             digest.update(file_digest(self.folder / name).encode())
+        if self.general:
+            digest.update((file_digest(self.folder / SCOPE) + self.general.digest).encode())
         return digest.hexdigest()
 
     def exported_graph(self, name: str) -> Path | None:
@@ -103,7 +114,8 @@ def read_model(model: str | os.PathLike[str], folder: Path) -> StoredModel:
         raise UsageError(f"{model}: it can caption, but this needs a model that Limner trained")
     config = _read_config(folder / CONFIG)
     if _is_repository(model):
-        fetch_folder(os.fspath(model), _needed_files(config), folder.name, optional=[f"{GRAPHS}/*"])
+        optional = [f"{GRAPHS}/*", f"{GENERAL_MODEL}/*"]
+        fetch_folder(os.fspath(model), _needed_files(config), folder.name, optional)
     if missing := [name for name in _needed_files(config) if not (folder / name).is_file()]:
         raise ModelError(f"{folder}: it lacks {', '.join(missing)}")
     try:
@@ -124,6 +136,7 @@ def write_model(
     tokenizer: CaptionTokenizer,
     card: str,
     graphs: Mapping[str, bytes],
+    general: StoredModel | None = None,
 ) -> None:
     """Replace `folder` as a whole. `weights` maps file names to tensors, and `graphs` names to graphs."""
     with atomic_path(folder) as new:
@@ -134,6 +147,20 @@ def write_model(
         (new / CARD).write_bytes(card.encode(errors="replace"))
         (new / CONFIG).write_text(json.dumps(config.model_dump(mode="json"), indent=2) + "\n")
         write_graphs(new, graphs)
+        if general:
+            copy_model(general, new / GENERAL_MODEL)
+
+
+def copy_model(model: StoredModel, folder: Path) -> None:
+    """Copy a model's files and weightless graphs, and nothing else that lies in its folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in MODEL_FILES:
+        if (model.folder / name).is_file():
+            shutil.copyfile(model.folder / name, folder / name)
+    if (model.folder / GRAPHS).is_dir():
+        shutil.copytree(model.folder / GRAPHS, folder / GRAPHS)
+    if model.general:
+        copy_model(model.general, folder / GENERAL_MODEL)
 
 
 def write_graphs(folder: Path, graphs: Mapping[str, bytes]) -> None:
@@ -191,6 +218,7 @@ def _needed_files(config: ModelConfig) -> list[str]:
         [WEIGHTS, TOKENIZER]
         + [TUNED_BACKBONE] * bool(config.backbone.tuned)
         + [WORD_PROBE] * config.decoding.check
+        + [SCOPE, f"{GENERAL_MODEL}/{CONFIG}", f"{GENERAL_MODEL}/{WEIGHTS}"] * config.has_general
     )
 
 

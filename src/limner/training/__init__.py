@@ -62,6 +62,10 @@ def train(
     from limner.training.run import run_training
     from limner.training.run_folder import RunFolder
 
-    changes = {**(overrides or {}), **({"init": os.fspath(init)} if init else {})}
     folder = RunFolder(Path(out).expanduser())
+    changes = {
+        **folder.settings_implied(),
+        **(overrides or {}),
+        **({"init": os.fspath(init)} if init else {}),
+    }
     return run_training(load_recipe(recipe, changes, folder.has_earlier_built_ins), data, folder)

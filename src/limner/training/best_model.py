@@ -1,7 +1,9 @@
 """Write the network that validates best as a model folder, with its model card."""
 
 import hashlib
+import json
 import logging
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,9 @@ from torch import nn
 from limner.config import ModelConfig
 from limner.errors import ModelError
 from limner.pytorch.export import export_model
+from limner.pytorch.weight_names import to_store
 from limner.store.model_folder import (
+    SCOPE,
     TEXT_BRIDGE,
     TUNED_BACKBONE,
     WEIGHTS,
@@ -35,6 +39,7 @@ class BestModelSaver:
     tokenizer: CaptionTokenizer
     initial: StoredModel | None
     word_probe: dict[str, np.ndarray] | None
+    scope: dict[str, np.ndarray] | None
     _graphs_by_role: dict[str, dict[str, bytes]] = field(default_factory=dict)
 
     def save(self, folders: list[Path], networks: Networks, role: str, outcome: dict[str, Any]) -> None:
@@ -45,6 +50,8 @@ class BestModelSaver:
         files = {WEIGHTS: _arrays(network, recipe.train.store_dtype)}
         if self.word_probe:
             files[WORD_PROBE] = self.word_probe
+        if self.scope:
+            files[SCOPE] = self.scope
         if networks.bridge:
             files[TEXT_BRIDGE] = _arrays(networks.bridge, "float16")
         if networks.backbone:
@@ -55,8 +62,9 @@ class BestModelSaver:
         changes = {"network": role, "backbone": backbone, "training": self.config.training | outcome}
         config = self.config.model_copy(update=changes)
         card = _model_card(config, recipe.description, sum(each.numel() for each in network.parameters()))
+        general = self.initial if config.has_general else None
         for folder in folders:
-            write_model(folder, config, files, self.tokenizer, card, self._graphs(config))
+            write_model(folder, config, files, self.tokenizer, card, self._graphs(config), general)
 
     def _graphs(self, config: ModelConfig) -> dict[str, bytes]:
         """The graphs hold no weights, so each network's are exported once. A failure must not end the run."""
@@ -72,7 +80,7 @@ class BestModelSaver:
 def _arrays(module: nn.Module, dtype: str) -> dict[str, np.ndarray]:
     """Return a module's weights as NumPy arrays, with the floating-point ones converted to `dtype`."""
     arrays = {}
-    for name, tensor in module.state_dict().items():
+    for name, tensor in to_store(module).items():
         stored_dtype = getattr(torch, dtype) if tensor.is_floating_point() else None
         arrays[name] = tensor.to("cpu", stored_dtype).contiguous().numpy()
     return arrays
@@ -94,9 +102,18 @@ def _model_card(config: ModelConfig, description: str, parameters: int) -> str:
     items = "held-out items" if record["validation_is_held_out"] else "items that include training items"
     backbone = "trained end to end" if config.backbone.tuned else "frozen"
     time = f"{record['seconds'] / 60:.1f} minutes on {record['processes']} x {record['device']}"
+    name = config.backbone.name
+    base_model = f"base_model: {name}\n" if re.fullmatch(r"[\w.-]+/[\w.-]+", name) else ""
+    knows = (
+        "The model captions pictures like its training ones, and leaves others to the one in `general/`."
+        if config.has_general
+        else "The model knows only the subjects and the style of its training captions."
+    )
     return f"""\
 ---
 library_name: limner
+license: {json.dumps(record["recipe"]["license"])}
+{base_model}\
 pipeline_tag: {config.model.kind}-{"to-text" if config.model.kind == "image" else "text-to-text"}
 ---
 
@@ -118,8 +135,7 @@ Use it with `limner caption FILE --model FOLDER` or `limner.load("FOLDER")`.
 |---|---|---|---|
 {sources}
 
-`config.json` holds the whole recipe. The model knows only the subjects and the style of its training
-captions, and describes anything else in their terms.
+`config.json` holds the whole recipe. {knows}
 """
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from limner.concepts.index import ConceptIndex
 from limner.concepts.names import Concept, all_concepts, lineage
@@ -138,5 +139,10 @@ class CopyTrainer:
         return tokens
 
 
+def mean_direction(pooled: Tensor) -> Tensor:
+    """Return what `Embedding.vector` is for each item of [items, frames, width]."""
+    return functional.normalize(functional.normalize(pooled.detach().float(), dim=-1).mean(dim=1))
+
+
 def _directions(pooled: Tensor) -> np.ndarray:
-    return unit_length(pooled[:, 0].detach().float().cpu().numpy())
+    return mean_direction(pooled).cpu().numpy()

@@ -16,6 +16,7 @@ from limner.training.settings import DataSettings
 log = logging.getLogger(__name__)
 
 FEWEST_TO_VALIDATE = 5  # CIDEr on fewer items than this says next to nothing
+_FEWEST_TO_TRUST = 50
 _MOST_TO_HOLD_OUT = 1000
 _TRAINING_ITEMS_TO_VALIDATE = 200
 
@@ -69,6 +70,10 @@ def build_corpus(datasets: Sequence[Dataset], builder: SampleBuilder) -> Corpus:
     if not is_held_out:
         log.warning("Only %d validation items, so validation includes training items", len(validation))
         validation = validation + train[:_TRAINING_ITEMS_TO_VALIDATE]
+    elif len(validation) < _FEWEST_TO_TRUST:
+        log.warning(
+            "Validation has only %d items, so its CIDEr is rough, and may be far too high", len(validation)
+        )
     return Corpus(train, validation, is_held_out, sources, failed)
 
 
@@ -80,6 +85,12 @@ def _choose_items(dataset: Dataset, settings: DataSettings) -> dict[str, list[It
         chosen = {name: [item for item in dataset.items if item.split == name] for name in ("train", "val")}
     else:
         chosen = {split: dataset.with_media(split) for split in ("train", "val")}
+        if not dataset.has_splits and (unused := dataset.splits.get("test")):
+            log.warning(
+                "%s names no splits, so %d of its %d items are set aside to test on and %d to validate on. "
+                "To keep no test split, put the files under train/, or give each row the split train",
+                *(dataset.source, unused, len(dataset.items), len(chosen["val"])),
+            )
     dataset.warn_of_gaps()
     for split, count in dataset.splits.items():
         if split not in ("train", "val", "test"):

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from limner.errors import TrainingError
 from limner.progress import track
+from limner.store.model_folder import CONFIG
 from limner.training.best_model import BestModelSaver
 from limner.training.learner import Learner
 from limner.training.run_folder import RunFolder, RunLog, TrainingState
@@ -52,6 +53,8 @@ class Trainer:
         with _deferred_signals() as signals, self.folder.writing():
             if self.recipe.init and self.state.step == self.state.stage == 0:
                 self._validate_initial_model(self.stages[0])
+            if self.state.best_cider >= 0 and not (self.folder.model / CONFIG).is_file():
+                self._replace_lost_model()
             while self.state.stage < len(self.stages):
                 if not self._run_stage(self.stages[self.state.stage], signals):
                     log.warning("Stopped at step %d and saved; the same command resumes", self.state.step)
@@ -100,6 +103,19 @@ class Trainer:
         if not stage.steps:
             self._end_stage()
             self._save_state()
+
+    def _replace_lost_model(self) -> None:
+        """The best model was deleted. The saved state holds only the last step, so that takes its place."""
+        state = self.state
+        log.warning(
+            "%s is gone. It had step %d; step %d takes its place",
+            self.folder.model,
+            state.best_step,
+            state.step,
+        )
+        state.best_cider = -1.0
+        self._validate(self.stages[min(state.stage, len(self.stages) - 1)], {}, may_keep=True)
+        self._save_state()
 
     def _summarize(self, stage: Stage, step: int, metrics: list[dict[str, Tensor]]) -> dict[str, Any]:
         """Average the metrics since the last log record into a new one, and check that training is sound.

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from limner import __version__
-from limner.config import START, BackboneConfig, FeatureWidths, ModelConfig, UatConfig
+from limner.config import START, BackboneConfig, Decoding, FeatureWidths, ModelConfig, UatConfig
 from limner.datasets import Dataset, read_dataset
+from limner.decoding.wording import find_names
 from limner.encoder.checkpoints import backbone_family
 from limner.encoder.texts import has_text_tower
 from limner.environment import Engine
@@ -34,6 +35,7 @@ from limner.training.processes import start_processes
 from limner.training.recipes import flatten
 from limner.training.run_folder import RunFolder, RunLog, TrainingState
 from limner.training.samples import InputReader, SampleBuilder, evenly_spaced
+from limner.training.scope import fit_scope, report_on_general_pictures
 from limner.training.settings import Recipe
 from limner.training.stages import CrossEntropy, SelfCritical, Stage, TrainingContext, training_captions
 from limner.training.validation import Validator
@@ -42,7 +44,7 @@ from limner.training.word_probe import fit_word_probe
 log = logging.getLogger(__name__)
 
 _MAY_CHANGE_ON_RESUME = (
-    *("description", "init", "backbone.revision", "backbone.checkpoint_frames"),
+    *("description", "license", "init", "backbone.revision", "backbone.checkpoint_frames"),
     *("train.device", "train.precision", "train.workers", "train.accumulate"),
     *("train.save_every", "train.log_every", "train.tensorboard"),
     *("train.batch_size", "self_critical.batch_size"),  # the size of a whole step is compared instead
@@ -88,6 +90,8 @@ def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], folder: RunF
             state = _build_trainer(corpus, builder, initial, folder, run_log).run()
         if processes.is_main:
             run_log.draw()
+            if initial and not folder.has_earlier_built_ins:
+                report_on_general_pictures(initial, folder.model, str(processes.device))
     return TrainingResult(folder.model, state.best_cider, state.best_step, tuple(corpus.failed))
 
 
@@ -175,12 +179,14 @@ def _build_trainer(
     has_text = any(sample.kind == "text" for sample in corpus.train + corpus.validation)
     bridge = build_bridge(corpus.train, builder, initial) if has_text else None
     device = processes.device
+    scope = fit_scope(corpus.train + corpus.validation, recipe, initial) if initial else None
     config = ModelConfig(
         model=recipe.model,
         backbone=builder.backbone,
         feature_widths=initial.config.feature_widths if initial else _widths(corpus, builder, backbone),
         vocabulary=len(tokenizer),
-        decoding=recipe.decoding,
+        decoding=_with_names(recipe, corpus, initial),
+        has_general=scope is not None,
         training={
             "limner_version": __version__,
             "recipe": recipe.model_dump(mode="json", exclude_none=True, exclude={"init"}),
@@ -201,7 +207,7 @@ def _build_trainer(
     validator = Validator(context, corpus.validation)
     needs_probe = recipe.decoding.check and processes.is_main
     probe = fit_word_probe(corpus.train, reader, networks) if needs_probe else None
-    saver = BestModelSaver(config, tokenizer, initial, probe)
+    saver = BestModelSaver(config, tokenizer, initial, probe, scope)
     state = folder.restore(learner)
     trainer = Trainer(learner, stages, validator, saver, folder, run_log, state or TrainingState())
     if state:
@@ -215,6 +221,16 @@ def _build_trainer(
         networks.calibrate(reader.read(evenly_spaced(media, most)))
     trainer.save_initial_state()
     return trainer
+
+
+def _with_names(recipe: Recipe, corpus: Corpus, initial: StoredModel | None) -> Decoding:
+    if not recipe.text.normalize:
+        return recipe.decoding
+    names = find_names([caption for sample in corpus.train for caption in sample.captions])
+    known = initial.config.decoding.names if initial else ()
+    return recipe.decoding.model_copy(
+        update={"names": tuple(dict.fromkeys(known + names + recipe.decoding.names))}
+    )
 
 
 def _tokenizer(

@@ -16,6 +16,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from limner.errors import TrainingError, UsageError, first_line, install_hint
+from limner.pytorch.weight_names import inside_names, load_stored, stable_names, to_store
 from limner.store.files import atomic_path, recover_folder, remove_leftovers
 from limner.training.learner import Learner
 
@@ -67,6 +68,15 @@ class RunFolder:
         """Whether it holds a run that began with the first release's built-in models and recipes."""
         identity = self.read_header("identity")
         return identity is not None and identity.get("built-ins", 1) == 1
+
+    def settings_implied(self) -> dict[str, Any]:
+        """Return the keys whose defaults have changed, as its run has them, so that it resumes unchanged."""
+        if not (identity := self.read_header("identity")):
+            return {}
+        earlier: dict[str, Any] = {"train.keep_init": False}
+        if identity.get("model.architecture") == "uat":
+            earlier["model.step_encoding"] = "sinusoids"
+        return {key: identity.get(key, value) for key, value in earlier.items()}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -120,10 +130,11 @@ class RunFolder:
         return header[name]
 
     def save(self, learner: Learner, state: TrainingState, tokenizer: str) -> None:
-        tensors = {f"networks.{name}": tensor for name, tensor in learner.networks.state_dict().items()}
+        names = stable_names(learner.networks)
+        tensors = {f"networks.{names[name]}": each for name, each in learner.networks.state_dict().items()}
         for name, parameter in learner.networks.named_parameters():
             moments = learner.optimizer.state.get(parameter, {})
-            tensors |= {f"optimizer.{name}.{kind}": tensor for kind, tensor in moments.items()}
+            tensors |= {f"optimizer.{names[name]}.{kind}": tensor for kind, tensor in moments.items()}
         header = {
             "version": _STATE_VERSION,
             "identity": self.identity,
@@ -138,16 +149,18 @@ class RunFolder:
         if (state := self.read_header("standing")) is None:
             return None
         parameters = dict(learner.networks.named_parameters())
-        weights = {}
-        for key, tensor in load_file(self._state).items():
-            part, _, name = key.partition(".")
-            if part == "networks":
-                weights[name] = tensor
-            else:
-                name, _, kind = name.rpartition(".")
-                parameter = parameters[name]
-                learner.optimizer.state[parameter][kind] = tensor.to(parameter.device, copy=True)
-        learner.networks.load_state_dict(weights)
+        tensors = load_file(self._state)
+        weights = {
+            key.removeprefix("networks."): tensors.pop(key)
+            for key in list(tensors)
+            if key.startswith("networks.")
+        }
+        load_stored(learner.networks, weights)
+        ours = inside_names(learner.networks, weights)
+        for key, tensor in tensors.items():
+            name, _, kind = key.removeprefix("optimizer.").rpartition(".")
+            parameter = parameters[ours[name]]
+            learner.optimizer.state[parameter][kind] = tensor.to(parameter.device, copy=True)
         if learner.scaler and (scaler := self.read_header("scaler")):
             learner.scaler.load_state_dict(scaler)
         return TrainingState(**state)
@@ -157,11 +170,11 @@ class RunFolder:
 
         The model folder cannot serve for that: it holds only one network, perhaps rounded to float16.
         """
-        self._write(self._best, networks.state_dict())
+        self._write(self._best, to_store(networks))
 
     def restore_best(self, networks: nn.Module) -> None:
         with self._reading(self._best):
-            networks.load_state_dict(load_file(self._best))
+            load_stored(networks, load_file(self._best))
 
     def _write(self, path: Path, tensors: Mapping[str, Tensor], header: dict[str, str] | None = None) -> None:
         """Write straight to the file, so that a large state is not held in memory twice."""

@@ -85,6 +85,7 @@ class TrainSettings(StageSettings):
     learning_rate: PositiveFloat = 5e-4
     schedule: Literal["cosine", "transformer", "constant"] = "cosine"
     label_smoothing: Probability = 0.0
+    keep_init: bool = False  # The initial model goes on captioning pictures unlike the training ones.
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     accumulate: PositiveInt = 1
     weight_decay: NonNegativeFloat = 0.0
@@ -126,6 +127,7 @@ class SelfCriticalSettings(StageSettings):
 
 class Recipe(Settings):
     description: str = ""
+    license: str = "unknown"  # for the model card, as the Hugging Face hub spells it
     init: str | None = None
     backbone: BackboneSettings
     model: NetworkConfig

@@ -16,8 +16,9 @@ from limner.concepts.names import Concept
 from limner.config import END, PAD, START, Decoding
 from limner.decoding.copying import spell
 from limner.decoding.decoder import start_token, steer
+from limner.decoding.english import HEARD
 from limner.decoding.search import search
-from limner.decoding.wording import normalize
+from limner.decoding.wording import normalize, split_words
 from limner.errors import DataError
 from limner.media.prefetch import map_ahead
 from limner.metrics import CiderD
@@ -181,7 +182,9 @@ class CrossEntropy(Stage):
 
     def __init__(self, context: TrainingContext, samples: Sequence[Sample]) -> None:
         recipe = context.recipe
-        encoded = context.tokenizer.encode(training_captions(samples, recipe))
+        captions = training_captions(samples, recipe)
+        encoded = context.tokenizer.encode(captions)
+        self._needs_style = [_needs_style(each, recipe) for each in captions]
         longest = recipe.decoding.max_tokens
         if too_long := sum(len(tokens) > longest for tokens in encoded):
             message = "%d of %d captions are cut to %d tokens; raise decoding.max_tokens to keep them whole"
@@ -211,7 +214,7 @@ class CrossEntropy(Stage):
     def _start_token(self, example: int, epoch: int) -> int:
         """Start a caption with its style only every other epoch, so the model also learns to use none."""
         styles = self.recipe.data.styles
-        if styles and (example + epoch) % 2:
+        if styles and ((example + epoch) % 2 or self._needs_style[example]):
             return self.context.tokenizer.styles[styles[self.samples[example].source]]
         return START
 
@@ -286,10 +289,12 @@ class SelfCritical(Stage):
 
         CIDEr pays for guesses. This keeps the default style as it was, while the others learn to guess.
         """
-        drawn = [
-            replace(each, captions=(each.captions[int(torch.randint(len(each.captions), ()))],))
-            for each in samples
-        ]
+        drawn = []
+        for sample in samples:
+            plain = [
+                each for each in sample.captions if not _needs_style(each, self.recipe)
+            ] or sample.captions
+            drawn.append(replace(sample, captions=(plain[int(torch.randint(len(plain), ()))],)))
         encoded = self.context.tokenizer.encode(training_captions(drawn, self.recipe))
         sequences = [[START, *tokens[: self._decoding.max_tokens], END] for tokens in encoded]
         features, sequences = self.context.copying.teach(features, sequences)
@@ -346,6 +351,13 @@ class SelfCritical(Stage):
 def training_captions(samples: Sequence[Sample], recipe: Recipe) -> list[str]:
     captions = [caption for sample in samples for caption in sample.captions]
     return list(map(normalize, captions)) if recipe.text.normalize else captions
+
+
+def _needs_style(caption: str, recipe: Recipe) -> bool:
+    """A checked video model's default style tells only what is seen, so it learns no caption about sound."""
+    return (
+        recipe.decoding.check and recipe.model.kind == "video" and not HEARD.isdisjoint(split_words(caption))
+    )
 
 
 def _inputs_and_targets(sequences: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:

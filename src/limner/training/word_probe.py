@@ -13,12 +13,14 @@ from limner.decoding.english import DETERMINERS, LINKS, NEUTRAL
 from limner.decoding.wording import split_words
 from limner.errors import DataError
 from limner.progress import track
+from limner.training.copying import mean_direction
 from limner.training.networks import Networks
 from limner.training.samples import InputReader, Sample, evenly_spaced
 
 _MOST_ITEMS = 100_000
 _MOST_WORDS = 2500
 _FEWEST_USES = 5  # counts items
+_REFERENCES = 5  # With more captions to an item, any word would be likelier to be in one of them.
 _RANK = 256
 _EPOCHS = 6
 _BATCH_SIZE = 256
@@ -30,7 +32,7 @@ def fit_word_probe(
     """Return the arrays of a `WordProbe`. It is a logistic regression of low rank on the pooled embedding."""
     samples = evenly_spaced(samples, _MOST_ITEMS)
     sentences = [list(map(split_words, sample.captions)) for sample in samples]
-    used = [{word for sentence in each for word in sentence} - LINKS for each in sentences]
+    used = [{word for sentence in each[:_REFERENCES] for word in sentence} - LINKS for each in sentences]
     used = [
         each | {NEUTRAL[word] for word in each & NEUTRAL.keys() if " " not in NEUTRAL[word]} for each in used
     ]
@@ -43,7 +45,7 @@ def fit_word_probe(
 
     def pictures(rows: Sequence[int]) -> torch.Tensor:
         pooled = networks.features(reader.read([samples[row] for row in rows]))["pooled"]
-        return functional.normalize(pooled[:, 0]).cpu()
+        return mean_direction(pooled).cpu()
 
     with torch.random.fork_rng():
         torch.manual_seed(networks.recipe.train.seed)
