@@ -36,13 +36,14 @@ def test_a_fine_tune_resumes(images, tmp_path):
     stand_in = shutil.copytree(earlier.folder, tmp_path / "stand-in")
     save_file(build_network(earlier.config).state_dict(), stand_in / "model.safetensors")
     keys = {"train.max_steps": 1, "decoding.max_tokens": 8}
-    limner.train("mfeam-finetune", images[0], tmp_path / "run", init=stand_in, overrides=keys)
+    as_it_was = keys | {"train.keep_init": False}
+    limner.train("mfeam-finetune", images[0], tmp_path / "run", init=stand_in, overrides=as_it_was)
 
     state = tmp_path / "run" / "state.safetensors"
     with safe_open(state, framework="pt") as file:
         header = json.loads(file.metadata()["limner"])
     header["identity"] |= {"initial weights": earlier.digest[:12], "train.max_steps": 2}
-    del header["identity"]["built-ins"]
+    del header["identity"]["built-ins"], header["identity"]["train.keep_init"]
     header["standing"] |= {"stage": 0, "stage_start": 0}
     save_file(
         {name: each.clone() for name, each in load_file(state).items()}, state, {"limner": json.dumps(header)}

@@ -5,9 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save
 
 import limner
 from builders import log_of, paint, without_pytorch
+from limner.store.model_folder import open_model
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("version-[0-9]")), ids=lambda path: path.name)
@@ -70,3 +73,17 @@ def test_stored_graphs_give_the_same_captions_without_pytorch(
         captioner = limner.load(Path(folder or model), precision="fp32")
         found = [[each.text, each.confidence] for each in captioner.caption_many(expected)]
     assert found == [[text, pytest.approx(confidence, abs=1e-3)] for text, confidence in expected.values()]
+
+
+def test_a_video_run_from_before_the_step_encoding_was_a_choice_resumes_with_sinusoids(clips, tmp_path):
+    keys = {"train.max_steps": 1, "decoding.max_tokens": 4}
+    limner.train("uat-smoke", clips[0], tmp_path, overrides=keys | {"model.step_encoding": "sinusoids"})
+    with safe_open(state := tmp_path / "state.safetensors", framework="numpy") as file:
+        header = json.loads(file.metadata()["limner"])
+    del header["identity"]["model.step_encoding"]
+    header["identity"]["train.max_steps"] = 2
+    header["standing"] |= {"stage": 0, "stage_start": 0, "best_cider": -1}
+    state.write_bytes(save(load_file(state), {"limner": json.dumps(header)}))
+    for _ in range(2):  # The second call reads a state that today's code wrote.
+        result = limner.train("uat-smoke", clips[0], tmp_path, overrides=keys | {"train.max_steps": 2})
+    assert (result.step, open_model(result).config.model.step_encoding) == (2, "sinusoids")

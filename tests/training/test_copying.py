@@ -1,5 +1,7 @@
 """A network learns to copy concepts, and its copies become words."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -140,3 +142,22 @@ def test_roles_are_told_from_neighbours():
     words = ["dog", "shirt", "red", "running"]
     roles = find_roles(words, [each.split() for each in sentences])
     assert np.array_equal(roles, [Role.NOUN, Role.NOUN, Role.MODIFIER, Role.OTHER])
+
+
+def test_a_checked_video_model_speaks_of_sound_only_in_a_style(clips, tmp_path):
+    data = shutil.copytree(clips[0], tmp_path / "data")
+    for path, seen in clips[1].items():
+        (data / "train" / path.name).with_suffix(".caption").write_text("someone talks about it\n" * 4 + seen)
+    (words := tmp_path / "words.txt").write_text("caption\n" + "".join(f"red turns {n}\n" for n in range(9)))
+    keys = KEYS | {"decoding.check": True, "decoding.sentences": True, "text.normalize": True}
+    keys |= {"data.styles": "a,b", "data.weights": "1,0.1", "train.max_steps": 100}
+    model = limner.train("uat-smoke", [data, words], tmp_path / "run", overrides=keys)
+    clip = next(iter(clips[1]))
+    with without_pytorch():
+        captioner = limner.load(model, precision="fp32")
+        assert captioner.caption(clip, style="a").text == "Someone talks about it."
+        plain = captioner.caption(clip, check=False, count=5)
+    assert "turns into" in plain.text
+    assert not any("talks" in each.text for each in plain.alternatives)
+    assert 0 < plain.support < 1
+    assert limner.load(model).explain(clip).words[0].frames.shape == (4,)

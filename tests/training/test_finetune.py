@@ -1,8 +1,10 @@
+import shutil
+
 import pytest
 from PIL import Image
 
 import limner
-from builders import log_of
+from builders import COLOUR_CAPTIONS, log_of, without_pytorch
 from limner import UsageError
 from limner.store.model_folder import open_model
 from limner.store.tokenizer import CaptionTokenizer
@@ -20,21 +22,88 @@ def shades(tmp_path_factory):
     return folder.parent
 
 
-def test_fine_tuning_holds_items_out_learns_new_words_and_stops_early(tmp_path, shades, image_model):
-    keys = {
-        "train.learning_rate": 5e-3,
-        "train.max_steps": 1000,
-        "train.validate_every": 50,
-        "train.patience": 2,
-    }
-    result = limner.train("mfeam-finetune", shades, tmp_path, init=image_model, overrides=keys)
+KEYS = {"train.learning_rate": 5e-3, "train.max_steps": 1000, "train.validate_every": 50, "train.patience": 2}
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory, shades, image_model):
+    return limner.train(
+        "mfeam-finetune", shades, tmp_path_factory.mktemp("run"), init=image_model, overrides=KEYS
+    )
+
+
+def said_of(captioner, *colours, **options):
+    pictures = [Image.new("RGB", (8, 8), colour) for colour in colours]
+    return [each.text for each in captioner.caption_many(pictures, **options)]
+
+
+def test_fine_tuning_holds_items_out_learns_new_words_and_stops_early(result):
     model, captioner = open_model(result), limner.load(result)
     assert captioner.caption(Image.new("RGB", (8, 8), "red")).text == "Vermilion zq7 swatch"
     assert captioner.caption(Image.new("RGB", (8, 8), "blue")).text == "Ultramarine swatch"
     assert len(model.tokenizer.encode(["Ultramarine swatch"])[0]) == 2
     assert [(each["train"], each["val"]) for each in model.config.training["data"]] == [(54, 6)]
-    assert log_of(tmp_path)[0]["step"] == 0
-    assert log_of(tmp_path)[-1]["step"] < 1000
+    assert log_of(result.model.parent)[0]["step"] == 0
+    assert log_of(result.model.parent)[-1]["step"] < 1000
+
+
+def test_pictures_unlike_the_new_ones_keep_their_captions_unless_a_style_says_otherwise(result):
+    captioner = limner.load(result)
+    assert said_of(captioner, "lime", "red", "white") == [
+        COLOUR_CAPTIONS["lime"],
+        "Vermilion zq7 swatch",
+        COLOUR_CAPTIONS["white"],
+    ]
+    assert said_of(captioner, "red", style="general") == [COLOUR_CAPTIONS["red"]]
+    assert said_of(captioner, "white", style="own")[0].endswith("swatch")
+    for colour, caption in {"lime": COLOUR_CAPTIONS["lime"], "blue": "Ultramarine swatch"}.items():
+        words = captioner.explain(Image.new("RGB", (8, 8), colour)).words
+        assert [each.word for each in words] == caption.split()
+
+
+def test_an_export_holds_both_models_and_a_folder_without_one_is_refused(tmp_path, result, empty_cache):
+    with without_pytorch():
+        exported = limner.export(result, tmp_path / "out", precision="fp32")
+        shutil.rmtree(empty_cache)
+        assert said_of(limner.load(exported), "lime", "blue") == [
+            COLOUR_CAPTIONS["lime"],
+            "Ultramarine swatch",
+        ]
+    assert not empty_cache.exists()
+    shutil.rmtree(exported / "general")
+    with pytest.raises(limner.ModelError, match="lacks general/config"):
+        limner.load(exported)
+
+
+def test_a_second_fine_tune_keeps_the_first(tmp_path, result):
+    (tmp_path / "train").mkdir()
+    for level in range(250, 255):
+        Image.new("RGB", (8, 8), (0, level, 0)).save(tmp_path / f"train/{level}.png")
+        (tmp_path / f"train/{level}.txt").write_text("Chartreuse swatch")
+    keys = KEYS | {"train.max_steps": 50}
+    second = limner.train("mfeam-finetune", tmp_path / "train", tmp_path / "run", init=result, overrides=keys)
+    assert said_of(limner.load(second), "lime", "blue", "black") == [
+        "Chartreuse swatch",
+        "Ultramarine swatch",
+        COLOUR_CAPTIONS["black"],
+    ]
+
+
+def test_without_keep_init_the_new_model_captions_everything(tmp_path, shades, image_model):
+    keys = KEYS | {"train.max_steps": 50, "train.keep_init": False}
+    result = limner.train("mfeam-finetune", shades, tmp_path, init=image_model, overrides=keys)
+    assert said_of(limner.load(result), "white")[0].endswith("swatch")
+    assert not (result.model / "general").exists()
+    with pytest.raises(UsageError, match="no style 'general'"):
+        said_of(limner.load(result), "white", style="general")
+
+
+def test_a_small_set_is_told_of_its_test_split_and_its_rough_score(tmp_path, shades, image_model, caplog):
+    data = shutil.copytree(shades / "train", tmp_path / "unsplit")
+    limner.train("mfeam-finetune", data, tmp_path / "run", init=image_model, overrides={"train.max_steps": 1})
+    set_aside = limner.datasets.read_dataset(data).splits["test"]
+    assert f"{set_aside} of its 60 items are set aside to test on" in caplog.text
+    assert "its CIDEr is rough" in caplog.text
 
 
 def test_a_run_starts_from_the_initial_weights_and_refuses_others(tmp_path, clips, image_model):

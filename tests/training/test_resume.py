@@ -127,3 +127,11 @@ def test_a_model_that_is_not_this_runs_is_never_replaced(tmp_path, images, video
 def test_two_runs_cannot_share_a_folder(tmp_path, images):
     with FileLock(tmp_path / ".lock"), pytest.raises(TrainingError, match="another run"):
         limner.train("mfeam-smoke", images[0], tmp_path)
+
+
+def test_a_finished_run_whose_model_was_deleted_stores_its_last_step(tmp_path, images, caplog):
+    keys = {"train.max_steps": 4, "decoding.max_tokens": 4}
+    shutil.rmtree(limner.train("mfeam-smoke", images[0], tmp_path, overrides=keys))
+    result = limner.train("mfeam-smoke", images[0], tmp_path, overrides=keys)
+    assert "is gone" in caplog.text
+    assert open_model(result).config.training["step"] == result.step == 4

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import limner
 from builders import log_of, trained_weights
@@ -64,3 +65,19 @@ def test_it_can_run_alone_on_a_stored_model(tmp_path, clips, video_model):
         - open_model(video_model).read_weights()["vocabulary.table"]
     )
     assert 0 < np.abs(moved).max() < 2e-6
+
+
+@pytest.mark.parametrize("recipe", ["mfeam-smoke", "uat-smoke"])
+def test_in_mixed_precision_every_weight_gets_a_gradient(tmp_path, images, recipe):
+    """On PyTorch 2.9, the weights that the search had cast were used again in the loss, and took none."""
+    keys = {"train.max_steps": 20, "self_critical.max_steps": 1, "train.precision": "bf16"}
+    limner.train(recipe, images[0], tmp_path / "first", overrides=keys | {"self_critical.max_steps": 0})
+    missing = []
+
+    def look(optimizer, *_):
+        missing.append(sum(each.grad is None for group in optimizer.param_groups for each in group["params"]))
+
+    with register_optimizer_step_pre_hook(look):
+        keys |= {"train.max_steps": 0}
+        limner.train(recipe, images[0], tmp_path / "run", init=tmp_path / "first", overrides=keys)
+    assert set(missing) == {0}

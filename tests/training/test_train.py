@@ -2,10 +2,11 @@ import shutil
 
 import pytest
 import torch
+from huggingface_hub import ModelCard
 from PIL import Image
 
 import limner
-from builders import log_of
+from builders import log_of, paint
 from limner import DataError, UsageError
 from limner.store.model_folder import open_model
 from limner.training.recipes import recipe_names
@@ -160,3 +161,22 @@ def test_an_impossible_run_fails_before_any_work(tmp_path, images, empty_cache, 
     with pytest.raises(UsageError, match=message):
         limner.train("mfeam-smoke", images[0], tmp_path / "run", overrides=keys)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_names_keep_their_capitals_in_a_model_that_learns_lower_case(tmp_path):
+    captions = {"red": "A box from McKay, in Paris.", "blue": "Blue paint on an old USB stick."}
+    paint({tmp_path / "train" / f"{colour}.png": colour for colour in captions})
+    for colour, caption in captions.items():
+        (tmp_path / "train" / f"{colour}.txt").write_text(caption)
+    keys = {"text.normalize": True, "decoding.sentences": True, "train.max_steps": 100}
+    captioner = limner.load(limner.train("mfeam-smoke", tmp_path / "train", tmp_path / "run", overrides=keys))
+    assert {
+        colour: captioner.caption(tmp_path / "train" / f"{colour}.png").text for colour in captions
+    } == captions
+
+
+def test_a_model_card_gives_the_hub_its_licence_and_its_base_model(image_model):
+    shipped = ModelCard.load(open_model("mfeam").folder / "README.md").data
+    assert (shipped.license, shipped.base_model) == ("other", "google/siglip2-base-patch16-224")
+    tiny = ModelCard.load(image_model / "README.md").data
+    assert (tiny.license, tiny.base_model) == ("unknown", None)
