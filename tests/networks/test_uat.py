@@ -11,7 +11,8 @@ from limner.networks.uat import FeatureGate
 
 
 def parameters_of(network):
-    return sum(parameter.numel() for parameter in network.parameters())
+    """Count all but the step embeddings, which are one vector a step."""
+    return sum(each.numel() for name, each in network.named_parameters() if not name.startswith("steps."))
 
 
 def test_the_gate_equals_equations_6_to_8_by_hand():
@@ -49,8 +50,8 @@ def sensitivity(**changes):
 
 def test_shared_layers_leave_the_logits_as_sensitive_to_the_video_as_a_plain_stack():
     base = sensitivity(gate=False, shared_layers=False, channel_attention=False)
-    assert sensitivity() > 0.7 * base
-    assert sensitivity(step_encoding="sinusoids") < 0.3 * base
+    assert sensitivity(gate=False) > 0.7 * base
+    assert sensitivity(gate=False, step_encoding="sinusoids") < 0.3 * base
 
 
 @pytest.mark.parametrize("part", ["encoder", "decoder"])

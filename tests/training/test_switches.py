@@ -16,17 +16,20 @@ BASE = {
     "decoding.beam": 1,
     "decoding.max_tokens": 4,
 }
-SECOND_STAGE = {"train.max_steps": 25, "self_critical.max_steps": 2}
+# At the paper's weight, three steps of a teacher move the student no more than rounding does.
+STRONG_TEACHER = {"teacher.distillation": "logits", "teacher.weight": 10}
+SECOND_STAGE = {"train.max_steps": 25, "self_critical.max_steps": 2, "self_critical.learning_rate": 1e-3}
+SECOND_STAGE |= STRONG_TEACHER | {"self_critical.teacher_weight": 1}
 # group -> (recipe, its keys, the changes to try one by one)
 SWITCHES = {
     "mfeam": (
         "mfeam-smoke",
-        {},
+        STRONG_TEACHER,
         [
             *("model.features=grid", "model.grouped=false", "model.self_enhanced=false", "model.gamma=0.5"),
             *("model.sliding_window=0", "model.sliding_window=0.5", "model.enhance_student=true"),
             *("model.standardize=false", "model.feature_noise=1", "model.dropout=0.2"),
-            *("teacher.mode=none", "teacher.mode=independent", "teacher.distillation=logits"),
+            *("teacher.mode=none", "teacher.mode=independent", "teacher.distillation=probabilities"),
             *("teacher.weight=0", "teacher.decay=0.05", "teacher.ramp=false"),
             *("train.label_smoothing=0.1", "train.weight_decay=0.1", "train.clip_norm=0.01", "train.seed=1"),
             *("train.schedule=constant", "train.schedule=transformer", "train.precision=bf16"),
@@ -62,6 +65,5 @@ def test_each_switch_gives_the_student_other_weights(tmp_path, images, clips, mo
         tables[change] = trained_weights(tmp_path / change)["student.vocabulary.table"]
     # Rounding alone moves these weights by about 1e-8 on average.
     gaps = {pair: np.abs(tables[pair[0]] - tables[pair[1]]).mean() for pair in combinations(tables, 2)}
-    print(sorted(gaps.items(), key=lambda x: x[1])[:8])
-    alike = [pair for pair, gap in gaps.items() if gap < 1e-6]
+    alike = [pair for pair, gap in gaps.items() if gap < 2e-6]
     assert alike == ([("teacher.mode=none", "teacher.weight=0")] if group == "mfeam" else [])

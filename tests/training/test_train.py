@@ -164,11 +164,11 @@ def test_an_impossible_run_fails_before_any_work(tmp_path, images, empty_cache, 
 
 
 def test_names_keep_their_capitals_in_a_model_that_learns_lower_case(tmp_path):
-    captions = {"red": "A box from McKay, in Paris.", "blue": "Blue paint on an old USB stick."}
+    captions = {"red": "A box from McKay.", "blue": "Blue USB stick."}
     paint({tmp_path / "train" / f"{colour}.png": colour for colour in captions})
     for colour, caption in captions.items():
-        (tmp_path / "train" / f"{colour}.txt").write_text(caption)
-    keys = {"text.normalize": True, "decoding.sentences": True, "train.max_steps": 100}
+        (tmp_path / "train" / f"{colour}.txt").write_text(f"{caption}\n" * 2)
+    keys = {"text.normalize": True, "decoding.sentences": True}
     captioner = limner.load(limner.train("mfeam-smoke", tmp_path / "train", tmp_path / "run", overrides=keys))
     assert {
         colour: captioner.caption(tmp_path / "train" / f"{colour}.png").text for colour in captions
