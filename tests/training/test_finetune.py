@@ -81,7 +81,7 @@ def test_a_second_fine_tune_keeps_the_first(tmp_path, result):
         Image.new("RGB", (8, 8), (0, level, 0)).save(tmp_path / f"train/{level}.png")
         (tmp_path / f"train/{level}.txt").write_text("Chartreuse swatch")
     keys = KEYS | {"train.max_steps": 50}
-    second = limner.train("mfeam-finetune", tmp_path / "train", tmp_path / "run", init=result, overrides=keys)
+    second = limner.train("mfeam-finetune", tmp_path, tmp_path / "run", init=result, overrides=keys)
     assert said_of(limner.load(second), "lime", "blue", "black") == [
         "Chartreuse swatch",
         "Ultramarine swatch",

@@ -169,7 +169,7 @@ def test_names_keep_their_capitals_in_a_model_that_learns_lower_case(tmp_path):
     for colour, caption in captions.items():
         (tmp_path / "train" / f"{colour}.txt").write_text(f"{caption}\n" * 2)
     keys = {"text.normalize": True, "decoding.sentences": True}
-    captioner = limner.load(limner.train("mfeam-smoke", tmp_path / "train", tmp_path / "run", overrides=keys))
+    captioner = limner.load(limner.train("mfeam-smoke", tmp_path, tmp_path / "run", overrides=keys))
     assert {
         colour: captioner.caption(tmp_path / "train" / f"{colour}.png").text for colour in captions
     } == captions
