@@ -2,15 +2,20 @@
 
 import hashlib
 import logging
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+from PIL import Image
 
 from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
 from limner.config import Kind
 from limner.decoding.options import CaptionOptions, as_options, check_counts
+from limner.detail.describer import Describer
 from limner.encoder.images import Embedding, Frames
 from limner.environment import Engine, usable_cores
 from limner.errors import MediaError, UnsuitedOptionsError, UsageError, require_pytorch
@@ -19,6 +24,9 @@ from limner.media.moments import Moment
 from limner.media.prefetch import map_ahead
 from limner.media.reader import Source, guess_kind, is_one_source, read_media, read_parts, source_path
 from limner.media.shots import SegmentLengths
+from limner.reading.ocr import require_ocr
+from limner.reading.quoting import quote
+from limner.reading.reader import Picture, Reading, read_picture
 from limner.store.model_folder import BUILT_IN
 
 if TYPE_CHECKING:
@@ -30,6 +38,10 @@ T = TypeVar("T")
 ModelName = str | os.PathLike[str]
 _Item = Frames | Embedding | MediaError  # A file that could not be read keeps its place as an error.
 _CACHED_BATCH = 64
+_READING_SIDE = (
+    1600  # For its text, a JPEG is decoded at a fraction of its size only if each side keeps this.
+)
+_READING_PIXELS = 16_000_000
 _MOST_READERS = 8  # Each reading thread may hold a picture at its full size.
 
 
@@ -43,6 +55,7 @@ class Captioner:
         self.is_quick = isinstance(image, Model)
         self.gives_support = any(isinstance(each, Model) and each.has_check for each in (image, video))
         self.takes_prompts = not any(isinstance(each, Model) for each in (image, video))
+        self._describer = Describer(image.engine)
 
     def _caption_batch(self, batch: Sequence[_Item], options: CaptionOptions) -> list[Caption | MediaError]:
         """Take what `_read` made of some files through the encoder and the decoder, keeping their order."""
@@ -54,6 +67,7 @@ class Captioner:
             if refusal := _refusal(model, options):
                 captions |= {item: UnsuitedOptionsError(str(refusal), item.path) for item in items}
                 continue
+            embeddings: list[Embedding] = []
             if isinstance(model, Model):
                 embeddings = model.embed(items)
                 keywords = [model.keywords(each, options) for each in embeddings]
@@ -63,7 +77,32 @@ class Captioner:
                 found = list(map(Wordings, model.describe(items, options)))
             for item, wordings, tags in zip(items, found, keywords, strict=True):
                 captions[item] = _as_caption(model.name, item, wordings, tags)
+            if options.read and kind == "image":
+                captions |= self._with_text(_pictures(model, items, embeddings), captions, options)
         return [each if isinstance(each, MediaError) else captions[each] for each in batch]
+
+    def _with_text(
+        self,
+        pictures: dict[_Item, Picture],
+        captions: dict[_Item, Caption | MediaError],
+        options: CaptionOptions,
+    ) -> dict[_Item, Caption | MediaError]:
+        """Quote each picture's text in its caption, and then have those that need it described in detail."""
+        results: dict[_Item, Caption | MediaError] = {}
+        wanted: dict[_Item, tuple[Picture, Reading, Caption]] = {}
+        for item, picture in pictures.items():
+            if isinstance(caption := captions[item], MediaError):
+                continue
+            try:
+                reading = read_picture(picture)
+                results[item] = caption = quote(caption, reading, options)
+                if options.wants_detail(caption.support):
+                    picture.original()  # If the file has gone meanwhile, only this picture fails.
+                    wanted[item] = picture, reading, caption
+            except MediaError as error:
+                results[item] = error
+        results.update(zip(wanted, self._describer.describe(list(wanted.values()), options), strict=True))
+        return results
 
     def caption(
         self,
@@ -85,7 +124,7 @@ class Captioner:
             changes: Any other option of `CaptionOptions`, such as `count=3`.
         """
         options = self._checked(options, beam, raw, **changes)
-        return _or_raise(self._caption_batch([self._read(source)], options)[0])
+        return _or_raise(self._caption_batch([self._read(source, options.read)], options)[0])
 
     @overload
     def caption_many(
@@ -142,7 +181,7 @@ class Captioner:
             raise UsageError(f"errors must be 'raise' or 'yield', not {errors!r}")
         check_counts(batch_size=batch_size)
         chosen = self._checked(options, beam, raw, **changes)
-        batches = self._read_batches(sources, batch_size or self.batch_size)
+        batches = self._read_batches(sources, batch_size or self.batch_size, chosen.read)
         results = (result for batch in batches for result in self._caption_batch(batch, chosen))
         return results if errors == "yield" else map(_or_raise, results)
 
@@ -185,6 +224,9 @@ class Captioner:
             beam: Short for `CaptionOptions(beam=...)`.
         """
         options = self._checked(options, beam)
+        if options.read:  # Text is read from the pixels, which the cache does not hold.
+            yield from self.caption_many(paths, options, errors="yield")
+            return
         for start in range(0, len(paths), _CACHED_BATCH):
             yield from self._caption_batch(self._read_cached(paths[start : start + _CACHED_BATCH]), options)
 
@@ -209,6 +251,8 @@ class Captioner:
         """
         require_pytorch("explaining a caption")
         options = self._checked(options, **changes)
+        if options.read:
+            raise UsageError("only the network's own words can be explained; leave out read and detail")
         media = read_media(source, self._models["video"].frames, self._models["image"].side_needed)
         model = self._own_model(media.kind, "cannot be explained")
         frames = Frames(model.fit(media.frames), media.kind, source_path(source))
@@ -224,6 +268,13 @@ class Captioner:
             options: The options that a later call is to get.
             sources: If given, only the models that these go to count.
         """
+        image = self._models["image"]
+        if options.detail and not (isinstance(image, Model) and image.has_check):
+            raise UsageError(f"--detail needs a model with a check, and {image.name} has none; use mfeam")
+        if options.detail:
+            require_pytorch("--detail")
+        if options.read:
+            require_ocr()
         refusals = {
             kind: found for kind, model in self._models.items() if (found := _refusal(model, options))
         }
@@ -254,27 +305,40 @@ class Captioner:
             raise UsageError(f"{model.name} {refusal}; use a model that Limner trained")
         return model
 
-    def _read(self, source: Source | Embedding) -> _Item:
+    def _read(self, source: Source | Embedding, for_text: bool = False) -> _Item:
         """Decode a source into frames of the size that its model takes."""
         if isinstance(source, Embedding):
             self._own_model(source.kind, "reads no embeddings")
+            if for_text and source.kind == "image":
+                raise UsageError("text cannot be read from an embedding; give the picture itself")
             return source
+        # Most pictures are never needed at full size, so those that can be read again are not held.
+        is_held = for_text and _may_be_reused(source)
+        side = _READING_SIDE if is_held else self._models["image"].side_needed
         try:
-            media = read_media(source, self._models["video"].frames, self._models["image"].side_needed)
+            media = read_media(source, self._models["video"].frames, side)
         except MediaError as error:
             return error
         if media.kind == "video":
             self._warn_of_image_model(source, "the middle frame")
-        return Frames(self._models[media.kind].fit(media.frames), media.kind, source_path(source))
+        original = None
+        if for_text and media.kind == "image":
+            original = cache(partial(_original, media.frames[0] if is_held else source))
+            if is_held:
+                original()
+        return Frames(self._models[media.kind].fit(media.frames), media.kind, source_path(source), original)
 
-    def _read_batches(self, sources: Iterable[Source | Embedding], size: int) -> Iterator[list[_Item]]:
+    def _read_batches(
+        self, sources: Iterable[Source | Embedding], size: int, for_text: bool
+    ) -> Iterator[list[_Item]]:
         """Every `size` sources end a batch, so that a list divided there gives the same batches."""
         batch: list[_Item] = []
         frames = 0
         threads = min(usable_cores(), _MOST_READERS)
         is_fixed = isinstance(sources, list) and len(set(map(id, sources))) == len(sources)
+        read = partial(self._read, for_text=for_text)
         items = map_ahead(
-            self._read, sources, threads=threads, ahead=size, must_wait=None if is_fixed else _may_be_reused
+            read, sources, threads=threads, ahead=size, must_wait=None if is_fixed else _may_be_reused
         )
         for count, item in enumerate(items, 1):
             batch.append(item)
@@ -361,6 +425,25 @@ def _as_caption(
         words=best.words,
         support=best.support,
     )
+
+
+def _original(source: Source) -> Image.Image:
+    """Return a picture of its own, upright, and at full size unless that is more than reading can use."""
+    picture = source if isinstance(source, Image.Image) else read_media(source, 1, _READING_SIDE).frames[0]
+    return picture.reduce(math.ceil(math.sqrt(picture.width * picture.height / _READING_PIXELS)))
+
+
+def _pictures(
+    model: "Model | VisionLanguageModel", items: Sequence[Frames | Embedding], embeddings: Sequence[Embedding]
+) -> dict[_Item, Picture]:
+    pictures: dict[_Item, Picture] = {}
+    for at, item in enumerate(items):
+        assert isinstance(item, Frames) and item.original
+        pictures[item] = Picture(item.pixels[0], item.original)
+        if isinstance(model, Model) and model.has_check:
+            evidence = model.decoder.evidence(embeddings[at])
+            pictures[item] = replace(pictures[item], vector=embeddings[at].vector, evidence=evidence)
+    return pictures
 
 
 def _refusal(model: "Model | VisionLanguageModel", options: CaptionOptions) -> UsageError | None:

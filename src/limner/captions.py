@@ -71,6 +71,8 @@ class Caption(Candidate):
         keywords: What the picture may show, best first. It is None unless `CaptionOptions.keywords` is set.
         form: What the picture is: "photo", "painting", "chart", "screenshot", "blank" and so on. It is None
             from a model that has no check.
+        picture_text: The text in the picture, in reading order, with a line for each row. It is None unless
+            `CaptionOptions.read` is set and there is some. A record calls it `text`.
     """
 
     kind: Kind
@@ -81,6 +83,7 @@ class Caption(Candidate):
     alternatives: tuple[Candidate, ...] = ()
     keywords: tuple[str, ...] | None = None
     form: str | None = None
+    picture_text: str | None = None
 
     def __str__(self) -> str:
         return self.text
@@ -90,6 +93,8 @@ class Caption(Candidate):
         record = {"path": self.path, "kind": self.kind, **super().to_record(), "model": self.model}
         if self.form is not None:
             record["form"] = self.form
+        if self.picture_text is not None:
+            record["text"] = self.picture_text
         if self.keywords is not None:
             record["keywords"] = list(self.keywords)
         if self.alternatives:

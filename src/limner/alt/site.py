@@ -17,6 +17,7 @@ from limner.errors import MediaError, UsageError, first_line
 from limner.media.reader import open_regular_file
 from limner.media.walk import is_hidden
 from limner.progress import track
+from limner.reading import ocr
 from limner.store.files import write_atomically
 
 StrPath = str | os.PathLike[str]
@@ -103,6 +104,7 @@ def fill_alt(
     min_support: float = 0.0,
     root: StrPath | None = None,
     captioner: Captioner | None = None,
+    read: bool | None = None,
 ) -> AltReport:
     """Caption the images that lack alt text in HTML and Markdown. Every other byte stays as it is.
 
@@ -113,6 +115,8 @@ def fill_alt(
         root: The folder that a source such as /images/a.png starts from, and outside which no picture is
             read. By default it is the folder given, or a given file's own.
         captioner: One from `limner.load`. The default is `mfeam`.
+        read: Whether captions quote a picture's title or most prominent words. None does so if the `read`
+            extra is installed.
     """
     if not 0 <= min_support <= 1:
         raise UsageError(f"--min-support must be from 0 to 1, not {min_support}")
@@ -123,8 +127,10 @@ def fill_alt(
     documents = {each: gaps for each in _read_documents(paths, root, report) if (gaps := each.gaps())}
     pictures = {(each, gap): _locate(gap.source, each) for each, gaps in documents.items() for gap in gaps}
     distinct = [each for each in dict.fromkeys(pictures.values()) if not isinstance(each, MediaError)]
-    results = track(captioner.caption_many(distinct, errors="yield"), "Captioning", len(distinct))
-    captions = dict(zip(distinct, results, strict=True))
+    results = captioner.caption_many(
+        distinct, errors="yield", read=ocr.is_installed() if read is None else read
+    )
+    captions = dict(zip(distinct, track(results, "Captioning", len(distinct)), strict=True))
 
     for document, gaps in documents.items():
         for gap, image in gaps.items():

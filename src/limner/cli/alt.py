@@ -18,6 +18,9 @@ log = logging.getLogger(__name__)
 @click.option("--write", is_flag=True, help="Make the changes.")
 @click.option("--check", is_flag=True, help="Only list the images without alt text, and exit with 1 if any.")
 @click.option("--min-support", default=0.0, metavar="X", help="List captions below X, and do not write them.")
+@click.option(
+    "--read/--no-read", default=None, help="Quote the text in pictures. Default: if the extra is installed."
+)
 @click.option("--root", type=PATH, help="The site's top folder. Default: the folder given.")
 @click.option("--model", default="mfeam", help="A built-in name, a model folder or a repository id.")
 @engine_options
@@ -26,6 +29,7 @@ def alt(
     write: bool,
     check: bool,
     min_support: float,
+    read: bool | None,
     root: Path | None,
     model: str,
     **engine: str,
@@ -39,8 +43,9 @@ def alt(
     if check:
         report = find_missing_alt(paths)
     else:
+        captioner = load(model, **engine)
         report = fill_alt(
-            paths, write=write, min_support=min_support, root=root, captioner=load(model, **engine)
+            paths, write=write, min_support=min_support, root=root, captioner=captioner, read=read
         )
     if sys.stdout.isatty():
         print("\n".join(map(printable, report.diff.splitlines())))

@@ -50,6 +50,12 @@ log = logging.getLogger(__name__)
 )
 @click.option("--style", help="One that the model was trained with.")
 @check_options
+@click.option("--read", is_flag=True, help="Read the text in images, and quote the title. Needs an extra.")
+@click.option("--detail", is_flag=True, help="Up to three sentences an image, from a larger model. Slow.")
+@click.option(
+    "--detail-below", type=float, metavar="X", help="Detail only where a caption's support is below X."
+)
+@click.option("--detail-model", metavar="M", help="The vision-language model. Default: SmolVLM2-500M.")
 @click.option("--prompt", help="For smolvlm and other vision-language models.")
 @click.option("--keywords", default=0, metavar="N", help="Also give at most N keywords, best first.")
 @click.option("--vocabulary", type=PATH, metavar="FILE", help="Your own keywords to choose from, one a line.")

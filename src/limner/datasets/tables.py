@@ -182,6 +182,8 @@ def _rows(cells: dict[str, Any], place: str) -> list[Row]:
     split = None if cells.get("split") is None else str(cells["split"]).strip()
     values = [cells[column] for column in layout.captions]
     # Limner's own output has no caption for a file that failed or had too little confidence.
+    if cells.get("skipped") and "confidence" in cells and "caption" not in cells:
+        values = []  # Its `text` is what the picture says.
     if (cells.get("error") or cells.get("skipped")) and not any(values):
         return [Row(item_id, name, None, split, place)]
     if not values:

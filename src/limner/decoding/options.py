@@ -42,6 +42,14 @@ class CaptionOptions:
         check: Whether to cut what the picture does not support. None does so if the model has a check and
             no `style` is given.
         gender: Let a checked caption say "man" or "woman", which is a guess, instead of "person".
+        read: Read an image's text into `Caption.picture_text`, and quote its title or its most prominent
+            words in the caption. It needs the `read` extra.
+        detail: Have a vision-language model describe each image in up to three sentences. It implies `read`,
+            and needs PyTorch.
+        detail_below: Give detail only to the images whose short caption has less support than this. It
+            implies `detail`.
+        detail_model: The repository id or the folder of the model for `detail`, which it implies. None is
+            SmolVLM2-500M.
     """
 
     beam: int | None = None
@@ -61,8 +69,16 @@ class CaptionOptions:
     vocabulary: Sequence[str] = ()
     check: bool | None = None
     gender: bool = False
+    read: bool = False
+    detail: bool = False
+    detail_below: float | None = None
+    detail_model: str | None = None
 
     def __post_init__(self) -> None:
+        if self.detail or self.detail_below is not None or self.detail_model is not None:
+            self._check_detail()
+            object.__setattr__(self, "detail", True)
+            object.__setattr__(self, "read", True)
         check_counts(beam=self.beam, count=self.count, max_words=self.max_words)
         check_counts(0, seed=self.seed, min_words=self.min_words, keywords=self.keywords)
         object.__setattr__(self, "vocabulary", _read_vocabulary(self.vocabulary))
@@ -82,6 +98,29 @@ class CaptionOptions:
             raise UsageError(
                 "the prefix, the prompt or a keyword is not valid text; check the terminal's encoding"
             )
+
+    def _check_detail(self) -> None:
+        if self.detail_below is not None and not 0 <= self.detail_below <= 1:
+            raise UsageError(f"--detail-below must be from 0 to 1, not {self.detail_below}")
+        steering = {
+            "--count": self.count > 1,
+            "--sample": self.sample,
+            "--prefix": self.prefix,
+            "--min-words": self.min_words,
+            "--style": self.style,
+            "--raw": self.raw,
+            "--no-check": self.check is False,
+        }
+        if given := [name for name, value in steering.items() if value]:
+            raise UsageError(f"--detail gives one checked description of its own; leave out {given[0]}")
+
+    def wants_detail(self, support: float | None) -> bool:
+        """Tell whether an image is to be described in detail.
+
+        Args:
+            support: That of its short caption.
+        """
+        return self.detail and (self.detail_below is None or (support or 0) < self.detail_below)
 
     @property
     def word_rules(self) -> WordRules:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from limner.config import BackboneConfig, Kind
 from limner.environment import Engine, usable_cores
@@ -30,6 +31,7 @@ class Frames:
     pixels: np.ndarray  # [frames, height, width, 3] in uint8
     kind: Kind
     path: str | None = None
+    original: Callable[[], Image.Image] | None = None  # gives an image at its own size, for reading its text
 
 
 @dataclass(frozen=True, eq=False)

@@ -190,6 +190,10 @@ class CaptionJob:
         for name, least in {"confidence": self.min_confidence, "support": self.min_support}.items():
             if not 0 <= least <= 1:
                 raise UsageError(f"--min-{name} must be from 0 to 1, not {least}")
+        if self.options.detail and self.min_support:
+            raise UsageError(
+                "a detailed caption has no support; use --detail-below in place of --min-support"
+            )
         if self.workers and not self.cluster:
             raise UsageError("--workers counts a cluster's workers; give --cluster too")
         is_extension = re.fullmatch(r"(\.[\w-]+)+", self._suffix)
@@ -230,9 +234,8 @@ class CaptionJob:
         if self._format == "text":
             return writers.TextWriter(with_paths=not self._single_file)
         if self._format == "csv":
-            return writers.CsvWriter(
-                self.segments is not None, bool(self.options.keywords), captioner.gives_support
-            )
+            options, is_timed = self.options, self.segments is not None
+            return writers.CsvWriter(is_timed, bool(options.keywords), captioner.gives_support, options.read)
         if self._format == "coco":
             return writers.CocoWriter(common_folder(self._paths))
         if self._format == "jsonl":

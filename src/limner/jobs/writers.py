@@ -58,7 +58,13 @@ class JsonlWriter(Writer):
 
 
 class CsvWriter(Writer):
-    def __init__(self, timed: bool = False, with_keywords: bool = False, with_support: bool = False) -> None:
+    def __init__(
+        self,
+        timed: bool = False,
+        with_keywords: bool = False,
+        with_support: bool = False,
+        with_text: bool = False,
+    ) -> None:
         times = ["start", "end"] if timed else []
         keywords = ["keywords"] if with_keywords else []
         self._columns = [
@@ -72,6 +78,7 @@ class CsvWriter(Writer):
             "error",
             "skipped",
             *(["support", "form"] if with_support else []),  # Last, for programs that count columns.
+            *(["text"] if with_text else []),
         ]
         self.header = ",".join(self._columns) + "\n"
 

@@ -145,6 +145,18 @@ def open_models(
     return models
 
 
+def open_detail_model(name: str, engine: Engine) -> "VisionLanguageModel":
+    """Open a vision-language model beside a model that runs on `engine`. int8 asks for the fastest."""
+    require_pytorch("--detail")
+    from limner.pytorch import vlm
+
+    if not is_hub_model(folder := find_model(name)):
+        raise UsageError(f"{name}: not a vision-language model, which --detail-model must be")
+    fastest = engine.precision == "int8"
+    own = Engine(engine.device, "torch", "fp32" if fastest else engine.precision)
+    return vlm.VisionLanguageModel(name, folder, own, fastest)
+
+
 def image_encoder(config: BackboneConfig, engine: Engine, model: StoredModel | None = None) -> ImageEncoder:
     """Return a backbone's image side. `model` may hold its tuned weights, or a graph for it."""
     return ImageEncoder(config, engine, _on_first_call(_open_image_tower, config, engine, model))

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ from limner.environment import Engine
 from limner.errors import ModelError, UsageError, first_line
 from limner.pytorch.backbones import quiet_transformers
 from limner.pytorch.inference import DTYPES, pick_device
+from limner.pytorch.int8 import has_fast_low_precision, quantise_linears
 from limner.store.model_folder import CONFIG, HUB_MODELS
 
 _PROMPTS = {
@@ -33,6 +35,7 @@ _PROMPTS = {
 _LONGEST_SIDE = 1024
 _MOST_TOKENS = 256
 _CANDIDATES = 50
+_TOKENS_A_SENTENCE = 32
 
 
 class VisionLanguageModel:
@@ -42,13 +45,17 @@ class VisionLanguageModel:
     frames = 4
     side_needed = _LONGEST_SIDE
 
-    def __init__(self, name: str, folder: Path, engine: Engine) -> None:
+    def __init__(self, name: str, folder: Path, engine: Engine, fastest: bool = False) -> None:
+        """With `fastest`, a CPU that is quicker in bf16 and int8 uses those, whatever the precision."""
         if engine.runtime == "onnx" or engine.precision == "int8" or engine.quality != "default":
             raise UsageError(
                 f"{name} runs in PyTorch, at one quality; leave out --runtime, --quality and int8"
             )
         self.name, self._folder = name, folder
         self.engine = replace(engine, runtime="torch").resolved()
+        self._is_quantised = fastest and self.engine.device == "cpu" and has_fast_low_precision()
+        if self._is_quantised:
+            self.engine = replace(self.engine, precision="bf16")
         self._parts: tuple[Any, Any] | None = None
         self._lock = Lock()  # Sampling uses PyTorch's global random state, so calls take turns.
 
@@ -71,6 +78,48 @@ class VisionLanguageModel:
         with self._lock, quiet_transformers():
             return [self._describe(clip.pixels, options, *self.load()) for clip in clips]
 
+    def continue_answers(
+        self,
+        pictures: Sequence[Image.Image],
+        prompts: Sequence[str],
+        openings: Sequence[str],
+        sentences: Sequence[int],
+    ) -> list[Candidate]:
+        """Answer a prompt about each picture, greedily and as one batch.
+
+        Return what follows each opening, up to its number of `sentences`.
+        """
+        with self._lock, quiet_transformers(), torch.inference_mode():
+            processor, model = self.load()
+            texts = [_chat(processor, 1, *each) for each in zip(prompts, openings, strict=True)]
+            images = [[Image.fromarray(self.fit([each])[0])] for each in pictures]
+            inputs = processor(
+                text=texts, images=images, padding=True, padding_side="left", return_tensors="pt"
+            ).to(model.device, model.dtype)
+            start = inputs["input_ids"].shape[1]
+
+            def has_said_enough(sequences: Tensor, *_: object, **__: object) -> Tensor:
+                written = processor.batch_decode(sequences[:, start:])
+                counts = [len(re.findall(r"\D[.!?]\"?(?:\s|$)", each)) for each in written]
+                return torch.tensor(np.greater_equal(counts, sentences), device=sequences.device)
+
+            output = model.generate(
+                **inputs,
+                do_sample=False,
+                use_cache=True,
+                max_new_tokens=_TOKENS_A_SENTENCE * max(sentences),
+                stopping_criteria=[has_said_enough],
+                return_dict_in_generate=True,
+                output_logits=True,
+            )
+            scores = model.compute_transition_scores(output.sequences, output.logits, normalize_logits=True)
+        answers = []
+        for tokens, row in zip(output.sequences[:, start:], scores.float(), strict=True):
+            is_written = tokens != model.generation_config.pad_token_id
+            text = processor.decode(tokens, skip_special_tokens=True)
+            answers.append(Candidate(text, math.exp(row[is_written].mean().nan_to_num())))
+        return answers
+
     def load(self) -> tuple[Any, Any]:
         """Return the processor and the model, which the first call downloads and loads."""
         with quiet_transformers():
@@ -91,24 +140,29 @@ class VisionLanguageModel:
         precision = "bf16" if self.engine.precision == "fp16" else self.engine.precision
 
         def load(**more: bool) -> tuple[Any, Any]:
+            # SmolVLM2's own processor needs torchvision for videos. For frames, its parent's does the same.
+            is_smolvlm2 = json.loads((self._folder / CONFIG).read_bytes()).get("model_type") == "smolvlm"
+            processor = transformers.Idefics3Processor if is_smolvlm2 else transformers.AutoProcessor
             return (
-                transformers.AutoProcessor.from_pretrained(source, **where, **more),
+                processor.from_pretrained(source, **where, **more),
                 transformers.AutoModelForImageTextToText.from_pretrained(
                     source, use_safetensors=True, dtype=DTYPES[precision], **where, **more
                 ),
             )
 
         parts = None
-        with suppress(OSError, ValueError):
-            parts = load(local_files_only=True)
         try:
+            with suppress(OSError, ValueError, TypeError):  # It is not, or not wholly, in the cache.
+                parts = load(local_files_only=True)
             processor, model = parts or load()
-        except Exception as error:
+            # Splitting a picture into 17 tiles helps with small print, but takes most of the time.
+            processor.image_processor.do_image_splitting = False
+        except Exception as error:  # transformers raises nearly every type, ImportError among them.
             raise ModelError(
                 f"{self.name}: it does not load as an image-text-to-text model ({first_line(error)})"
             ) from error
-        # Splitting a picture into 17 tiles helps with small print, but takes most of the time.
-        processor.image_processor.do_image_splitting = False
+        if self._is_quantised:
+            quantise_linears(model)
         return processor, model.to(pick_device(self.engine.device))
 
     def _describe(
@@ -119,12 +173,8 @@ class VisionLanguageModel:
         asked = (
             _PROMPTS["image" if len(frames) == 1 else "video"] if options.prompt is None else options.prompt
         )
-        content = [*({"type": "image"} for _ in pictures), {"type": "text", "text": asked}]
         try:
-            text = processor.apply_chat_template(
-                [{"role": "user", "content": content}], add_generation_prompt=True
-            )
-            text += (" " if prefix and not text[-1].isspace() else "") + prefix
+            text = _chat(processor, len(pictures), asked, prefix)
             inputs = processor(text=text, images=pictures, return_tensors="pt").to(model.device, model.dtype)
         except ValueError as error:
             raise UsageError(f"{self.name} cannot take this prompt ({first_line(error)})") from None
@@ -142,6 +192,7 @@ class VisionLanguageModel:
                 **inputs,
                 **sampling,
                 do_sample=options.sample,
+                use_cache=True,
                 num_beams=1 if options.sample else max(options.beam or 1, options.count),
                 num_return_sequences=options.count,
                 max_new_tokens=max(_MOST_TOKENS, 2 * options.min_words),
@@ -159,6 +210,13 @@ class VisionLanguageModel:
             if text := constraint.text_of(tokens[:length]):
                 candidates.append(Candidate(text, math.exp(row[:length].mean())))
         return candidates
+
+
+def _chat(processor: Any, pictures: int, prompt: str, opening: str) -> str:
+    """Write out a question about some pictures, and the first words of its answer."""
+    content = [*[{"type": "image"}] * pictures, {"type": "text", "text": prompt}]
+    text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    return text + (" " if opening and not text[-1].isspace() else "") + opening
 
 
 class _WordRulesProcessor:

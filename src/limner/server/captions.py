@@ -43,6 +43,11 @@ class CaptionParameters(BaseModel):
         None, description="Cut what the picture does not support. By default, if there is no style."
     )
     gender: bool = Field(False, description="Let a checked caption guess at gender.")
+    read: bool = Field(False, description="Read an image's text, and quote its title in the caption.")
+    detail: bool = Field(False, description="Up to three sentences from a vision-language model. It is slow.")
+    detail_below: float | None = Field(
+        None, ge=0, le=1, description="Give detail only if the short caption has less support than this."
+    )
     prompt: str | None = Field(None, max_length=4000)
     keywords: int = Field(0, ge=0, le=100, description="At most how many keywords to give.")
     vocabulary: str = Field("", max_length=4000, description="Your own keywords, between commas or lines.")
@@ -75,6 +80,7 @@ class CaptionRecord(BaseModel):
     support: float | None = Field(None, description="The chance that the caption says nothing false.")
     model: str
     form: str | None = Field(None, description="photo, painting, chart, screenshot, blank and so on.")
+    text: str | None = Field(None, description="With `read`: the picture's text, in reading order.")
     keywords: list[str] | None = None
     alternatives: list[Alternative] | None = None
     segments: list[Segment] | None = None

@@ -1,0 +1,1 @@
+"""Reads the words in a picture, and quotes them in its caption."""
