@@ -94,7 +94,7 @@ class Captioner:
             if isinstance(caption := captions[item], MediaError):
                 continue
             try:
-                reading = read_picture(picture)
+                reading = read_picture(picture, options.wants_detail(caption.support))
                 results[item] = caption = quote(caption, reading, options)
                 if options.wants_detail(caption.support):
                     picture.original()  # If the file has gone meanwhile, only this picture fails.

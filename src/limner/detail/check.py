@@ -26,11 +26,12 @@ _SENTENCE = re.compile(
 )
 _CLAUSE_START = re.compile(
     r",? (?=(?:which|while|where|possibly|perhaps|likely|and (?:is|are|has|have|appears?|seems?|there|it))\b)"
-    r"|, (?=(?:with|and the|\w+ing)\b)"
+    r"|, (?=(?:with|and the|\w+ing)\b)|(?<!ed)(?<!ing)(?<!,) (?=(?:with|featuring|against) an? )"
 )
 _VERB = re.compile(r"\b(?:is|are|has|have|shows|features|includes|displays|contains)\b")
+_NAME_OR_NUMBER = re.compile(r"(?<= )[A-Z]\w+\b(?<!ic|an)(?<!ese|ish)|\d+")  # but not "Gothic" or "Italian"
 _LEAST_CHANCE = 0.5
-_MOST_RANK = 0.15  # Things in the background are seldom likely, but they fit better than most concepts do.
+_MOST_RANK = 0.25  # Things in the background are seldom likely, but they fit better than most concepts do.
 _STEM = 5  # Words that share this many letters at the start count as one.
 
 
@@ -75,9 +76,10 @@ class SentenceCheck:
         if not (_DOUBTFUL.isdisjoint(words) and BARRED.isdisjoint(words)):
             return False
         if not self.is_scene:
-            return all(word in _PLAIN or _stem(word) in self._stems for word in words)
+            is_formula = re.search(r"[^\w\s,.:;'/-]", own)
+            return not is_formula and all(word in _PLAIN or _stem(word) in self._stems for word in words)
         # A model that recalls a name or a number, and does not read it, is guessing.
-        names = re.findall(r"(?<= )[A-Z][\w-]+|\d+", own.strip())
+        names = _NAME_OR_NUMBER.findall(own.strip())
         is_read = all(_stem(word) in self._stems for name in names for word in split_words(name))
         return is_read and all(self._may_be_there(*each) for each in self._nouns(words))
 

@@ -58,7 +58,7 @@ def with_detail(
     model: str,
     options: CaptionOptions,
 ) -> Caption:
-    """Make a caption of what may stay of an answer. The short one opens it if the answer's opening may not."""
+    """Make a caption of what may stay of an answer. If its opening may not, the short caption opens it."""
     assert picture.evidence and picture.vector is not None
     is_scene = _is_scene(picture, reading)
     check = SentenceCheck(picture.evidence, picture.vector, caption.picture_text or "", is_scene)

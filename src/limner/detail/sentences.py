@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 
 from limner.decoding.english import NEUTRAL
 from limner.reading.lines import Line, in_rows
@@ -9,7 +10,7 @@ from limner.reading.quoting import shortened
 from limner.reading.reader import Reading
 
 _SURE = 0.98  # Small print is quoted only if the recogniser is this sure of it.
-_MOST_QUOTES = 4
+_MOST_QUOTES, _MOST_QUOTED = 4, 120  # lines, and characters
 _PREAMBLE = re.compile(
     r"^(?:In (?:the|this) (?:image|picture|photo), |(?:The|This) (?:image|picture|photo) (?:shows|depicts) )"
 )
@@ -50,7 +51,9 @@ def about_text(reading: Reading, is_chart: bool, size: tuple[int, int], said: st
         sentences.append(f"Its axes are labelled {_listed(axes)}.")
     said = " ".join([said, *sentences]).casefold()
     if new := list(dict.fromkeys(each.text for each in lines if each.text.casefold() not in said)):
-        sentences.append(f"Its text includes {_listed(new[:_MOST_QUOTES])}.")
+        fitting = sum(total <= _MOST_QUOTED for total in accumulate(map(len, new[:_MOST_QUOTES])))
+        opening = "Its other text" if '"' in said else "Its text"
+        sentences.append(f"{opening} includes {_listed(new[: fitting or 1])}.")
     return sentences
 
 

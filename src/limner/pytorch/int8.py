@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Int8Linear(nn.Module):
-    """Each token has a scale of its own, so that one with a very large value costs the others no precision."""
+    """Each token has its own scale, so that one with a very large value costs the others no precision."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()

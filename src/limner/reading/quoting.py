@@ -1,11 +1,12 @@
 """Puts what was read into a caption."""
 
 from dataclasses import replace
+from itertools import chain, repeat
 
 from limner.captions import Candidate, Caption, Word
 from limner.decoding.options import CaptionOptions
 from limner.decoding.wording import as_sentence
-from limner.reading.lines import as_text
+from limner.reading.lines import Line, as_text
 from limner.reading.reader import Reading
 
 _LONGEST_QUOTE = 120  # characters
@@ -19,11 +20,10 @@ def quote(caption: Caption, reading: Reading, options: CaptionOptions) -> Captio
         return caption
     # The user's own opening is kept, and so is a style that they asked for.
     new_form = None if options.prefix or options.style or options.check is False else reading.form
-    link = "titled" if reading.is_title else "with the text"
     wordings: dict[str, Candidate] = {}
     for old in (caption, *caption.alternatives):
         opening = _of_form(new_form, old) if new_form else old
-        choices = (_with_quote(opening, link, shortened(line.text), line.score), opening)
+        choices = (_with_quote(opening, line, reading), opening)
         new = next((each for each in choices if options.word_rules.is_kept_by(each.text)), old)
         wordings.setdefault(new.text, new)
     best, *others = wordings.values()
@@ -49,16 +49,18 @@ def _of_form(form: str, replaced: Candidate) -> Candidate:
     return Candidate(text, _FORM_SUPPORT, words=words, support=_FORM_SUPPORT)
 
 
-def _with_quote(candidate: Candidate, link: str, words: str, score: float) -> Candidate:
-    stem = candidate.text.removesuffix(".")
-    is_sentence = stem != candidate.text and not words.endswith((".", "!", "?", "…"))
-    comma = "," if " with " in stem or ", " in stem else ""
-    text = f'{stem}{comma} {link} "{words}"' + "." * is_sentence
-    chances = [each.probability for each in candidate.words] + [1.0] * len(link.split())
-    chances += [score] * len(words.split())
+def _with_quote(candidate: Candidate, line: Line, reading: Reading) -> Candidate:
+    stem, quoted = candidate.text.removesuffix("."), f'"{shortened(line.text)}"'
+    if reading.is_scene:  # Without "in view", the words would seem to be on the last thing named.
+        text = f"{stem}, with the text {quoted} in view"
+    else:
+        text = f"{stem} {'titled' if reading.is_title else 'with the text'} {quoted}"
+    if stem != candidate.text and not text.endswith(('."', '!"', '?"')):
+        text += "."
+    chances = chain((each.probability for each in candidate.words), repeat(line.score))
     return replace(
         candidate,
         text=text,
         words=tuple(map(Word, text.split(), chances)) if candidate.words else (),
-        support=None if candidate.support is None else candidate.support * score,
+        support=None if candidate.support is None else candidate.support * line.score,
     )

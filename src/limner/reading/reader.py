@@ -27,7 +27,7 @@ _LETTERED = (
         "menu",
     ),
 )
-# A photo is looked at if one of those, or a form such as a page, comes this close to its best concept's cosine.
+# A photo is looked at if one of those, or a form such as a page, is this close to its best concept's cosine.
 _NEAR_LETTERED, _NEAR_FORM = 0.065, 0.035
 _PLAIN = 0.35  # A picture with this share of one colour has a plain ground.
 _SURE = 0.95  # Only what the recogniser is this sure of is quoted, or counts as text in a photo.
@@ -60,19 +60,21 @@ class Reading:
         quote: The title or else the most prominent words, if there are any to be sure of.
         is_title: Whether the quote is a title.
         form: "poster" or "graphic", if the layout shows the picture to be one, whatever the backbone says.
+        is_scene: Whether the words merely lie somewhere in a photo or the like.
     """
 
     lines: Sequence[Line] = ()
     quote: Line | None = None
     is_title: bool = False
     form: str | None = None
+    is_scene: bool = False
 
 
-def read_picture(picture: Picture) -> Reading:
-    """Read a picture, if it is likely to hold text."""
+def read_picture(picture: Picture, is_thorough: bool = False) -> Reading:
+    """Read a picture, if it is likely to hold text. With `is_thorough`, the detector sees every photo."""
     thumbnail, evidence = picture.thumbnail, picture.evidence
     is_scene = not evidence or evidence.form.has_subject
-    if is_scene and not (_may_hold_text(picture) and ocr.shows_text(thumbnail)):
+    if is_scene and not ((is_thorough or _may_hold_text(picture)) and ocr.shows_text(thumbnail)):
         return Reading()
     image = picture.original()
     lines = ocr.read_lines(image)
@@ -92,7 +94,7 @@ def read_picture(picture: Picture) -> Reading:
     quote = most_prominent(lines)
     if quote and (quote.score < _SURE or (is_scene and quote.size < _PROMINENT * image.height)):
         quote = None
-    return Reading(lines, quote, False, new_form)
+    return Reading(lines, quote, False, new_form, is_scene)
 
 
 def _may_hold_text(picture: Picture) -> bool:
