@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
+import numpy as np
 from PIL import Image
 
 from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
@@ -25,8 +26,9 @@ from limner.media.prefetch import map_ahead
 from limner.media.reader import Source, guess_kind, is_one_source, read_media, read_parts, source_path
 from limner.media.shots import SegmentLengths
 from limner.reading.ocr import require_ocr
+from limner.reading.picture import Picture
 from limner.reading.quoting import quote
-from limner.reading.reader import Picture, Reading, read_picture
+from limner.reading.reader import Reading, read_picture
 from limner.store.model_folder import BUILT_IN
 
 if TYPE_CHECKING:
@@ -441,9 +443,13 @@ def _pictures(
         assert isinstance(item, Frames) and item.original
         pictures[item] = Picture(item.pixels[0], item.original)
         if isinstance(model, Model) and model.has_check:
-            evidence = model.decoder.evidence(embeddings[at])
-            pictures[item] = replace(pictures[item], vector=embeddings[at].vector, evidence=evidence)
+            clues = embeddings[at].vector, model.decoder.evidence(embeddings[at]), partial(_vector, model)
+            pictures[item] = Picture(item.pixels[0], item.original, *clues)
     return pictures
+
+
+def _vector(model: Model, image: Image.Image) -> np.ndarray:
+    return model.embed([Frames(model.fit([image]), "image")])[0].vector
 
 
 def _refusal(model: "Model | VisionLanguageModel", options: CaptionOptions) -> UsageError | None:

@@ -13,7 +13,8 @@ from limner.detail.sentences import about_text, tidied
 from limner.environment import Engine
 from limner.loading.models import open_detail_model
 from limner.reading.lines import in_rows
-from limner.reading.reader import Picture, Reading
+from limner.reading.picture import Picture
+from limner.reading.reader import Reading
 
 DETAIL_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 _BATCH = 16

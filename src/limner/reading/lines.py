@@ -1,5 +1,6 @@
 """The lines of text in a picture, and their order."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,6 +26,10 @@ class Line:
     bottom: float
     size: float
     slope: float = 0.0
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        return int(self.left), int(self.top), math.ceil(self.right), math.ceil(self.bottom)
 
     @property
     def width(self) -> float:

@@ -24,6 +24,7 @@ _MOST_ENLARGED, _ENLARGED_SIDE = 1.5, 960
 _STRIDE = 32  # The detector takes multiples of this.
 _FEW_LINES = 4
 _LEAST_SCORE = 0.8
+_ICON = re.compile(r"^[\u2190-\u9fff](?=[ -~]{3}[ -\u2026]*$)")  # One before a label is read as a symbol.
 _opening = Lock()
 
 
@@ -96,7 +97,8 @@ def _recognise(pixels: np.ndarray, box: np.ndarray) -> Line:
     found = _models()[1](TextRecInput(img=crops))
     score, text = max(zip(found.scores, found.txts, strict=True))
     (left, top), (right, bottom) = box.min(axis=0).tolist(), box.max(axis=0).tolist()
-    return Line(" ".join(text.split()), float(score), left, top, right, bottom, min(width, height), slope)
+    text = " ".join(_ICON.sub("", text).split())
+    return Line(text, float(score), left, top, right, bottom, min(width, height), slope)
 
 
 def _as_bgr(picture: Image.Image) -> np.ndarray:

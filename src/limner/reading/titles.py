@@ -7,6 +7,7 @@ from statistics import median
 
 from limner.reading.lines import Line, in_rows
 
+TITLED_FORMS = ("chart", "diagram", "map", "screenshot", "document")
 _LEVEL = 8  # degrees
 _STANDS_OUT = 1.5  # A heading is this many times the size of the other text.
 _MOST_LINES = 4  # A longer run of lines is a paragraph.
@@ -17,14 +18,15 @@ def find_title(lines: Sequence[Line], form: str | None, width: int, height: int)
     """Return the title, as one line. Pictures of a form that has none, as photos are, give None."""
     if form == "poster":
         return most_prominent(lines)
-    if form not in ("chart", "diagram", "map", "screenshot", "document"):
+    if form not in TITLED_FORMS:
         return None
     heading = most_prominent(lines)
     if heading and not (_stands_out(heading, lines) and heading.top < height / 3):
         heading = None
     if form == "screenshot":
         return _window_title(lines, height) or heading
-    return heading or (_page_title(lines, height) if form == "document" else _figure_title(lines, width))
+    title = heading or (_page_title(lines) if form == "document" else _figure_title(lines, width))
+    return title if title and title.top < height / 3 else None
 
 
 def most_prominent(lines: Sequence[Line]) -> Line | None:
@@ -56,12 +58,16 @@ def _stands_out(heading: Line, lines: Sequence[Line]) -> bool:
 def _window_title(lines: Sequence[Line], height: int) -> Line | None:
     """A title bar has one run of words, at the very top. Its buttons may be read as single letters."""
     top = _top_line([each for each in lines if len(each.text) > 2])
-    return top if top and top.top < max(1.5 * top.size, 0.06 * height) else None
+    if not top or top.top > max(1.5 * top.size, 0.06 * height):
+        return None
+    # The first line of a listing touches the second.
+    is_apart = all(each.top > top.bottom for each in lines if each.has_word and each is not top)
+    return top if is_apart else None
 
 
-def _page_title(lines: Sequence[Line], height: int) -> Line | None:
+def _page_title(lines: Sequence[Line]) -> Line | None:
     """Unlike the first line of a paragraph, a title is larger than the rest, or stops short."""
-    if not (top := _top_line(lines)) or len(lines) < 3 or top.top > height / 3:
+    if not (top := _top_line(lines)) or len(lines) < 3:
         return None
     is_larger = top.size >= 1.2 * median(each.size for each in lines)
     is_short = top.width < 0.8 * max(each.width for each in lines)
