@@ -10,7 +10,7 @@ from unittest import mock
 import av
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 from safetensors.numpy import load_file
 
 from limner.config import FeatureWidths, MfeamConfig, UatConfig
@@ -211,3 +211,23 @@ TOKENS = {
     "see http://example.com/a or me@example.com #tag": "see http://example.com/a or me@example.com #tag",
     "Café 犬 🐕 हिंदी": "café 犬 हिंदी",
 }
+
+
+def draw_chart(path, title="Rainfall in Oslo"):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.8, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.bar(["May", "June", "July"], [50, 70, 80])
+    axes.set(title=title, xlabel="Month", ylabel="Millimetres")
+    figure.savefig(path)
+    return path
+
+
+def draw_text(path, size, *lines, ground="white", colour="black"):
+    """Each line is (text, letter height, distance from the top), and is centred."""
+    picture = Image.new("RGB", size, ground)
+    for text, height, top in lines:
+        ImageDraw.Draw(picture).text((size[0] / 2, top), text, colour, font_size=height, anchor="mt")
+    picture.save(path)
+    return path

@@ -16,7 +16,7 @@ from PIL import Image
 from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
 from limner.config import Kind
 from limner.decoding.options import CaptionOptions, as_options, check_counts
-from limner.detail.describer import Describer
+from limner.detail.describer import Describer, wants_detail
 from limner.encoder.images import Embedding, Frames
 from limner.environment import Engine, usable_cores
 from limner.errors import MediaError, UnsuitedOptionsError, UsageError, require_pytorch
@@ -96,9 +96,9 @@ class Captioner:
             if isinstance(caption := captions[item], MediaError):
                 continue
             try:
-                reading = read_picture(picture, options.wants_detail(caption.support))
+                reading = read_picture(picture, is_thorough=wants_detail(caption, options))
                 results[item] = caption = quote(caption, reading, options)
-                if options.wants_detail(caption.support):
+                if wants_detail(caption, options):
                     picture.original()  # If the file has gone meanwhile, only this picture fails.
                     wanted[item] = picture, reading, caption
             except MediaError as error:

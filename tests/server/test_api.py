@@ -14,7 +14,7 @@ import httpx
 import pytest
 from starlette import formparsers
 
-from builders import run_limner
+from builders import draw_text, run_limner
 from limner.loading.models import Model
 
 FORM = {"Content-Type": "multipart/form-data; boundary=x"}
@@ -262,3 +262,20 @@ def test_keywords_come_from_the_requests_own_words_and_never_from_a_path(client,
     named = str(tmp_path / "secret.txt")
     assert post(client, red, params={"vocabulary": named}).json()["keywords"] == [named]
     assert post(client, red, data={"vocabulary": "a," * 300}).status_code == 400
+
+
+def test_text_is_read_on_request(client, tmp_path):
+    files = {
+        "file": ("sign.png", draw_text(tmp_path / "a.png", (400, 120), ("Open today", 60, 30)).read_bytes())
+    }
+    record = client.post("/v1/captions?read=true", files=files).json()
+    assert record["text"] == "Open today"
+    assert record["caption"].endswith('"Open today"')
+    assert "text" not in client.post("/v1/captions", files=files).json()
+    for query, cause in {
+        "detail=true": "needs a model with a check",
+        "detail_model=a/b": "not permitted",
+    }.items():
+        refusal = client.post(f"/v1/captions?{query}", files=files)
+        assert refusal.status_code == 400
+        assert cause in refusal.json()["error"]

@@ -75,6 +75,8 @@ class CaptionOptions:
     detail_model: str | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.detail_model, os.PathLike):
+            object.__setattr__(self, "detail_model", os.fspath(self.detail_model))
         if self.detail or self.detail_below is not None or self.detail_model is not None:
             self._check_detail()
             object.__setattr__(self, "detail", True)
@@ -113,14 +115,6 @@ class CaptionOptions:
         }
         if given := [name for name, value in steering.items() if value]:
             raise UsageError(f"--detail gives one checked description of its own; leave out {given[0]}")
-
-    def wants_detail(self, support: float | None) -> bool:
-        """Tell whether an image is to be described in detail.
-
-        Args:
-            support: That of its short caption.
-        """
-        return self.detail and (self.detail_below is None or (support or 0) < self.detail_below)
 
     @property
     def word_rules(self) -> WordRules:

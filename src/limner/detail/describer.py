@@ -51,6 +51,10 @@ class Describer:
         return captions
 
 
+def wants_detail(caption: Caption, options: CaptionOptions) -> bool:
+    return options.detail and (options.detail_below is None or (caption.support or 0) < options.detail_below)
+
+
 def with_detail(
     picture: Picture,
     reading: Reading,
