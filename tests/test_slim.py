@@ -38,6 +38,7 @@ def test_the_two_distributions_differ_only_in_pytorchs_family():
         ("caption", PHOTO, "--device", "cuda"),
         ("caption", PHOTO, "--precision", "bf16"),
         ("caption", PHOTO, "--model", "smolvlm"),
+        ("caption", PHOTO, "--detail"),
         ("caption", PHOTO, "--model", ROOT / "tests/promises/version-1/mfeam-run"),
     ],
 )

@@ -274,7 +274,7 @@ class Captioner:
         if options.detail and not (isinstance(image, Model) and image.has_check):
             raise UsageError(f"--detail needs a model with a check, and {image.name} has none; use mfeam")
         if options.detail:
-            require_pytorch("--detail")
+            self._describer.check(options)
         if options.read:
             require_ocr()
         refusals = {

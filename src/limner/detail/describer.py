@@ -11,6 +11,7 @@ from limner.decoding.options import CaptionOptions
 from limner.detail.check import SentenceCheck, whole_sentences
 from limner.detail.sentences import about_text, tidied
 from limner.environment import Engine
+from limner.errors import require_pytorch
 from limner.loading.models import open_detail_model
 from limner.reading.lines import in_rows
 from limner.reading.picture import Picture
@@ -31,6 +32,13 @@ class Describer:
     def __init__(self, engine: Engine) -> None:
         self._open = cache(partial(open_detail_model, engine=engine))
         self._opening = Lock()
+
+    def check(self, options: CaptionOptions) -> None:
+        """Refuse a mistyped model before any work is done. Its weights are not loaded."""
+        require_pytorch("--detail")
+        if options.detail_model is not None:
+            with self._opening:
+                self._open(options.detail_model)
 
     def describe(self, seen: Sequence[Seen], options: CaptionOptions) -> list[Caption]:
         """Take pictures with their text and their short captions, and return the detailed captions."""

@@ -1,6 +1,7 @@
 """Runs a vision-language model from the Hugging Face hub. None of the repository's own code is run."""
 
 import json
+import logging
 import math
 import re
 import zlib
@@ -28,6 +29,8 @@ from limner.pytorch.inference import DTYPES, pick_device
 from limner.pytorch.int8 import has_fast_low_precision, quantise_linears
 from limner.store.model_folder import CONFIG, HUB_MODELS
 
+log = logging.getLogger(__name__)
+
 _PROMPTS = {
     "image": "Describe this image in less than ten words.",
     "video": "Describe this video in less than ten words.",
@@ -53,7 +56,10 @@ class VisionLanguageModel:
             )
         self.name, self._folder = name, folder
         self.engine = replace(engine, runtime="torch").resolved()
-        self._is_quantised = fastest and self.engine.device == "cpu" and has_fast_low_precision()
+        self._type = json.loads((folder / CONFIG).read_bytes()).get("model_type")
+        # Other architectures may read a layer's weights themselves, or bear 8 bits less well.
+        is_known = self._type in ("smolvlm", "idefics3")
+        self._is_quantised = fastest and is_known and self.engine.device == "cpu" and has_fast_low_precision()
         if self._is_quantised:
             self.engine = replace(self.engine, precision="bf16")
         self._parts: tuple[Any, Any] | None = None
@@ -141,7 +147,7 @@ class VisionLanguageModel:
 
         def load(**more: bool) -> tuple[Any, Any]:
             # SmolVLM2's own processor needs torchvision for videos. For frames, its parent's does the same.
-            is_smolvlm2 = json.loads((self._folder / CONFIG).read_bytes()).get("model_type") == "smolvlm"
+            is_smolvlm2 = self._type == "smolvlm"
             processor = transformers.Idefics3Processor if is_smolvlm2 else transformers.AutoProcessor
             return (
                 processor.from_pretrained(source, **where, **more),
@@ -154,6 +160,8 @@ class VisionLanguageModel:
         try:
             with suppress(OSError, ValueError, TypeError):  # It is not, or not wholly, in the cache.
                 parts = load(local_files_only=True)
+            if not (parts or Path(source).is_dir()):
+                log.info("Downloading %s, once", source)
             processor, model = parts or load()
             # Splitting a picture into 17 tiles helps with small print, but takes most of the time.
             processor.image_processor.do_image_splitting = False

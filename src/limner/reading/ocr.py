@@ -123,10 +123,10 @@ def _open_models() -> tuple[Any, Any]:
         raise ModelError(f"RapidOCR does not load ({first_line(error)}): {install_hint('read')}") from None
     logging.getLogger("RapidOCR").setLevel(logging.ERROR)
 
-    def settings(model: str, **more: object) -> DictConfig:
+    def settings(model: str, **more: Any) -> DictConfig:
         path = Path(str(files("rapidocr") / "models" / f"PP-OCRv6_{model}_small.onnx"))
         engine = {"engine_type": EngineType.ONNXRUNTIME, "session": open_session(path, optimize=True)}
-        return DictConfig(engine | more, flags={"allow_objects": True})
+        return DictConfig({**engine, **more}, flags={"allow_objects": True})
 
     detector = settings("det", limit_type="max", limit_side_len=2 * _LONGEST_SIDE)
     # One line at a time, since a batch is padded to its longest line.
