@@ -46,11 +46,15 @@ def _without_gender(text: str) -> str:
 def about_text(reading: Reading, is_chart: bool, size: tuple[int, int], said: str) -> list[str]:
     """Return sentences that quote a chart's axes, and the first lines that `said` does not have yet."""
     sentences = []
-    lines = [each for row in in_rows(reading.lines) for each in row if each.has_word and each.score >= _SURE]
+    sure = [each for row in in_rows(reading.lines) for each in row if each.score >= _SURE]
+    lines = [each for each in sure if each.has_word]
     if is_chart and len(axes := _axis_labels(reading.lines, lines, *size)) == 2:
         sentences.append(f"Its axes are labelled {_listed(axes)}.")
     said = " ".join([said, *sentences]).casefold()
-    if new := list(dict.fromkeys(each.text for each in lines if each.text.casefold() not in said)):
+    new = [each.text for each in lines if each.text.casefold().rstrip(":") not in said]
+    if not (new or sentences):  # Short labels, such as "Q1", are worth saying only if nothing else is.
+        new = [each.text for each in sure if not each.has_word and re.match("[A-Za-z]", each.text)]
+    if new := list(dict.fromkeys(new)):
         fitting = sum(total <= _MOST_QUOTED for total in accumulate(map(len, new[:_MOST_QUOTES])))
         opening = "Its other text" if '"' in said else "Its text"
         sentences.append(f"{opening} includes {_listed(new[: fitting or 1])}.")

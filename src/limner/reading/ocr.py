@@ -125,8 +125,11 @@ def _open_models() -> tuple[Any, Any]:
 
     def settings(model: str, **more: Any) -> DictConfig:
         path = Path(str(files("rapidocr") / "models" / f"PP-OCRv6_{model}_small.onnx"))
-        engine = {"engine_type": EngineType.ONNXRUNTIME, "session": open_session(path, optimize=True)}
-        return DictConfig({**engine, **more}, flags={"allow_objects": True})
+        engine: dict[Any, Any] = {
+            "engine_type": EngineType.ONNXRUNTIME,
+            "session": open_session(path, optimize=True),
+        }
+        return DictConfig(engine | more, flags={"allow_objects": True})
 
     detector = settings("det", limit_type="max", limit_side_len=2 * _LONGEST_SIDE)
     # One line at a time, since a batch is padded to its longest line.
