@@ -21,6 +21,7 @@ from limner.store.graphs import open_session
 _MOST_PIXELS, _LONGEST_SIDE = 2_100_000, 8000
 _SMALL_SIDE = 320  # At this size, letters that fill the picture are as large as the detector expects.
 _MOST_ENLARGED, _ENLARGED_SIDE = 1.5, 960
+_GLANCE_SIDE = 192
 _STRIDE = 32  # The detector takes multiples of this.
 _FEW_LINES = 4
 _LEAST_SCORE = 0.8
@@ -39,7 +40,8 @@ def require_ocr() -> None:
 
 def shows_text(thumbnail: np.ndarray) -> bool:
     """Whether the detector finds anything like text in a small RGB array. It is the cheap first look."""
-    return bool(len(_find_boxes(Image.fromarray(thumbnail), min(1, _SMALL_SIDE / max(thumbnail.shape)))))
+    small = Image.fromarray(thumbnail).resize((_GLANCE_SIDE, _GLANCE_SIDE), Image.Resampling.BICUBIC)
+    return _models()[0](_as_bgr(small)).boxes is not None
 
 
 def read_lines(picture: Image.Image) -> list[Line]:

@@ -38,8 +38,7 @@ class Reading:
 def read_picture(picture: Picture, is_thorough: bool = False) -> Reading:
     """Read a picture, if it is likely to hold text. With `is_thorough`, the detector sees every photo."""
     evidence = picture.evidence
-    is_likely = evidence is not None and not evidence.form.has_subject
-    if not (is_likely or ((is_thorough or _may_hold_text(picture)) and ocr.shows_text(picture.thumbnail))):
+    if not _is_worth_reading(picture, is_thorough):
         return Reading()
     image = picture.original()
     lines = ocr.read_lines(image)
@@ -62,15 +61,19 @@ def read_picture(picture: Picture, is_thorough: bool = False) -> Reading:
     return Reading(lines, quote, False, new_form, is_scene)
 
 
-def _may_hold_text(picture: Picture) -> bool:
-    """Judge by the embedding, which costs next to nothing and spares most photos."""
+def _is_worth_reading(picture: Picture, is_thorough: bool) -> bool:
+    """Ask the embedding, which costs next to nothing and spares most photos, and if need be the detector."""
     evidence, vector = picture.evidence, picture.vector
-    if not evidence or vector is None or evidence.form.name != "photo":
+    if not evidence or vector is None:
+        return picture.has_plain_ground() or ocr.shows_text(picture.thumbnail)
+    if not evidence.form.has_subject:
         return True
     cosines = evidence.index.cosines(vector[None])[0]
     lettered = cosines[[evidence.index.places[name] for name in LETTERED]]
-    return bool(
-        lettered.max() > cosines.max() - _NEAR_LETTERED
-        or evidence.form.best_other > cosines.max() - _NEAR_FORM
-        or picture.has_plain_ground()
-    )
+    is_near_lettered = lettered.max() > cosines.max() - _NEAR_LETTERED
+    is_near_form = evidence.form.best_other > cosines.max() - _NEAR_FORM
+    is_plain = picture.has_plain_ground()
+    if is_near_form and is_plain:  # It may be a screen or a page, whose print is too small for a first look.
+        return True
+    is_possible = is_thorough or is_near_lettered or is_near_form or is_plain or evidence.form.name != "photo"
+    return is_possible and ocr.shows_text(picture.thumbnail)
