@@ -16,7 +16,7 @@ from PIL import Image
 from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
 from limner.config import Kind
 from limner.decoding.options import CaptionOptions, as_options, check_counts
-from limner.detail.describer import Describer, wants_detail
+from limner.detail.describer import check_detail, describe, wants_detail
 from limner.encoder.images import Embedding, Frames
 from limner.environment import Engine, usable_cores
 from limner.errors import MediaError, UnsuitedOptionsError, UsageError, require_pytorch
@@ -57,7 +57,6 @@ class Captioner:
         self.is_quick = isinstance(image, Model)
         self.gives_support = any(isinstance(each, Model) and each.has_check for each in (image, video))
         self.takes_prompts = not any(isinstance(each, Model) for each in (image, video))
-        self._describer = Describer(image.engine)
 
     def _caption_batch(self, batch: Sequence[_Item], options: CaptionOptions) -> list[Caption | MediaError]:
         """Take what `_read` made of some files through the encoder and the decoder, keeping their order."""
@@ -103,7 +102,8 @@ class Captioner:
                     wanted[item] = picture, reading, caption
             except MediaError as error:
                 results[item] = error
-        results.update(zip(wanted, self._describer.describe(list(wanted.values()), options), strict=True))
+        detailed = describe(list(wanted.values()), options, self._models["image"].engine)
+        results.update(zip(wanted, detailed, strict=True))
         return results
 
     def caption(
@@ -274,7 +274,7 @@ class Captioner:
         if options.detail and not (isinstance(image, Model) and image.has_check):
             raise UsageError(f"--detail needs a model with a check, and {image.name} has none; use mfeam")
         if options.detail:
-            self._describer.check(options)
+            check_detail(options, image.engine)
         if options.read:
             require_ocr()
         refusals = {

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
-from threading import Lock
 
 from limner.captions import Candidate, Caption
 from limner.decoding.options import CaptionOptions
@@ -12,7 +10,7 @@ from limner.detail.check import SentenceCheck, whole_sentences
 from limner.detail.sentences import about_text, tidied
 from limner.environment import Engine
 from limner.errors import require_pytorch
-from limner.loading.models import open_detail_model
+from limner.loading.models import detail_model
 from limner.reading.lines import in_rows
 from limner.reading.picture import Picture
 from limner.reading.reader import Reading
@@ -26,44 +24,35 @@ _SENTENCES = 3
 Seen = tuple[Picture, Reading, Caption]
 
 
-class Describer:
-    """Opens each vision-language model when a picture first needs it."""
+def check_detail(options: CaptionOptions, engine: Engine) -> None:
+    """Refuse a mistyped model before any work is done. Its weights are not loaded."""
+    require_pytorch("--detail")
+    if options.detail_model is not None:
+        detail_model(options.detail_model, engine)
 
-    def __init__(self, engine: Engine) -> None:
-        self._open = cache(partial(open_detail_model, engine=engine))
-        self._opening = Lock()
 
-    def check(self, options: CaptionOptions) -> None:
-        """Refuse a mistyped model before any work is done. Its weights are not loaded."""
-        require_pytorch("--detail")
-        if options.detail_model is not None:
-            with self._opening:
-                self._open(options.detail_model)
-
-    def describe(self, seen: Sequence[Seen], options: CaptionOptions) -> list[Caption]:
-        """Take pictures with their text and their short captions, and return the detailed captions."""
-        name, captions = options.detail_model or DETAIL_MODEL, []
-        for start in range(0, len(seen), _BATCH):
-            batch = seen[start : start + _BATCH]
-            with self._opening:
-                model = self._open(name)
-            answers = model.continue_answers(
-                [picture.original() for picture, _, _ in batch],
-                [_prompt(picture, reading) for picture, reading, _ in batch],
-                [_opening(*each) for each in batch],
-                # Where the short caption opens the answer, it is the first sentence.
-                [_SENTENCES - (not _is_scene(picture, reading)) for picture, reading, _ in batch],
-            )
-            for each, answer in zip(batch, answers, strict=True):
-                captions.append(with_detail(*each, answer, name, options))
-        return captions
+def describe(seen: Sequence[Seen], options: CaptionOptions, engine: Engine) -> list[Caption]:
+    """Take pictures with their text and their short captions, and return the detailed captions."""
+    name, captions = options.detail_model or DETAIL_MODEL, []
+    for start in range(0, len(seen), _BATCH):
+        batch = seen[start : start + _BATCH]
+        answers = detail_model(name, engine).continue_answers(
+            [picture.original() for picture, _, _ in batch],
+            [_prompt(picture, reading) for picture, reading, _ in batch],
+            [_opening(*each) for each in batch],
+            # Where the short caption opens the answer, it is the first sentence.
+            [_SENTENCES - (not _is_scene(picture, reading)) for picture, reading, _ in batch],
+        )
+        for each, answer in zip(batch, answers, strict=True):
+            captions.append(_with_detail(*each, answer, name, options))
+    return captions
 
 
 def wants_detail(caption: Caption, options: CaptionOptions) -> bool:
     return options.detail and (options.detail_below is None or (caption.support or 0) < options.detail_below)
 
 
-def with_detail(
+def _with_detail(
     picture: Picture,
     reading: Reading,
     caption: Caption,

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from limner.pytorch.vlm import VisionLanguageModel
 
 _opening_index = Lock()
+_opening_detail = Lock()
 
 
 class Model:
@@ -145,8 +146,14 @@ def open_models(
     return models
 
 
-def open_detail_model(name: str, engine: Engine) -> "VisionLanguageModel":
-    """Open a vision-language model beside a model that runs on `engine`. int8 asks for the fastest."""
+def detail_model(name: str, engine: Engine) -> "VisionLanguageModel":
+    """Return the vision-language model for captioners on `engine`, which share it. int8 gets the fastest."""
+    with _opening_detail:
+        return _open_detail_model(name, engine)
+
+
+@cache
+def _open_detail_model(name: str, engine: Engine) -> "VisionLanguageModel":
     require_pytorch("--detail")
     from limner.pytorch import vlm
 
