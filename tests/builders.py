@@ -1,6 +1,8 @@
 """Small files and networks for the tests to work on."""
 
 import json
+import os
+import random
 import subprocess
 import sys
 from fractions import Fraction
@@ -231,3 +233,54 @@ def draw_text(path, size, *lines, ground="white", colour="black"):
         ImageDraw.Draw(picture).text((size[0] / 2, top), text, colour, font_size=height, anchor="mt")
     picture.save(path)
     return path
+
+
+class Shuffler:
+    """Renames, swaps, edits, adds and deletes pictures at random. No two have the same bytes."""
+
+    def __init__(self, folder, seed):
+        self.folder, self.random = Path(folder), random.Random(seed)
+        self.contents = {}  # path -> (its number, its colour)
+        self._count = 0
+        for _ in range(5):
+            self._draw(self._new_path())
+
+    def step(self):
+        one, other = self.random.sample(sorted(self.contents), 2)
+        match self.random.choice(["rename", "swap", "edit", "add", "delete", "replace", "touch"]):
+            case "rename":
+                self._move(one, self._new_path())
+            case "swap":
+                self._move(one, aside := self._new_path())
+                self._move(other, one)
+                self._move(aside, other)
+            case "edit":
+                self._draw(one)
+            case "delete" if len(self.contents) > 3:
+                Path(one).unlink()
+                del self.contents[one]
+            case "replace" if len(self.contents) > 3:
+                self._move(one, other)
+            case "touch":
+                Path(one).touch()
+            case _:
+                self._draw(self._new_path())
+
+    def _new_path(self):
+        self._count += 1
+        return str(self.folder / self.random.choice(["", "a", "b/c"]) / f"{self._count}.png")
+
+    def _draw(self, path):
+        """All files have one size and one time, so that neither can tell them apart."""
+        self._count += 1
+        old = self.contents.get(path, (0, ""))[1]
+        colour = self.random.choice([each for each in ("red", "lime", "blue", "black") if each != old])
+        paint({path: colour})
+        Path(path).write_bytes(Path(path).read_bytes().ljust(300, b"\0") + b"%04d" % self._count)
+        os.utime(path, (0, 0))
+        self.contents[path] = self._count, colour
+
+    def _move(self, source, target):
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        Path(source).replace(target)
+        self.contents[target] = self.contents.pop(source)

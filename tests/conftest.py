@@ -5,6 +5,7 @@ import pytest
 
 import limner
 from builders import write_colour_images, write_moving_clips
+from limner.media.isolation import stop_helpers
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -77,3 +78,22 @@ def pytest_runtest_makereport():
     report = yield
     report.sections = [(name, text.encode(errors="replace").decode()) for name, text in report.sections]
     return report
+
+
+@pytest.fixture
+def crashing_decoder(tmp_path_factory, monkeypatch):
+    """Helper processes die of a segmentation fault when they open a file whose name starts with "crash"."""
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "sitecustomize.py").write_text(
+        """import os, resource, signal, sys
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+def crash(event, arguments):
+    if event == "open" and os.path.basename(str(arguments[0])).startswith("crash"):
+        os.kill(os.getpid(), signal.SIGSEGV)
+sys.addaudithook(crash)
+"""
+    )
+    monkeypatch.syspath_prepend(folder)
+    stop_helpers()
+    yield
+    stop_helpers()

@@ -4,12 +4,33 @@ import multiprocessing
 import os
 import signal
 import sys
+from typing import NamedTuple
 
-_WRITING_CODE = ("jobs/output_file.py", "jobs/sidecars.py", "store/files.py")
+import limner
+
+_WRITING_CODE = (
+    "output_file.py",
+    "journal.py",
+    "sidecars.py",
+    "xmp_files.py",
+    "store/files.py",
+    "indexing.py",
+)
 
 # Forked from a server that has imported PyTorch, so that each process starts in milliseconds.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(["limner.jobs.job", "limner.pytorch.inference"])
+
+
+class Indexing(NamedTuple):
+    """`Library.add` in the shape of a job."""
+
+    library: str
+    folder: str
+    model: str
+
+    def run(self):
+        return limner.Library(self.library).add(self.folder, model=self.model)
 
 
 def run_until(job, last_step=None):

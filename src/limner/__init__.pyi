@@ -23,6 +23,9 @@ from .evaluation.results import Evaluation as Evaluation
 from .evaluation.results import score_file as score_file
 from .jobs.job import CaptionJob as CaptionJob
 from .jobs.records import JobSummary as JobSummary
+from .library.indexing import IndexSummary as IndexSummary
+from .library.library import Library as Library
+from .library.search import Hit as Hit
 from .loading.offline import export as export
 from .loading.offline import fetch as fetch
 from .media.shots import SegmentLengths as SegmentLengths

@@ -1,5 +1,6 @@
 """Media in, captions out. `Captioner._caption_batch` shows the whole way."""
 
+import copy
 import hashlib
 import logging
 import math
@@ -14,16 +15,18 @@ import numpy as np
 from PIL import Image
 
 from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
-from limner.config import Kind
+from limner.config import BackboneConfig, Kind
 from limner.decoding.options import CaptionOptions, as_options, check_counts
 from limner.detail.describer import check_detail, describe, wants_detail
 from limner.encoder.images import Embedding, Frames
 from limner.environment import Engine, usable_cores
 from limner.errors import MediaError, UnsuitedOptionsError, UsageError, require_pytorch
 from limner.loading.models import Model, open_models
+from limner.media.fitted import read_fitted, read_fitted_parts
+from limner.media.images import fit_frames
 from limner.media.moments import Moment
 from limner.media.prefetch import map_ahead
-from limner.media.reader import Source, guess_kind, is_one_source, read_media, read_parts, source_path
+from limner.media.reader import Source, guess_kind, is_one_source, read_media, source_path
 from limner.media.shots import SegmentLengths
 from limner.reading.ocr import require_ocr
 from limner.reading.picture import Picture
@@ -57,6 +60,27 @@ class Captioner:
         self.is_quick = isinstance(image, Model)
         self.gives_support = any(isinstance(each, Model) and each.has_check for each in (image, video))
         self.takes_prompts = not any(isinstance(each, Model) for each in (image, video))
+        self._is_isolated = self._keeps_vectors = False
+
+    @property
+    def backbone(self) -> BackboneConfig | None:
+        """The backbone that embeds both images and videos, or None if there is no such one."""
+        image, video = (
+            each.encoder.config if isinstance(each, Model) else None for each in self._models.values()
+        )
+        return image if image == video else None
+
+    def configured(self, *, isolated: bool = False, with_vectors: bool = False) -> "Captioner":
+        """Return a captioner that shares this one's models.
+
+        Args:
+            isolated: Decode files that are named by a string in helper processes. One that crashes its
+                decoder then raises MediaError, instead of ending the program.
+            with_vectors: Give each caption the `vector` of the embedding that it was made from.
+        """
+        other = copy.copy(self)
+        other._is_isolated, other._keeps_vectors = isolated, with_vectors
+        return other
 
     def _caption_batch(self, batch: Sequence[_Item], options: CaptionOptions) -> list[Caption | MediaError]:
         """Take what `_read` made of some files through the encoder and the decoder, keeping their order."""
@@ -78,6 +102,9 @@ class Captioner:
                 found = list(map(Wordings, model.describe(items, options)))
             for item, wordings, tags in zip(items, found, keywords, strict=True):
                 captions[item] = _as_caption(model.name, item, wordings, tags)
+            for item, embedding in zip(items, embeddings if self._keeps_vectors else (), strict=False):
+                if isinstance(caption := captions[item], Caption):
+                    captions[item] = replace(caption, vector=embedding.vector)
             if options.read and kind == "image":
                 captions |= self._with_text(_pictures(model, items, embeddings), captions, options)
         return [each if isinstance(each, MediaError) else captions[each] for each in batch]
@@ -193,21 +220,27 @@ class Captioner:
         options: CaptionOptions | None = None,
         *,
         lengths: SegmentLengths | None = None,
+        join: bool = True,
         **changes: Any,
     ) -> Iterator[Caption]:
         """Describe a long video shot by shot, lazily. Each caption has a `start` and an `end`.
 
-        Neighbours with the same text are joined. An image gives its one caption, without times.
+        An image gives its one caption, without times.
 
         Args:
             source: A path, a file's bytes, or an open binary file.
             options: How the captions are searched for and shown.
             lengths: The shortest and the longest part that the video is divided into.
+            join: Whether to join neighbours that have the same text.
             changes: Any option of `CaptionOptions`, such as `beam=3`.
         """
         options = self._checked(options, **changes)
         parts = self._caption_parts(source, options, lengths or SegmentLengths())
-        segments = join_equal_neighbours(parts)
+        segments = (
+            join_equal_neighbours(parts)
+            if join
+            else (replace(each, start=round(start, 3), end=round(end, 3)) for start, end, each in parts)
+        )
         yield next(segments, None) or self.caption(source, options)
         yield from segments
 
@@ -315,20 +348,27 @@ class Captioner:
                 raise UsageError("text cannot be read from an embedding; give the picture itself")
             return source
         # Most pictures are never needed at full size, so those that can be read again are not held.
-        is_held = for_text and _may_be_reused(source)
-        side = _READING_SIDE if is_held else self._models["image"].side_needed
+        fittings = {kind: model.fitting for kind, model in self._models.items()}
+        frames, side = self._models["video"].frames, self._models["image"].side_needed
+        whole: Source = source
         try:
-            media = read_media(source, self._models["video"].frames, side)
+            if for_text and _may_be_reused(source):
+                media = read_media(source, frames, _READING_SIDE)
+                kind, pixels, whole = (
+                    media.kind,
+                    fit_frames(media.frames, fittings[media.kind]),
+                    media.frames[0],
+                )
+            else:
+                kind, pixels = read_fitted(source, frames, side, fittings, self._is_isolated)
         except MediaError as error:
             return error
-        if media.kind == "video":
+        if kind == "video":
             self._warn_of_image_model(source, "the middle frame")
-        original = None
-        if for_text and media.kind == "image":
-            original = cache(partial(_original, media.frames[0] if is_held else source))
-            if is_held:
-                original()
-        return Frames(self._models[media.kind].fit(media.frames), media.kind, source_path(source), original)
+        original = cache(partial(_original, whole)) if for_text and kind == "image" else None
+        if original and _may_be_reused(source):
+            original()
+        return Frames(pixels, kind, source_path(source), original)
 
     def _read_batches(
         self, sources: Iterable[Source | Embedding], size: int, for_text: bool
@@ -365,7 +405,7 @@ class Captioner:
     ) -> Iterator[tuple[float, float, Caption]]:
         model = self._models["video"]
         for number, part in enumerate(
-            read_parts(source, lengths, model.frames, lambda each: model.fit([each])[0])
+            read_fitted_parts(source, lengths, model.frames, model.fitting, self._is_isolated)
         ):
             if number == 0:
                 self._warn_of_image_model(source, "the middle frame of each part")

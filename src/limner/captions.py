@@ -1,5 +1,6 @@
 """The results of captioning and of explaining."""
 
+import base64
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -73,6 +74,8 @@ class Caption(Candidate):
             from a model that has no check.
         picture_text: The text in the picture, in reading order, with a line for each row. It is None unless
             `CaptionOptions.read` is set and there is some. A record calls it `text`.
+        vector: The embedding at unit length, if `Captioner.configured` asked for it. A record holds it in
+            float16, as Base64.
     """
 
     kind: Kind
@@ -84,6 +87,7 @@ class Caption(Candidate):
     keywords: tuple[str, ...] | None = None
     form: str | None = None
     picture_text: str | None = None
+    vector: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return self.text
@@ -97,6 +101,8 @@ class Caption(Candidate):
             record["text"] = self.picture_text
         if self.keywords is not None:
             record["keywords"] = list(self.keywords)
+        if self.vector is not None:
+            record["vector"] = base64.b64encode(self.vector.astype("<f2").tobytes()).decode()
         if self.alternatives:
             record["alternatives"] = [each.to_record() for each in self.alternatives]
         return record if self.start is None else record | {"start": self.start, "end": self.end}

@@ -22,3 +22,8 @@ def name_some(names: list[str], most: int = 5) -> str:
     """List the first few names and count the rest, for a one-line message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def as_valid_text(text: str) -> str:
+    """Replace what UTF-8 cannot hold, and zero bytes, so that a database or a tokenizer takes the text."""
+    return text.encode(errors="replace").decode().replace("\0", " ")

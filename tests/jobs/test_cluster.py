@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from builders import COLOUR_CAPTIONS, paint, read_jsonl, write_shots
-from limner import CaptionOptions, JobError, UsageError
+from limner import CaptionOptions, JobError, Library, UsageError
 from limner.jobs.cluster import plan_workers
 from ray_head import local_cluster
 
@@ -71,6 +71,15 @@ def test_killed_workers_cost_no_result_and_the_output_equals_the_local_one(job, 
         finally:
             if process:
                 process.kill()
+        command = [sys.executable, "-m", "limner", "index", "photos", "--library", "cluster.db"]
+        command += ["--model", str(image_model), "--cluster", cluster.address]
+        indexed = subprocess.run(
+            command, env=cluster.environment, text=True, timeout=600, check=False, **pipes
+        )
+
+    assert indexed.stderr.endswith("7 indexed, 10 recognised, 0 unchanged, 0 removed, 1 failed\n")
+    [film] = Library("cluster.db").search(like="photos/a.png", kind="video")
+    assert (film.caption, film.start, film.score) == (COLOUR_CAPTIONS["red"], 0, pytest.approx(1, abs=0.01))
 
     assert (process.returncode, output) == (1, ""), messages
     lines = [line for line in messages.splitlines() if not line.startswith("Captioning: ")]

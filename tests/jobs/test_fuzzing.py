@@ -9,7 +9,7 @@ import pytest
 
 from limner import MediaError, UsageError
 from limner.jobs import xmp
-from limner.jobs.output_file import RecordLog
+from limner.jobs.journal import RecordLog
 from limner.jobs.writers import SrtWriter, VttWriter
 
 PIECES = [

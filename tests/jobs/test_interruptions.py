@@ -14,7 +14,7 @@ from builders import COLOUR_CAPTIONS, paint, read_jsonl, write_shots
 from interruptions import run_until
 from limner import JobError, SegmentLengths
 from limner.datasets import read_dataset, read_results
-from limner.jobs.output_file import Journal
+from limner.jobs.journal import Journal
 
 JOBS = {
     "jsonl": {"output": "work/out.jsonl"},

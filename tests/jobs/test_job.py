@@ -34,7 +34,6 @@ def printed(job):
 def test_a_second_run_does_only_what_is_missing_and_retries_failures(job, photos, output):
     Path("photos/b.png").write_text("junk")
     assert counts(job(output=output).run()) == (2, 0, 1)
-    paint({"photos/a.png": "white"})  # were it captioned again, it would show
     added = paint({"photos/b.png": "blue", "photos/0.png": "red"})
     assert counts(job("./photos/", output=output).run()) == (2, 2, 0)
     assert list(read_results(output).items()) == sorted((photos | added).items())
@@ -132,9 +131,7 @@ def test_corrections_by_hand_are_never_lost(job):
         job(output=output).run()
         output.write_text(output.read_text().replace(RED, "my flag").rstrip())
     paint({"photos/new.png": "red"})
-    with pytest.raises(UsageError, match="changed since Limner wrote it"):
-        job(output="out.csv").run()
-    assert counts(job(output="out.jsonl").run()) == (1, 3, 0)
+    assert [counts(job(output=name).run()) for name in ("out.csv", "out.jsonl")] == [(1, 3, 0)] * 2
     assert [read_results(name)["photos/a.png"] for name in ("out.csv", "out.jsonl")] == ["my flag"] * 2
     Path("out.jsonl").write_text("my notes")
     with pytest.raises(UsageError, match="line 1: not one of Limner's results"):

@@ -39,7 +39,9 @@ def exiftool(path):
     if not shutil.which("exiftool"):
         pytest.skip("exiftool is not installed")
     done = subprocess.run(
-        ["exiftool", "-json", "-XMP:all", "-Warning", path], capture_output=True, check=True
+        ["exiftool", "-json", "-XMP:all", "--XMP-limner:all", "-Warning", path],
+        capture_output=True,
+        check=True,
     )
     [tags] = json.loads(done.stdout)
     del tags["SourceFile"]

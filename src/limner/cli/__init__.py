@@ -9,13 +9,16 @@ import click
 from limner import __version__
 from limner.cli.alt import alt
 from limner.cli.caption import caption
+from limner.cli.correct import correct
 from limner.cli.evaluate import evaluate
 from limner.cli.explain import explain
 from limner.cli.export import export
 from limner.cli.fetch import fetch
+from limner.cli.index import index
 from limner.cli.inspect import inspect
 from limner.cli.models import models
 from limner.cli.score import score
+from limner.cli.search import search
 from limner.cli.serve import serve
 from limner.cli.terminal import report_error, set_up_terminal
 from limner.cli.train import train
@@ -23,7 +26,11 @@ from limner.errors import LimnerError, UsageError, first_line
 
 
 @click.group(
-    commands=[caption, alt, train, evaluate, score, inspect, explain, export, fetch, serve, models],
+    commands=[
+        *(caption, alt, index, search, correct),
+        *(train, evaluate, score, inspect),
+        *(explain, export, fetch, serve, models),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="limner %(version)s")

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from limner.cli.terminal import PATH, beam_option, check_options, engine_options, model_option
+from limner.cli.terminal import PATH, beam_option, check_options, engine_options, model_option, xmp_options
 from limner.jobs.formats import FORMATS
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 @click.option("--overwrite", is_flag=True, help="Replace existing captions, or an existing output.")
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out files or folders; repeatable.")
 @click.option("--sidecar-extension", default="txt", show_default=True, help="For --format sidecar.")
+@xmp_options
 @click.option("--prepend", default="", help="Fixed text before every caption, such as a trigger word.")
 @click.option("--append", default="", help="Fixed text after every caption.")
 @click.option(

@@ -58,6 +58,19 @@ def check_options(command: Any) -> Any:
     return check(gender(command))
 
 
+library_option = click.option(
+    "--library", type=PATH, metavar="FILE", envvar="LIMNER_LIBRARY", help="Default: one in your data folder."
+)
+
+
+def xmp_options(command: Any) -> Any:
+    full_names = click.option(
+        "--full-names", is_flag=True, help="Name a sidecar photo.jpg.xmp, not photo.xmp."
+    )
+    embed = click.option("--embed", is_flag=True, help="Write XMP into JPEG and PNG files themselves.")
+    return full_names(embed(command))
+
+
 def column_options(command: Any) -> Any:
     media = click.option("--media-column", metavar="NAME", help="The column of a table that names the files.")
     caption = click.option("--caption-column", metavar="NAME", help="The column that holds the captions.")

@@ -1,21 +1,28 @@
-"""Finds a description that a file has already, which photo managers would hide behind a new XMP sidecar."""
+"""Finds what a file and its sidecars say of it already: descriptions, keywords and the date."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from PIL import ExifTags, Image, IptcImagePlugin
 from PIL.ImageFile import ImageFile
 
-from limner.errors import MediaError
+from limner.errors import DataError, MediaError
 from limner.jobs import xmp
-from limner.media.reader import open_media, open_regular_file
+from limner.media.isolation import Result, run_isolated
+from limner.media.reader import open_header, open_regular_file
+from limner.text import as_valid_text
 
-_IPTC_CAPTION = (2, 120)
+_IPTC_KEYWORDS, _IPTC_CAPTION = (2, 25), (2, 120)
 # These are FFmpeg's names. "[169]des" is how it spells QuickTime's "©des".
 _VIDEO_TAGS = ("description", "dscp", "[169]des", "com.apple.quicktime.description")
+_VIDEO_DATES = ("com.apple.quicktime.creationdate", "creation_time")
+_XMP_DATES = ("exif:DateTimeOriginal", "photoshop:DateCreated", "xmp:CreateDate")
 # Cameras and phones fill the field with such texts themselves.
 _BY_A_DEVICE = re.compile(
     r"\w* ?digital (?:still )?camera|\w+ DSC|dcim[\\/].*|default|screenshot|exif_jpeg_\w+|[\s\0]*",
@@ -23,50 +30,113 @@ _BY_A_DEVICE = re.compile(
 )
 
 
-def is_described(media: Path) -> bool:
-    """Whether the file, or a sidecar that some program pairs with it, holds a description."""
-    texts = (text for source in (_in_sidecars, _in_file) for text in source(media))
-    return any(not _BY_A_DEVICE.fullmatch(text.strip("\0 \n")) for text in texts)
+@dataclass
+class Facts:
+    """What is known of a file. In each list, a sidecar's comes before the file's own.
+
+    Attributes:
+        by_people: The descriptions that Limner did not write.
+        corrections: Those that it wrote down for a person.
+        keywords: The keywords, by anyone.
+        dates: When it was taken, as the metadata spells it.
+    """
+
+    by_people: list[str] = field(default_factory=list)
+    corrections: list[str] = field(default_factory=list)
+    keywords: list[str] = field(default_factory=list)
+    dates: list[str] = field(default_factory=list)
+
+    @property
+    def taken(self) -> str | None:
+        """The first date that is one, as the camera's clock showed it."""
+        for text in self.dates:
+            with suppress(ValueError):
+                date = datetime.fromisoformat(re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text.strip("\0 ")))
+                return date.replace(tzinfo=None).isoformat(timespec="seconds")
+        return None
+
+    def add_xmp(self, packet: bytes) -> None:
+        with suppress(MediaError):
+            self.by_people += xmp.descriptions(packet, but_ours=True)
+            self.corrections += xmp.corrections(packet)
+            self.keywords += xmp.values(packet, "dc:subject")
+            self.dates += xmp.values(packet, *_XMP_DATES)
 
 
-def _in_sidecars(media: Path) -> Iterator[str]:
+def read_facts(media: Path, with_text_sidecars: bool = False) -> Facts:
+    """Read the file and every sidecar that some program pairs with it. A decoder's crash is a MediaError."""
+    facts = Facts()
+    _add_sidecars(facts, media)
+    if with_text_sidecars:
+        facts.by_people += _text_sidecar(media)
+    [(in_file, _)] = run_isolated(_serve_facts, str(media))
+    for name, found in in_file.items():
+        getattr(facts, name).extend(found)
+    texts = (text.strip("\0 \n") for text in facts.by_people)
+    facts.by_people = list(
+        dict.fromkeys(as_valid_text(text) for text in texts if not _BY_A_DEVICE.fullmatch(text))
+    )
+    return facts
+
+
+def _add_sidecars(facts: Facts, media: Path) -> None:
     names = [base + suffix for base in (media.name, media.stem) for suffix in (".xmp", ".XMP")]
     for path in map(media.with_name, names):
         with suppress(MediaError), open_regular_file(path) as file:
-            yield from xmp.descriptions(file.read())
+            facts.add_xmp(file.read())
     for suffix in (".json", ".supplemental-metadata.json"):  # Google Takeout writes these.
         with (
-            suppress(MediaError, ValueError, RecursionError, AttributeError),
+            suppress(
+                MediaError, ValueError, RecursionError, AttributeError, LookupError, TypeError, OverflowError
+            ),
             open_regular_file(media.with_name(media.name + suffix)) as file,
         ):
-            yield str(json.load(file).get("description") or "")
+            stored = json.load(file)
+            facts.by_people.append(str(stored.get("description") or ""))
+            facts.dates.append(
+                datetime.fromtimestamp(int(stored["photoTakenTime"]["timestamp"]), UTC).isoformat()
+            )
 
 
-def _in_file(media: Path) -> list[str]:
-    texts: list[str] = []
+def _text_sidecar(media: Path) -> list[str]:
+    from limner.datasets.files import read_text  # The readers of datasets are slow to import.
+    from limner.datasets.sidecars import possible_sidecars
+
+    for path in filter(os.path.isfile, possible_sidecars(media)):
+        with suppress(DataError):
+            return [read_text(path)]
+    return []
+
+
+def _serve_facts(path: str) -> Iterator[Result]:
+    facts = Facts()
     # A file that cannot be read is reported when it is captioned.
-    with suppress(MediaError), open_media(media) as (content, _):
+    with suppress(MediaError), open_header(Path(path)) as content:
         if isinstance(content, ImageFile):
-            texts.extend(_in_picture(content))
+            _add_picture(facts, content)
         elif not isinstance(content, Image.Image):
             from limner.media.videos import read_tags
 
             tags = {name.lower(): text for name, text in read_tags(content).items()}
-            texts += [tags.get(name, "") for name in _VIDEO_TAGS]
-            texts += xmp.descriptions(tags.get("xmp", "").encode(errors="replace"))
-    return texts
+            facts.by_people += [tags.get(name, "") for name in _VIDEO_TAGS]
+            facts.dates += [tags.get(name, "") for name in _VIDEO_DATES]
+            facts.add_xmp(tags.get("xmp", "").encode(errors="replace"))
+    yield asdict(facts), None
 
 
-def _in_picture(picture: ImageFile) -> Iterator[str]:
+def _add_picture(facts: Facts, picture: ImageFile) -> None:
     exif = picture.getexif()  # This also reads the texts that follow a PNG's pixels.
-    yield _as_text(exif.get(ExifTags.Base.ImageDescription))
+    facts.by_people.append(_as_text(exif.get(ExifTags.Base.ImageDescription)))
     for tag in (ExifTags.Base.XPTitle, ExifTags.Base.XPComment):  # Windows writes these.
-        yield bytes(exif.get(tag) or b"").decode("utf-16-le", errors="replace")
-    yield _as_text(picture.info.get("Description"))
+        facts.by_people.append(bytes(exif.get(tag) or b"").decode("utf-16-le", errors="replace"))
+    facts.by_people.append(_as_text(picture.info.get("Description")))
+    facts.dates.append(_as_text(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)))
     if packet := picture.info.get("xmp"):
-        with suppress(MediaError):
-            yield from xmp.descriptions((packet.encode() if isinstance(packet, str) else packet).strip(b"\0"))
-    yield _as_text((IptcImagePlugin.getiptcinfo(picture) or {}).get(_IPTC_CAPTION))
+        facts.add_xmp((packet.encode() if isinstance(packet, str) else packet).strip(b"\0"))
+    iptc = IptcImagePlugin.getiptcinfo(picture) or {}
+    facts.by_people.append(_as_text(iptc.get(_IPTC_CAPTION)))
+    keywords = iptc.get(_IPTC_KEYWORDS) or []
+    facts.keywords += map(_as_text, keywords if isinstance(keywords, list) else [keywords])
 
 
 def _as_text(value: object) -> str:

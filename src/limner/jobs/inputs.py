@@ -11,20 +11,19 @@ from limner.media.walk import find_media, name_key
 log = logging.getLogger(__name__)
 
 
-def find_inputs(paths: Iterable[str], exclude: Sequence[str] = ()) -> dict[str, MediaError | None]:
+def find_inputs(paths: Iterable[str], exclude: Sequence[str] | str = ()) -> dict[str, MediaError | None]:
     """List each file once, in order, under the name that the user would give it.
 
     A file maps to None. A folder that is unreadable or holds no media maps to its error.
     """
     found: dict[str, tuple[str, MediaError | None]] = {}
     excluded = 0
-    if not all(PurePath(pattern).parts for pattern in exclude):
-        raise UsageError("--exclude needs a pattern, such as '*-mask.png'")
+    exclude = check_patterns(exclude)
     for given in paths:
         entries = list(find_media(Path(given))) if is_folder(given) else [given]
         for entry in entries or [MediaError("no images or videos in this folder", given)]:
             path, error = (entry.path or "", entry) if isinstance(entry, MediaError) else (str(entry), None)
-            if _matches(path, given, exclude):
+            if is_excluded(path, given, exclude):
                 excluded += 1
             else:
                 found.setdefault(file_key(path), (path, error))
@@ -33,7 +32,14 @@ def find_inputs(paths: Iterable[str], exclude: Sequence[str] = ()) -> dict[str, 
     return dict(found.values())
 
 
-def _matches(path: str, given: str, patterns: Sequence[str]) -> bool:
+def check_patterns(exclude: Sequence[str] | str) -> Sequence[str]:
+    patterns = [exclude] if isinstance(exclude, str) else exclude
+    if not all(PurePath(pattern).parts for pattern in patterns):
+        raise UsageError("--exclude needs a pattern, such as '*-mask.png'")
+    return patterns
+
+
+def is_excluded(path: str, given: str, patterns: Sequence[str]) -> bool:
     """Whether a pattern fits the end of the file's path, or of one of its folders below the given one."""
     if not patterns:
         return False

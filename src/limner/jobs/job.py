@@ -22,6 +22,7 @@ from limner.jobs import formats, writers
 from limner.jobs.inputs import common_folder, file_key, find_inputs, is_folder, relative_path
 from limner.jobs.output_file import WORKING_FOLDER, OutputFile
 from limner.jobs.records import CaptionTask, Destination, JobSummary, Record, RecordProcessor
+from limner.jobs.running import run_task
 from limner.jobs.sidecars import Sidecars, overwrite_log
 from limner.media.shots import SegmentLengths
 from limner.media.walk import is_media_name
@@ -58,8 +59,10 @@ class CaptionJob:
         workers: How many workers to start on the cluster. The default is one for each GPU, or for each CPU if
             there are no GPUs.
         min_support: Captions with less support than this, from 0 to 1, are left unwritten. So are those that
-            have none, such as `uat`'s.
+            have none.
         exclude: A pattern such as "*-mask.png", or several. Files and folders that match are left out.
+        full_names: Whether a sidecar is named photo.jpg.xmp, and not photo.xmp.
+        embed: Whether XMP goes into JPEG and PNG files themselves. Other files still get sidecars.
     """
 
     paths: AnyPath | Sequence[AnyPath]
@@ -84,6 +87,8 @@ class CaptionJob:
     workers: int | None = None
     min_support: float = 0.0
     exclude: Sequence[str] | str = ()
+    full_names: bool = False
+    embed: bool = False
 
     def run(self, stream: TextIO | None = None) -> JobSummary:
         """Caption every file that still needs it. A bad file is counted as failed, and the job goes on.
@@ -99,7 +104,7 @@ class CaptionJob:
         captioner = load(self.model, **asdict(self._engine))
         if self.min_support and not captioner.gives_support:
             raise UsageError(f"{self.model} gives no support; use mfeam, or --min-confidence")
-        inputs = find_inputs(self._paths, [self.exclude] if isinstance(self.exclude, str) else self.exclude)
+        inputs = find_inputs(self._paths, self.exclude)
         captioner.check(self.options, list(inputs))
         self._check_output(inputs)
         stream = stream or sys.stdout
@@ -181,8 +186,14 @@ class CaptionJob:
             raise UsageError(
                 "only text and jsonl, without segments, have a place for alternatives to a caption"
             )
-        if self.options.keywords and self._format not in ("text", "jsonl", "csv", "sidecar"):
-            raise UsageError(f"{self._format} has no place for keywords; choose text, jsonl, csv or sidecar")
+        if self.options.keywords and self._format not in ("text", "jsonl", "csv", *formats.SIDECARS):
+            raise UsageError(
+                f"{self._format} has no place for keywords; choose text, jsonl, csv, sidecar or xmp"
+            )
+        if self.embed and self._format != "xmp":
+            raise UsageError("--embed needs --format xmp")
+        if self.full_names and not self._writes_sidecars:
+            raise UsageError("--full-names needs a format that is written beside each file, such as xmp")
         if self.keywords_only and not (self.options.keywords and self._format == "sidecar"):
             raise UsageError("--keywords-only needs --keywords and --format sidecar")
         if self._output and self._writes_sidecars:
@@ -228,7 +239,14 @@ class CaptionJob:
         identity = [self._suffix, *map(file_key, self._paths)]
         logs = [overwrite_log([each, *identity]) for each in (settings | earlier, settings)]
         overwritten = next((each for each in logs if each.path.exists()), logs[-1])
-        return Sidecars(self._format, self._suffix, processor, overwritten if self.overwrite else None)
+        return Sidecars(
+            self._format,
+            self._suffix,
+            processor,
+            overwritten if self.overwrite else None,
+            self.full_names,
+            self.embed,
+        )
 
     def _writer(self, captioner: Captioner) -> writers.Writer:
         if self._format == "text":
@@ -256,6 +274,8 @@ class CaptionJob:
             "format": self._format,
             "segments": lengths and [lengths.shortest, lengths.longest],
             "keywords_only": self.keywords_only,
+            "full_names": self.full_names,
+            "embed": self.embed,
             "prepend": self.prepend,
             "append": self.append,
             "min_confidence": self.min_confidence,
@@ -274,15 +294,12 @@ class CaptionJob:
         return settings
 
     def _caption(self, captioner: Captioner, paths: list[str]) -> Generator[Iterable[Record], None, None]:
-        task = CaptionTask(self.options, self._lengths, self.batch_size or captioner.batch_size)
-        if self.cluster is None:
-            yield from task.run(captioner, paths)
-        else:
-            from limner.jobs.cluster import WorkerConfig, run_on_cluster
-
-            model = None if self.model is None else os.fspath(self.model)
-            config = WorkerConfig(task, model, captioner.fingerprint(), self._engine)
-            yield from run_on_cluster(self.cluster, self.workers, config, paths)
+        # A file that is captioned by itself has no others to take down, and saves a helper's start.
+        task = CaptionTask(
+            self.options, self._lengths, self.batch_size or captioner.batch_size, not self.prints_one_file
+        )
+        model = None if self.model is None else os.fspath(self.model)
+        return run_task(task, captioner, model, self._engine, self.cluster, self.workers, paths)
 
 
 def _pending(inputs: dict[str, MediaError | None], destination: Destination) -> dict[str, MediaError | None]:

@@ -1,34 +1,35 @@
 """Write `--output FILE` so that a job can resume after a kill or a full disk.
 
 Records are appended to a journal while the job runs. At its end the whole file is written, in the order of
-the inputs. The journal, the job's settings and a lock are kept in a hidden folder beside the output.
+the inputs. The journal, the files' digests, the settings and a lock are in a hidden folder beside it.
 """
 
-import errno
 import hashlib
 import json
 import logging
-import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from limner.errors import JobError, UsageError, first_line
+from limner.errors import UsageError
+from limner.jobs.contents import ContentLog, current_stamp
+from limner.jobs.corrections import follow_contents, with_csv_corrections, words_digest
 from limner.jobs.inputs import file_key
+from limner.jobs.journal import Journal, stopping_on_write_failure
 from limner.jobs.records import Destination, Record
-from limner.jobs.writers import JsonlWriter, Writer
+from limner.jobs.writers import CsvWriter, JsonlWriter, Writer
 from limner.store.files import write_atomically
 
 log = logging.getLogger(__name__)
 
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 WORKING_FOLDER = "working folder, from the output's"  # a key of the stored settings
-_LINE_START = b'{"path": '
+_CONTENTS = "contents.jsonl"
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,13 @@ class _JobState:
         settings: Everything that decides what the job writes.
         digests: Each SHA-256 that the output can have if nobody else changed it. None means no content.
         finished: Whether the job ran to its end.
+        is_rearranged: Whether the journal has since lost or moved records that the output still shows.
     """
 
     settings: dict[str, Any]
     digests: list[str | None]
     finished: bool = False
+    is_rearranged: bool = False
 
 
 @dataclass
@@ -60,11 +63,12 @@ class OutputFile(Destination):
     def __post_init__(self) -> None:
         self._path = Path(os.path.realpath(self.name))  # A link is kept, and shares its target's lock.
         self._folder = self._path.with_name(f".{self._path.name}.limner")
-        journal = self._folder / "journal.jsonl" if self.writer else self._path
-        self._journal = Journal(journal, self._folder / "segments.jsonl")
+        self._journal_path = self._folder / "journal.jsonl" if self.writer else self._path
+        self._journal = Journal(self._journal_path, self._folder / "segments.jsonl")
         self._finished: dict[str, list[Record]] = {}
         self._digest_at_start: str | None = None
-        self._has_started = False
+        self._has_started = self._is_rearranged = False
+        self._stamps: dict[str, int | None] = {}  # of the files as they were before they were captioned
 
     @contextmanager
     def open(self) -> Iterator[None]:
@@ -82,15 +86,21 @@ class OutputFile(Destination):
         with lock:
             with stopping_on_write_failure(self.name):
                 self._digest_at_start = self._digest()
-                self._finished = self._read_earlier_results()
+                self._contents = self._open_contents()
+                earlier = self._read_earlier_results()
+                self._finished = follow_contents(earlier, self.inputs, self._contents)
+                self._is_rearranged |= self._finished != earlier
             yield
 
     def needs(self, path: str) -> bool:
+        self._stamps[path] = current_stamp(path)
         return file_key(path) not in self._finished
 
     def add(self, records: list[Record]) -> None:
         with stopping_on_write_failure(self.name):
             self._start_journal()
+            path = records[0]["path"]
+            self._contents.add(file_key(path), self._stamps.get(path), words_digest(records))
             self._journal.append(records)
 
     def finish(self) -> None:
@@ -101,9 +111,30 @@ class OutputFile(Destination):
     def _start_journal(self) -> None:
         """Replace the old journal only once there is a result, so that a broken model destroys nothing."""
         if not self._has_started:
+            # Records may have changed places, so the two files are replaced as one. See `_open_contents`.
+            upcoming = self._upcoming_contents(
+                JsonlWriter().document(chain(*self._finished.values())).encode()
+            )
+            self._contents.save(upcoming)
+            if self._is_rearranged:
+                self._save_state([self._digest_at_start])
             self._journal.replace(self._finished)
+            upcoming.replace(self._folder / _CONTENTS)
             self._save_state([self._digest_at_start])
             self._has_started = True
+
+    def _open_contents(self) -> ContentLog:
+        """If a kill came just after the journal was replaced, its log of contents is now moved into place."""
+        for upcoming in list(self._folder.glob("contents-*.jsonl")):
+            if self._journal_path.exists() and upcoming == self._upcoming_contents(
+                self._journal_path.read_bytes()
+            ):
+                upcoming.replace(self._folder / _CONTENTS)
+            upcoming.unlink(missing_ok=True)
+        return ContentLog(self._folder / _CONTENTS, self._path.parent)
+
+    def _upcoming_contents(self, journal: bytes) -> Path:
+        return self._folder / f"contents-{hashlib.sha256(journal).hexdigest()[:16]}.jsonl"
 
     def _read_earlier_results(self) -> dict[str, list[Record]]:
         """Return the results that need not be made again. Files that failed are tried again."""
@@ -119,16 +150,20 @@ class OutputFile(Destination):
         )
         if self.overwrite and (state.finished or changes):
             return {}
-        if self.writer and self._digest_at_start not in state.digests:
-            if self._digest_at_start is not None and not self.overwrite:
-                raise self._changed_by_others()
+        self._is_rearranged = state.is_rearranged
+        was_edited = self.writer and self._digest_at_start not in state.digests
+        if was_edited and (self._digest_at_start is None or self.overwrite):
             return {}  # The output was deleted or is to be overwritten, so the job starts again.
+        if was_edited and (changes or state.is_rearranged or not isinstance(self.writer, CsvWriter)):
+            raise self._changed_by_others()
         try:
             journalled = self._journal.read()
         except UsageError:
             if not self.overwrite:
                 raise
             return {}
+        if was_edited and isinstance(self.writer, CsvWriter):
+            journalled = with_csv_corrections(journalled, self.name, self.writer.columns, state.finished)
         results = {key: records for key, records in journalled.items() if not _is_failure(records[-1])}
         if changes and results:
             if (begun_in := state.settings.get(WORKING_FOLDER)) not in (
@@ -180,7 +215,7 @@ class OutputFile(Destination):
             return None
 
     def _save_state(self, digests: list[str | None], finished: bool = False) -> None:
-        state = _JobState(self.settings, digests, finished)
+        state = _JobState(self.settings, digests, finished, self._is_rearranged and not finished)
         write_atomically(self._folder / "job.json", json.dumps(asdict(state)).encode())
 
     def _refuse_foreign_file(self) -> None:
@@ -208,108 +243,6 @@ def _describe_changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     ]
 
 
-class RecordLog:
-    """A JSONL file that is appended to. A last line that a kill left incomplete is ignored."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def read(self) -> list[Record]:
-        lines = self.path.read_bytes().split(b"\n") if self.path.exists() else []
-        records = []
-        for number, line in enumerate(lines, 1):
-            if record := _parse_record(line):
-                records.append(record)
-            elif number == len(lines) and line.strip() and _is_torn(line):
-                text = line.rstrip(b"\0").decode(errors="replace")
-                log.warning("%s, line %d: it was cut short, and is done again: %s", self.path, number, text)
-            elif line.strip():
-                raise UsageError(
-                    f"{self.path}, line {number}: not one of Limner's results; "
-                    "repair or delete the line, or pass --overwrite to start again"
-                )
-        return records
-
-    def append(self, records: Iterable[Record]) -> None:
-        with self.path.open("ab") as file:
-            file.write(JsonlWriter().document(records).encode())
-
-    def replace(self, records: Iterable[Record]) -> None:
-        """Rewrite the file. Do this before appending, so that no record follows an incomplete line."""
-        write_atomically(self.path, JsonlWriter().document(records).encode())
-
-
-class Journal:
-    """Stores records by their `file_key`, and reads back either all of a file's records or none."""
-
-    def __init__(self, records: Path, counts: Path) -> None:
-        self._records = RecordLog(records)
-        # A kill may cut a video's segments off between two lines. Only their count can reveal that.
-        self._counts = RecordLog(counts)
-
-    def read(self) -> dict[str, list[Record]]:
-        results: dict[str, list[Record]] = {}
-        for record in self._records.read():
-            results.setdefault(file_key(record["path"]), []).append(record)
-        last = next(reversed(results.values()), None)
-        if last and "start" in last[0]:
-            counts = {each["path"]: each["count"] for each in self._counts.read()}
-            if len(last) < counts.get(last[0]["path"], math.inf):
-                results.popitem()
-        return results
-
-    def append(self, records: list[Record]) -> None:
-        if counts := _count_segments([records]):
-            self._counts.append(counts)
-        self._records.append(records)
-
-    def replace(self, results: Mapping[str, list[Record]]) -> None:
-        # Keep the old counts, because a kill between these two writes leaves the old records in place.
-        counts = [*self._counts.read(), *_count_segments(results.values())]
-        self._counts.replace({each["path"]: each for each in counts}.values())
-        self._records.replace(record for records in results.values() for record in records)
-
-
-@contextmanager
-def stopping_on_write_failure(path: Path) -> Iterator[None]:
-    """Turn an OSError into a JobError that tells the user how to resume."""
-    try:
-        yield
-    except OSError as error:
-        remedy = "make room" if error.errno in DISK_FULL else "put that right"
-        cause = first_line(error).lower()
-        raise JobError(f"{path}: {cause}; {remedy} and run the same command to go on") from None
-
-
-def _count_segments(results: Iterable[list[Record]]) -> list[Record]:
-    return [{"path": each[0]["path"], "count": len(each)} for each in results if "start" in each[0]]
-
-
-def _parse_record(line: bytes) -> Record | None:
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-    return record if isinstance(record, dict) and isinstance(record.get("path"), str) else None
-
-
 def _is_failure(record: Record) -> bool:
     """A failure to which a person has added anything, such as a caption, is that person's result."""
     return record.keys() == {"path", "error"}
-
-
-def _is_torn(line: bytes) -> bool:
-    """Tell whether a line could be the start of a record whose writing was interrupted."""
-    written = line.rstrip(b"\0")  # A power cut can leave zeros in place of the data.
-    if not written.startswith(_LINE_START):
-        return _LINE_START.startswith(written)
-    text = written.decode(errors="replace")
-    try:
-        json.loads(text)
-    except json.JSONDecodeError as error:
-        # A torn line is sound up to its end. One with a mistake further up was typed by a person.
-        is_in_last_value = error.msg.startswith("Unterminated") or len(text) - error.pos <= len("\\u0000")
-        return is_in_last_value and (not text.rstrip().endswith("}") or error.pos == len(text))
-    except (RecursionError, ValueError):
-        return False
-    return written != line

@@ -5,12 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from itertools import groupby, repeat
+from pathlib import Path
 from time import monotonic
 from typing import Any, Literal
 
 from limner.captioner import Captioner
 from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
+from limner.media.formats import VIDEO_SUFFIXES
 from limner.media.shots import SegmentLengths
 
 log = logging.getLogger(__name__)
@@ -49,23 +52,43 @@ class CaptionTask:
     options: CaptionOptions
     segments: SegmentLengths | None
     batch_size: int
+    isolated: bool = True  # Files are decoded in helper processes.
+    for_library: bool = False  # Records then have vectors, and every shot of a video has its own.
 
     def batches(self, paths: Sequence[str]) -> list[Sequence[str]]:
         """Divide files as `run` does, because a confidence's last digits depend on the rest of its batch."""
-        size = 1 if self.segments else self.batch_size
+        size = 1 if self.segments and not self.for_library else self.batch_size
         return [paths[start : start + size] for start in range(0, len(paths), size)]
 
     def run(self, captioner: Captioner, paths: Sequence[str]) -> Iterator[Iterable[Record]]:
         """Yield each file's records, in order. A video's segments are captioned as they are iterated."""
+        captioner = captioner.configured(isolated=self.isolated, with_vectors=self.for_library)
+        if self.for_library:
+            return self._for_library(captioner, paths)
         if self.segments:
             return (self._segments(captioner, path) for path in paths)
         results = captioner.caption_many(paths, self.options, batch_size=self.batch_size, errors="yield")
         return ([result.to_record()] for result in results)
 
+    def _for_library(self, captioner: Captioner, paths: Sequence[str]) -> Iterator[Iterable[Record]]:
+        """Images go in batches, and videos shot by shot. A name only hints at which a file is."""
+        for is_video, group in groupby(paths, lambda path: Path(path).suffix.lower() in VIDEO_SUFFIXES):
+            run = list(group)
+            results = (
+                repeat(None)
+                if is_video
+                else captioner.caption_many(run, self.options, batch_size=self.batch_size, errors="yield")
+            )
+            for path, result in zip(run, results, strict=False):
+                is_done = result and (isinstance(result, MediaError) or result.kind == "image")
+                yield [result.to_record()] if result and is_done else self._segments(captioner, path)
+
     def _segments(self, captioner: Captioner, path: str) -> Iterator[Record]:
         last_report = monotonic()
         try:
-            for segment in captioner.caption_segments(path, self.options, lengths=self.segments):
+            for segment in captioner.caption_segments(
+                path, self.options, lengths=self.segments, join=not self.for_library
+            ):
                 yield segment.to_record()
                 if segment.end and monotonic() - last_report >= _SECONDS_BETWEEN_PROGRESS_LINES:
                     log.info("%s: captioned up to %s", path, timestamp(segment.end))

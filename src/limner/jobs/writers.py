@@ -6,7 +6,7 @@ import io
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TextIO
@@ -64,10 +64,11 @@ class CsvWriter(Writer):
         with_keywords: bool = False,
         with_support: bool = False,
         with_text: bool = False,
+        columns: Sequence[str] = (),
     ) -> None:
         times = ["start", "end"] if timed else []
         keywords = ["keywords"] if with_keywords else []
-        self._columns = [
+        self.columns = columns or [
             "path",
             "kind",
             *times,
@@ -80,14 +81,14 @@ class CsvWriter(Writer):
             *(["support", "form"] if with_support else []),  # Last, for programs that count columns.
             *(["text"] if with_text else []),
         ]
-        self.header = ",".join(self._columns) + "\n"
+        self.header = ",".join(self.columns) + "\n"
 
     def format(self, record: Record) -> str:
         row = io.StringIO()
         # Text is quoted, so that a spreadsheet that splits at semicolons finds no formula inside a cell.
         writer = csv.writer(row, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         cells = record | {"keywords": ", ".join(record.get("keywords", ()))}
-        writer.writerow(_csv_cell(cells.get(column, "")) for column in self._columns)
+        writer.writerow(_csv_cell(cells.get(column, "")) for column in self.columns)
         return row.getvalue()
 
 
@@ -149,9 +150,11 @@ class StreamOutput(Destination):
 
 
 def _csv_cell(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    return add_formula_guard(_NOT_TEXT.sub(lambda match: printable(match[0]), value))
+    return add_formula_guard(as_cell_text(value)) if isinstance(value, str) else value
+
+
+def as_cell_text(text: str) -> str:
+    return _NOT_TEXT.sub(lambda match: printable(match[0]), text)
 
 
 def _cue_text(record: Record) -> str:

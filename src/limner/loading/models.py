@@ -51,7 +51,10 @@ class Model:
     def __init__(self, stored: StoredModel, encoder: ImageEncoder) -> None:
         config, engine = stored.config, encoder.engine
         self.name, self.kind, self.frames = stored.name, config.model.kind, config.model.frames
-        self.side_needed = config.backbone.preprocessing.side_needed
+        self.fitting, self.side_needed = (
+            config.backbone.preprocessing,
+            config.backbone.preprocessing.side_needed,
+        )
         self.stored, self.encoder, self.engine = stored, encoder, engine
         self._index = partial(concept_index, config.backbone, engine)
         reranker = None
@@ -69,7 +72,7 @@ class Model:
         self._explainer = _on_first_call(_open_explainer, stored, engine)
 
     def fit(self, frames: Sequence[Image.Image]) -> np.ndarray:
-        return fit_frames(frames, self.encoder.config.preprocessing)
+        return fit_frames(frames, self.fitting)
 
     def embed(self, items: Sequence[Frames | Embedding]) -> list[Embedding]:
         """Embed the frames among `items`, and check that the embeddings among them suit this model."""

@@ -86,7 +86,8 @@ _VIDEOS = (
     "webm wmv wtv y4m"
 )
 STILL_SUFFIXES = {f".{extension}" for extension in _IMAGES.split()} - {".gif"}
-MEDIA_SUFFIXES = {f".{extension}" for extension in f"{_IMAGES} {_VIDEOS}".split()}
+VIDEO_SUFFIXES = {f".{extension}" for extension in _VIDEOS.split()}
+MEDIA_SUFFIXES = {f".{extension}" for extension in _IMAGES.split()} | VIDEO_SUFFIXES
 MEDIA_SUFFIXES.update(*(each.suffixes for each in UNSUPPORTED))
 
 # These find a file whose extension is wrong or missing.

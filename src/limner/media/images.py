@@ -317,9 +317,17 @@ def from_array(array: np.ndarray) -> Image.Image:
     return Image.fromarray(array)
 
 
-def fit_frames(frames: Sequence[Image.Image], preprocessing: Preprocessing) -> np.ndarray:
-    """Resize frames to a uint8 array of [frames, size, size, 3]. The backbone normalises it itself."""
-    return np.stack([np.asarray(_fit(frame, preprocessing)) for frame in frames])
+Fitting = Preprocessing | int  # A number is the longest side, for a model whose own processor does the rest.
+
+
+def fit_frames(frames: Sequence[Image.Image], fitting: Fitting) -> np.ndarray:
+    """Resize frames to a uint8 array of [frames, height, width, 3]. The model normalises it itself."""
+    if isinstance(fitting, Preprocessing):
+        return np.stack([np.asarray(_fit(frame, fitting)) for frame in frames])
+    scale = min(1, fitting / max(frames[0].size))
+    # A processor would mistake a side of 1 or 3 pixels for the colour axis.
+    width, height = (max(4, round(side * scale)) for side in frames[0].size)
+    return np.stack([np.asarray(frame.resize((width, height))) for frame in frames])
 
 
 def _fit(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:

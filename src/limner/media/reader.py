@@ -143,6 +143,20 @@ def open_media(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
         raise MediaError(_cause(error), source_path(source)) from error
 
 
+@contextmanager
+def open_header(path: Path) -> Iterator[Image.Image | BinaryIO]:
+    """Like `open_media`, for reading metadata. It renders nothing, and takes a RAW file for a TIFF."""
+    try:
+        with open_regular_file(path) as file:
+            head = file.read(4096)
+            file.seek(0)
+            if re.match(_PLAYLIST_START, head, re.DOTALL):
+                raise MediaError(_PLAYLIST)
+            yield images.open_image(file, head, path.suffix.lower()) or file
+    except Exception as error:  # on a damaged file, decoders raise nearly every type there is
+        raise MediaError(_cause(error), str(path)) from error
+
+
 def _identify(file: BinaryIO, suffix: str) -> tuple[Image.Image | BinaryIO, Kind]:
     file.seek(0)
     head = file.read(4096)

@@ -4,6 +4,8 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 from limner.errors import MediaError, first_line
@@ -19,30 +21,47 @@ def is_media_name(name: str) -> bool:
 
 def find_media(folder: Path) -> Iterator[Path | MediaError]:
     """Yield the visible media files under `folder` in name order, and an error for each unreadable folder."""
+    for listing in walk_folders(str(folder), in_order=True):
+        if isinstance(listing, MediaError):
+            yield listing
+        else:
+            yield from (Path(entry.path) for entry in listing if is_media(entry))
+
+
+def walk_folders(folder: str, in_order: bool) -> Iterator[list[os.DirEntry[str]] | MediaError]:
+    """Yield each folder's visible files in name order.
+
+    With `in_order`, a subfolder's files come where its name sorts, and so divide those of its parent.
+    """
     # Parent folders count as seen, so that a link to one does not pull in everything it holds.
     seen = {str(parent) for parent in Path(os.path.realpath(folder)).parents}
-    waiting = [(folder, True)]
+    waiting: list[str | list[os.DirEntry[str]]] = [folder]
     while waiting:
-        path, is_folder = waiting.pop()
-        if not is_folder:
-            yield path
-        elif (real := os.path.realpath(path)) not in seen:
+        if isinstance(item := waiting.pop(), list):
+            yield item
+        elif (real := os.path.realpath(item)) not in seen:
             seen.add(real)
             try:
-                waiting += reversed(list_folder(path))
+                entries = _visible(item) if in_order else sorted(_visible(item), key=_is_folder)
             except OSError as error:
-                yield MediaError(f"the folder cannot be read: {first_line(error).lower()}", str(path))
+                yield MediaError(f"the folder cannot be read: {first_line(error).lower()}", str(Path(item)))
+                continue
+            for is_folder, run in reversed([(key, list(run)) for key, run in groupby(entries, _is_folder)]):
+                waiting += [entry.path for entry in reversed(run)] if is_folder else [run]
 
 
-def list_folder(folder: Path) -> list[tuple[Path, bool]]:
-    """List a folder's own media files and subfolders in name order, each with whether it is a folder."""
+def list_media(folder: Path) -> list[Path]:
+    """List a folder's own media files in name order."""
+    return [folder / entry.name for entry in _visible(folder) if not _is_folder(entry) and is_media(entry)]
+
+
+def is_media(file: os.DirEntry[str]) -> bool:
+    return is_media_name(file.name) or _starts_like_media(Path(file.path))
+
+
+def _visible(folder: str | Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        shown = sorted((entry.name, _is_folder(entry)) for entry in entries if not is_hidden(entry.name))
-    return [
-        (folder / name, is_folder)
-        for name, is_folder in shown
-        if is_folder or is_media_name(name) or _starts_like_media(folder / name)
-    ]
+        return sorted((entry for entry in entries if not is_hidden(entry.name)), key=attrgetter("name"))
 
 
 def name_key(name: str) -> str:

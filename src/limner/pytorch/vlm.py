@@ -24,6 +24,7 @@ from limner.decoding.options import CaptionOptions
 from limner.decoding.wording import WordRules
 from limner.environment import Engine
 from limner.errors import ModelError, UsageError, first_line
+from limner.media.images import fit_frames
 from limner.pytorch.backbones import quiet_transformers
 from limner.pytorch.inference import DTYPES, pick_device
 from limner.pytorch.int8 import has_fast_low_precision, quantise_linears
@@ -46,7 +47,7 @@ class VisionLanguageModel:
 
     kind: Kind = "video"
     frames = 4
-    side_needed = _LONGEST_SIDE
+    side_needed = fitting = _LONGEST_SIDE
 
     def __init__(self, name: str, folder: Path, engine: Engine, fastest: bool = False) -> None:
         """With `fastest`, a CPU that is quicker in bf16 and int8 uses those, whatever the precision."""
@@ -64,12 +65,6 @@ class VisionLanguageModel:
             self.engine = replace(self.engine, precision="bf16")
         self._parts: tuple[Any, Any] | None = None
         self._lock = Lock()  # Sampling uses PyTorch's global random state, so calls take turns.
-
-    def fit(self, frames: Sequence[Image.Image]) -> np.ndarray:
-        scale = min(1, _LONGEST_SIDE / max(frames[0].size))
-        # A processor would mistake a side of 1 or 3 pixels for the colour axis.
-        width, height = (max(4, round(side * scale)) for side in frames[0].size)
-        return np.stack([np.asarray(frame.resize((width, height))) for frame in frames])
 
     def check(self, options: CaptionOptions) -> None:
         if options.style is not None:
@@ -98,7 +93,7 @@ class VisionLanguageModel:
         with self._lock, quiet_transformers(), torch.inference_mode():
             processor, model = self.load()
             texts = [_chat(processor, 1, *each) for each in zip(prompts, openings, strict=True)]
-            images = [[Image.fromarray(self.fit([each])[0])] for each in pictures]
+            images = [[Image.fromarray(fit_frames([each], self.fitting)[0])] for each in pictures]
             inputs = processor(
                 text=texts, images=images, padding=True, padding_side="left", return_tensors="pt"
             ).to(model.device, model.dtype)

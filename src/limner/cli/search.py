@@ -1,0 +1,71 @@
+"""limner search"""
+
+import io
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from limner.cli.terminal import PATH, library_option
+
+log = logging.getLogger(__name__)
+
+_FORMATS = ("text", "jsonl", "csv", "html")
+
+
+@click.command()
+@click.argument("words", metavar="[QUERY]", nargs=-1)
+@click.option("--like", metavar="PATH", help="Search by this picture or video, in place of a query.")
+@click.option("--duplicates", is_flag=True, help="List the groups of files that look nearly the same.")
+@library_option
+@click.option("--count", "-n", default=10, metavar="N", help="The most files to list. Default: 10.")
+@click.option("--kind", type=click.Choice(["image", "video"]))
+@click.option("--folder", type=PATH, help="Only the files below this folder.")
+@click.option("--since", metavar="DATE", help="Only what was taken from 2024, 2024-07 or 2024-07-31 on.")
+@click.option("--until", metavar="DATE", help="Only what was taken up to the end of that year, month or day.")
+@click.option(
+    "--format", "form", type=click.Choice(_FORMATS), help="Default: by the name of --output, or else text."
+)
+@click.option(
+    "--output", "-o", type=PATH, metavar="FILE", help="Write here. A .html file is a contact sheet."
+)
+@click.option("--overwrite", is_flag=True, help="Replace an existing output.")
+def search(
+    words: tuple[str, ...],
+    like: str | None,
+    duplicates: bool,
+    library: Path | None,
+    count: int,
+    form: str | None,
+    output: Path | None,
+    overwrite: bool,
+    **filters: Any,
+) -> None:
+    """Find photos and video moments in a library, by describing them."""
+    from limner.library.library import Library
+    from limner.library.listing import format_hits
+    from limner.store.files import write_atomically
+
+    query = " ".join(words)
+    if duplicates and (query or like):
+        raise click.UsageError("--duplicates takes no query and no --like")
+    if output and output.exists() and not overwrite:
+        raise click.UsageError(f"{output}: it exists; choose another --output, or pass --overwrite")
+    opened = Library(library)
+    groups = (
+        opened.duplicates(**filters) if duplicates else [opened.search(query, count, like=like, **filters)]
+    )
+    if not any(groups):
+        log.info("No duplicates" if duplicates else "Nothing was found")
+    elif not groups[0][0].is_good:
+        log.warning("Nothing matches well; these are only the nearest")
+    form = form or next((each for each in _FORMATS if output and output.suffix.lower() == f".{each}"), "text")
+    text = format_hits(groups, form, "Duplicates" if duplicates else query or f"Like {like}", duplicates)
+    if output:
+        write_atomically(output, text.encode())
+        return
+    if form != "text" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # A file format is UTF-8, whatever the console uses.
+    print(text, end="")

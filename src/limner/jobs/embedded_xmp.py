@@ -1,0 +1,83 @@
+"""Finds and replaces the XMP packet inside a JPEG or a PNG. Every other byte of the file stays."""
+
+import zlib
+from dataclasses import dataclass
+
+from limner.errors import MediaError
+
+_JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
+SIGNATURES = (_JPEG, _PNG)
+_JPEG_XMP = b"http://ns.adobe.com/xap/1.0/\0"
+_PNG_XMP = b"XML:com.adobe.xmp\0"
+_APP0, _APP1, _APP2, _APP11, _START_OF_SCAN = 0xE0, 0xE1, 0xE2, 0xEB, 0xDA
+_USE_A_SIDECAR = "; leave out --embed for this file"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """`content[start:end]` holds the file's `packet` or, if it has none, is an empty place for one."""
+
+    content: bytes
+    start: int
+    end: int
+    packet: bytes
+
+    def filled_with(self, packet: bytes) -> bytes:
+        """Return the whole file with another packet."""
+        if self.content.startswith(_PNG):
+            body = b"iTXt" + _PNG_XMP + bytes(4) + packet
+            part = (len(body) - 4).to_bytes(4) + body + zlib.crc32(body).to_bytes(4)
+        elif (length := 2 + len(_JPEG_XMP) + len(packet)) < 2**16:
+            part = bytes([0xFF, _APP1]) + length.to_bytes(2) + _JPEG_XMP + packet
+        else:
+            raise MediaError(f"its XMP would be too long for a JPEG{_USE_A_SIDECAR}")
+        return self.content[: self.start] + part + self.content[self.end :]
+
+
+def find_slot(content: bytes) -> Slot:
+    try:
+        return _in_png(content) if content.startswith(_PNG) else _in_jpeg(content)
+    except (IndexError, ValueError, zlib.error):
+        raise MediaError(f"it is too irregular to hold XMP{_USE_A_SIDECAR}") from None
+
+
+def _in_jpeg(content: bytes) -> Slot:
+    slot, at, has_offsets = Slot(content, 2, 2, b""), 2, False
+    while (marker := content[at + 1]) != _START_OF_SCAN:
+        if content[at] != 0xFF:
+            raise ValueError
+        end = (
+            at + 1 if marker == 0xFF else at + 2 + int.from_bytes(content[at + 2 : at + 4])
+        )  # 0xFF is padding.
+        body = content[at + 4 : end]
+        if marker == _APP11 and b"c2pa" in body:
+            raise MediaError(f"XMP would break its content credentials{_USE_A_SIDECAR}")
+        if marker == _APP1 and body.startswith(_JPEG_XMP):
+            if has_offsets:
+                raise MediaError(f"XMP would move the further pictures in the file{_USE_A_SIDECAR}")
+            slot = Slot(content, at, end, body.removeprefix(_JPEG_XMP).rstrip(b"\0"))
+        elif marker in (_APP0, _APP1) and slot.start == slot.end == at:  # JFIF and EXIF must stay first.
+            slot = Slot(content, end, end, b"")
+        has_offsets |= marker == _APP2 and body.startswith(b"MPF\0")
+        at = end
+    return slot
+
+
+def _in_png(content: bytes) -> Slot:
+    at = len(_PNG)
+    slot = None
+    while (name := content[at + 4 : at + 8]) != b"IEND":
+        end = at + 12 + int.from_bytes(content[at : at + 4])
+        if end > len(content):
+            raise ValueError
+        if name == b"caBX":
+            raise MediaError(f"XMP would break its content credentials{_USE_A_SIDECAR}")
+        if name == b"iTXt" and content.startswith(_PNG_XMP, at + 8):
+            body = content[at + 8 + len(_PNG_XMP) : end - 4]
+            text = body[2:].split(b"\0", 2)[2]  # A language and a translated name come before it.
+            slot = Slot(content, at, end, zlib.decompressobj().decompress(text, 2**24) if body[0] else text)
+        slot = slot or Slot(content, end, end, b"")  # That is after the header, which must stay first.
+        at = end
+    if slot is None:
+        raise ValueError
+    return slot

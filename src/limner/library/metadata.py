@@ -1,0 +1,78 @@
+"""Writes a library's captions and keywords as XMP, beside each file or into it."""
+
+import logging
+import os
+import sqlite3
+from pathlib import Path
+
+from limner.errors import MediaError, UsageError
+from limner.jobs.contents import current_stamp
+from limner.jobs.journal import stopping_on_write_failure
+from limner.jobs.records import JobSummary, Record
+from limner.jobs.sidecar_names import as_media_error
+from limner.jobs.xmp_files import XmpFiles
+from limner.library.database import COPY_CORRECTIONS, FILES_AND_CONTENTS, WHOLE, transaction, update_words
+from limner.library.search import SELECT_HITS, Hit, as_hit
+from limner.media.reader import media_digest
+from limner.progress import track
+
+log = logging.getLogger(__name__)
+
+
+def write_xmp(
+    database: sqlite3.Connection, roots: list[str], full_names: bool, embed: bool, min_support: float
+) -> JobSummary:
+    if not 0 <= min_support <= 1:
+        raise UsageError(f"--min-support must be from 0 to 1, not {min_support}")
+    prefixes = tuple(root.rstrip(os.sep) + os.sep for root in roots) or ""
+    hits = map(as_hit, database.execute(f"{SELECT_HITS} WHERE start = {WHOLE} ORDER BY path").fetchall())
+    chosen = [hit for hit in hits if (hit.path + os.sep).startswith(prefixes)]
+    files = XmpFiles(full_names, embed)
+    done, failed, doubtful = 0, list[MediaError](), list[Record]()
+    for hit in track(chosen, "Writing XMP", len(chosen)):
+        if hit.caption_from == "model" and (hit.support or 0) < min_support:
+            doubtful.append(hit.to_record())
+        elif hit.caption_from != "file":
+            try:
+                with stopping_on_write_failure(Path(hit.path)), as_media_error(hit.path):
+                    done += _write(database, files, hit)
+            except MediaError as error:
+                failed.append(error)
+                log.error("%s", error)
+    return JobSummary(done, len(chosen) - done - len(failed), tuple(failed), tuple(doubtful))
+
+
+def _write(database: sqlite3.Connection, files: XmpFiles, hit: Hit) -> bool:
+    path = Path(hit.path)
+    query = f"SELECT content, stamp, digest, model FROM {FILES_AND_CONTENTS} WHERE files.id = ?"
+    content, stamp, digest, model = database.execute(query, [hit.id]).fetchone()
+    if current_stamp(hit.path) != stamp and (not path.is_file() or media_digest(path) != digest):
+        raise MediaError("it has changed or gone since it was indexed; run limner index first", hit.path)
+    is_correction = hit.caption_from == "correction"
+    if files.is_taken(path, replaces_ours=True):
+        if is_correction:
+            log.warning("%s: it has a description by a person, so its correction is not written", path)
+        return False
+    if not files.write(path, hit.caption, hit.keywords, None if is_correction else model):
+        return False
+    if files.embeds_in(path):
+        _follow_edit(database, hit.id, content, media_digest(path))
+    return True
+
+
+def _follow_edit(database: sqlite3.Connection, file: int, content: int, digest: str) -> None:
+    """The file is the same picture under a new digest, which gets a copy of all that the old one has."""
+    run = database.execute
+    with transaction(database):
+        columns = "kind, taken, text, was_read, encoder, model"
+        query = f"INSERT OR IGNORE INTO contents (digest, {columns}) SELECT ?, {columns} FROM contents"
+        is_new = run(f"{query} WHERE id = ?", [digest, content]).rowcount
+        [new] = run("SELECT id FROM contents WHERE digest = ?", [digest]).fetchone()
+        moments = run("SELECT * FROM moments WHERE content = ?", [content]).fetchall()
+        for moment, _, *cells in moments if is_new else ():
+            copy = run("INSERT INTO moments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", [new, *cells]).lastrowid
+            run("INSERT INTO embeddings SELECT ?, vector FROM embeddings WHERE moment = ?", [copy, moment])
+        run(COPY_CORRECTIONS, [new, content])
+        run("UPDATE files SET content = ? WHERE id = ?", [new, file])
+        for each in (content, new):
+            update_words(database, each)

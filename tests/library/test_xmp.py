@@ -1,0 +1,137 @@
+"""XMP from a job and from a library, as exiftool reads it."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+
+import limner
+from builders import COLOUR_CAPTIONS
+
+RED = COLOUR_CAPTIONS["red"]
+pytestmark = pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
+
+
+def tags(path):
+    command = [
+        "exiftool",
+        "-json",
+        "-G1",
+        "-a",
+        "-validate",
+        "-warning",
+        "-all",
+        "--System:all",
+        "--MPF:MPImageStart",
+        "--MPImage2:MPImageStart",
+        path,
+    ]
+    [found] = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return {name: value for name, value in found.items() if name != "SourceFile"}
+
+
+def tag(path, *assignments):
+    subprocess.run(["exiftool", "-overwrite_original", "-q", *assignments, path], check=True)
+
+
+def test_every_field_is_read_back_and_is_on_a_line_of_its_own(library):
+    tag("photos/a.png", "-XMP-dc:Subject=Zoë")
+    library.add("photos")
+    library.correct("photos/b.png", long := "word " * 80 + "end")
+    assert str(library.write_xmp(full_names=True)) == "3 done, 0 skipped, 0 failed"
+    machine, person = tags("photos/a.png.xmp"), tags("photos/b.png.xmp")
+    keywords = list(library.get("photos/a.png")[0].keywords)
+    assert machine["XMP-dc:Description"] == machine["XMP-iptcCore:AltTextAccessibility"] == RED
+    assert machine["XMP-dc:Subject"] == ["Zoë", *keywords]
+    assert (machine["XMP-limner:TextSource"], person["XMP-limner:TextSource"]) == ("machine", "person")
+    assert person["XMP-dc:Description"] == long
+    assert 240 < len(person["XMP-iptcCore:AltTextAccessibility"]) <= 250
+    assert "ExifTool:Warning" not in machine
+    lines = Path("photos/a.png.xmp").read_text().splitlines()
+    assert all(
+        line.startswith("   ") and line.count("<") <= 2 for line in lines if "dc:" in line or "rdf:li" in line
+    )
+
+
+def test_limners_own_text_is_replaced_and_a_persons_never(library, caplog):
+    library.write_xmp()
+    assert library.write_xmp().done == 0
+    dropped = library.get("photos/a.png")[0].keywords[0]
+    tag("photos/a.xmp", f"-XMP-dc:Subject-={dropped}", "-XMP-xmp:Rating=4")
+    tag("photos/b.xmp", "-XMP-dc:Description=from my photo manager")
+    for name in "ab":
+        library.correct(f"photos/{name}.png", "corrected")
+    library.write_xmp(["photos/a.png", "photos/b.png"])
+    ours, theirs = tags("photos/a.xmp"), tags("photos/b.xmp")
+    assert (ours["XMP-dc:Description"], ours["XMP-xmp:Rating"]) == ("corrected", 4)
+    assert dropped not in np.ravel(ours.get("XMP-dc:Subject", []))
+    assert theirs["XMP-dc:Description"] == "from my photo manager"
+    assert "b.png: it has a description by a person" in caplog.text
+    library.add("photos")
+    assert library.get("photos/deep/c.png")[0].caption_from == "model"
+
+
+def test_a_file_that_changed_since_it_was_indexed_gets_no_xmp(library):
+    shutil.copy("photos/b.png", "photos/a.png")
+    [error] = library.write_xmp().failed
+    assert "run limner index first" in error.cause
+    assert not Path("photos/a.xmp").exists()
+
+
+@pytest.mark.parametrize("has_xmp", [False, True])
+@pytest.mark.parametrize(("name", "form"), [("d.jpg", "JPEG"), ("d.jpg", "MPO"), ("d.png", "PNG")])
+def test_embedding_changes_neither_the_pixels_nor_other_metadata(library, name, form, has_xmp):
+    path = Path("photos", name)
+    frames = [
+        Image.fromarray(each) for each in np.random.default_rng(0).integers(0, 255, (2, 32, 32, 3), np.uint8)
+    ]
+    frames[0].save(path, form, **({"save_all": True, "append_images": frames[1:]} if form == "MPO" else {}))
+    tag(
+        path,
+        "-EXIF:Artist=Ada",
+        *(["-XMP-xmp:Rating=4"] * has_xmp),
+        *(["-IPTC:Keywords=mine"] * (form != "PNG")),
+    )
+    path.chmod(0o640)
+
+    def pixels():
+        with Image.open(path) as picture:
+            return [frame.tobytes() for frame in ImageSequence.Iterator(picture)]
+
+    before, pixels_before = tags(path), pixels()
+    library.add("photos")
+    library.correct(path, "my noise")
+    assert library.write_xmp(path, embed=True).done == 1
+    after = tags(path)
+    assert (pixels(), path.stat().st_mode & 0o777) == (pixels_before, 0o640)
+    assert {key: after[key] for key in before} == before
+    assert after["XMP-dc:Description"] == "my noise"
+    assert ("mine" in after["XMP-dc:Subject"]) == (form != "PNG")
+    assert not list(Path("photos").glob("*.xmp"))
+    assert library.add("photos").indexed == 0
+    assert library.get(path)[0].caption_from == "correction"
+
+
+def test_a_job_embeds_once_and_leaves_alone_what_it_may_not_change(library, image_model):
+    Image.new("RGB", (8, 8), "red").save("photos/d.webp")
+    Path("photos/b.png").chmod(0o444)
+    tag("photos/deep/c.png", "-XMP-dc:Description=mine")
+    untouched = {
+        path: Path(path).read_bytes() for path in ("photos/b.png", "photos/deep/c.png", "photos/d.webp")
+    }
+    job = limner.CaptionJob(
+        "photos", model=image_model, format="xmp", embed=True, options=limner.CaptionOptions(keywords=2)
+    )
+    first, second = job.run(), job.run()
+    assert (first.done, second.done, first.failed[0].cause) == (
+        2,
+        0,
+        "it is read-only; leave out --embed for this file",
+    )
+    assert tags("photos/a.png")["XMP-dc:Description"] == tags("photos/d.xmp")["XMP-dc:Description"] == RED
+    assert tags("photos/a.png")["XMP-dc:Subject"] == tags("photos/d.xmp")["XMP-dc:Subject"]
+    assert {path: Path(path).read_bytes() for path in untouched} == untouched
