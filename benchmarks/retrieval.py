@@ -2,8 +2,8 @@
 
     python benchmarks/retrieval.py DATA FOLDER
 
-DATA holds flickr8k/, msrvtt/ and queries/flickr8k_german.jsonl. The libraries are kept in FOLDER. Each item is
-searched for by its first description. It exits with 1 if a target is missed.
+DATA holds flickr8k/, msrvtt/ and queries/flickr8k_german.jsonl. The libraries are kept in FOLDER. Each
+item is searched for by its first description. It exits with 1 if a target is missed.
 """
 
 import sys
@@ -33,9 +33,7 @@ def measure(name: str, library: limner.Library, items: list[Item], least: float)
         100 * fmean(Path(hit.path).samefile(item.path) for hit, item in zip(hits, items, strict=True)),
         least=least,
     )
-    print(
-        f"    of {len(items)} queries, {fmean(hit.is_good for hit in hits):.0%} had a hit that counted as good"
-    )
+    print(f"    of {len(items)} queries, {fmean(hit.is_good for hit in hits):.0%} had a good hit")
 
 
 def write_film(items: list[Item], path: Path) -> None:

@@ -284,3 +284,9 @@ class Shuffler:
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         Path(source).replace(target)
         self.contents[target] = self.contents.pop(source)
+
+
+def write_colour_webm(path, *colours):
+    """A video that browsers play, with three seconds of each colour."""
+    frames = [np.array(Image.new("RGB", (32, 32), colour)) for colour in colours for _ in range(75)]
+    return write_video(path, frames, codec="libvpx")

@@ -33,6 +33,7 @@ from limner.reading.picture import Picture
 from limner.reading.quoting import quote
 from limner.reading.reader import Reading, read_picture
 from limner.store.model_folder import BUILT_IN
+from limner.text import as_valid_text
 
 if TYPE_CHECKING:
     from limner.pytorch.vlm import VisionLanguageModel
@@ -274,7 +275,9 @@ class Captioner:
         item = _or_raise(self._read(source))
         return self._own_model(item.kind, "gives no embeddings").embed([item])[0]
 
-    def explain(self, source: Source, options: CaptionOptions | None = None, **changes: Any) -> Explanation:
+    def explain(
+        self, source: Source, options: CaptionOptions | None = None, *, text: str = "", **changes: Any
+    ) -> Explanation:
         """Find what each word of a caption rests on: regions of an image, or frames of a video.
 
         It needs PyTorch.
@@ -282,6 +285,7 @@ class Captioner:
         Args:
             source: A path, a file's bytes, an open binary file, a PIL image or an RGB array.
             options: How the caption is searched for and shown.
+            text: Words to explain in place of the model's own, such as a correction.
             changes: Any option of `CaptionOptions`, such as `prefix="A cat"`.
         """
         require_pytorch("explaining a caption")
@@ -293,6 +297,8 @@ class Captioner:
         frames = Frames(model.fit(media.frames), media.kind, source_path(source))
         [embedding] = model.embed([frames])
         caption = self.caption(embedding, options)
+        if text := as_valid_text(text).strip():
+            caption = Caption(text, 0.0, caption.kind, caption.model, caption.path)
         words = model.explain(frames, embedding, caption.text, options.style)
         return Explanation(caption, model.as_seen(media.frames), words)
 

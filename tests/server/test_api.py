@@ -1,4 +1,5 @@
 import errno
+import mimetypes
 import os
 import re
 import signal
@@ -9,12 +10,14 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx
 import pytest
 from starlette import formparsers
 
 from builders import draw_text, run_limner
+from limner import UsageError
 from limner.loading.models import Model
 
 FORM = {"Content-Type": "multipart/form-data; boundary=x"}
@@ -279,3 +282,64 @@ def test_text_is_read_on_request(client, tmp_path):
         refusal = client.post(f"/v1/captions?{query}", files=files)
         assert refusal.status_code == 400
         assert cause in refusal.json()["error"]
+
+
+def test_uploads_that_trickle_give_up_their_places(start_server, red):
+    client = start_server(queue_size=2)
+    with ExitStack() as stack:
+        connections = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port), 60))
+            for _ in range(2)
+        ]
+        for connection, extra in zip(connections, (b"", bytes(2000)), strict=True):
+            connection.sendall(HEAD.encode() + b"Content-Length: 9999\r\n\r\n" + OPENING + extra)
+        wait_until(lambda: figure(client, "limner_queued_requests") == 2)
+        time.sleep(0.6)
+        assert post(client, red).status_code == 200
+        assert connections[0].recv(12) == b"HTTP/1.1 408"
+
+
+@pytest.mark.parametrize(("kind", "running"), [("video", 2), ("image", 1)])
+def test_work_for_a_client_that_has_gone_is_dropped(
+    start_server, red, clip, hold, monkeypatch, kind, running
+):
+    client, gate, embedded = start_server(batch_size=1), hold(kind), []
+    embed = Model.embed
+    monkeypatch.setattr(Model, "embed", lambda *given: embedded.append(1) or embed(*given))
+    path = clip if kind == "video" else red
+    body = OPENING + path.read_bytes() + b"\r\n--x--\r\n"
+    with ExitStack() as stack:
+        for _ in range(8):
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
+            connection.sendall(HEAD.encode() + b"Content-Length: %d\r\n\r\n" % len(body) + body)
+        wait_until(lambda: figure(client, "limner_queued_requests") == 8 and len(embedded) == running)
+    wait_until(lambda: figure(client, "limner_queued_requests") == 0)
+    gate.set()
+    assert post(client, path).status_code == 200
+    assert len(embedded) == running + 1
+
+
+def test_an_owner_may_allow_another_origin(start_server, red):
+    client = start_server(allowed_origins=("http://localhost:5173",), api_key="sesame")
+    asked = {
+        "Origin": "http://localhost:5173",
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "authorization",
+    }
+    assert client.options("/v1/captions", headers=asked).status_code == 200
+    answers = [
+        post(client, red, headers={"Origin": f"http://localhost:{port}", "Authorization": f"Bearer {key}"})
+        for port, key in [(5173, "sesame"), (5173, "wrong"), (5174, "sesame")]
+    ]
+    assert [(each.status_code, each.headers.get("Access-Control-Allow-Origin")) for each in answers] == [
+        (200, "http://localhost:5173"),
+        (401, "http://localhost:5173"),
+        (403, None),
+    ]
+    with pytest.raises(UsageError, match="as a browser does"):
+        start_server(allowed_origins=("*",))
+
+
+def test_scripts_keep_their_type_whatever_the_system_says(start_server):
+    mimetypes.add_type("text/plain", ".js")
+    assert start_server().get("/page/main.js").headers["Content-Type"].startswith("text/javascript")

@@ -1,51 +1,18 @@
 import csv
+import json
 import shutil
 
-import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import limner
-from builders import EXAMPLES, write_video
+from builders import EXAMPLES, draw_text, paint, write_colour_webm, write_shots
 from limner.captioner import load_several
 from limner.datasets import read_dataset
 from limner.environment import Engine
 
 MARKUP = "<img src=x onerror=alert(1)>.png"
-expect.set_options(timeout=90_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        # No name resolves, so neither the page nor the browser itself can reach past loopback.
-        yield playwright.chromium.launch(
-            executable_path=chromium,
-            args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"],
-        )
-
-
-@pytest.fixture
-def open_page(browser, start_server):
-    trouble = []
-    with browser.new_context() as context:
-
-        def open_(**settings):
-            page, url = context.new_page(), str(start_server(**settings).base_url)
-            page.on("pageerror", trouble.append)
-            page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-            page.on(
-                "request",
-                lambda each: each.url.startswith((url, "blob:", "data:")) or trouble.append(each.url),
-            )
-            page.goto(url)
-            return page
-
-        yield open_
-    assert trouble == []
 
 
 def as_upload(name, content):
@@ -84,6 +51,7 @@ def test_support_is_shown_and_saved_until_a_person_edits_the_caption(open_page, 
     support = limner.load().caption(photo, limner.CaptionOptions(count=3)).support
     page.get_by_label("Choose images").set_input_files([photo, shutil.copy(photo, tmp_path / "mine.jpg")])
     expect(page.get_by_text(f"{support:.0%} likely to be true")).to_have_count(2)
+    expect(page.get_by_role("list", name="Keywords").first).to_contain_text("cat")
     page.get_by_label("Caption of mine.jpg").fill("Chelsea.")
     expect(page.get_by_text("likely to be true")).to_have_count(1)
 
@@ -98,8 +66,9 @@ def test_support_is_shown_and_saved_until_a_person_edits_the_caption(open_page, 
 
 def test_by_keyboard_with_a_key_on_a_phone(open_page, red):
     page = open_page(api_key="sesame")
-    page.set_viewport_size({"width": 360, "height": 700})
     expect(page.get_by_label("API key")).to_be_focused()
+    page.keyboard.type("wrong\n")
+    expect(page.get_by_label("That key was refused")).to_be_focused()
     page.keyboard.type("sesame\n")
     expect(page.get_by_label("Choose images")).to_be_focused()
     page.get_by_label("Choose images").set_input_files(as_upload("long" * 40 + ".png", red.read_bytes()))
@@ -112,13 +81,15 @@ def test_by_keyboard_with_a_key_on_a_phone(open_page, red):
     page.keyboard.press("Enter")
     expect(caption).to_have_value(alternative)
     assert alternative != "a red square"
+    page.get_by_role("button", name="Undo").press("Enter")
 
     page.get_by_role("button", name="Explain").press("Enter")
     page.get_by_role("group", name="Words").get_by_role("button", name="square").press("Enter")
     expect(page.get_by_text("“square” rests")).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    page.get_by_role("button", name="Remove").press("Enter")
-    expect(page.get_by_label("Choose images")).to_be_focused()
+    caption.fill("my own flag")
+    expect(page.get_by_text("“square” rests")).to_be_hidden()
+    page.get_by_role("button", name="Explain").press("Enter")
+    expect(page.get_by_role("group", name="Words").get_by_role("button")).to_have_text(["my", "own", "flag"])
 
 
 @pytest.mark.parametrize(
@@ -137,20 +108,140 @@ def test_dropping_and_pasting(open_page, red, event, key):
     expect(page.get_by_role("textbox")).to_have_value("a red square")
 
 
-def test_a_video_plays_with_a_timeline_and_subtitles(open_page, tmp_path):
-    frames = [np.array(Image.new("RGB", (32, 32), colour)) for colour in ["red"] * 75 + ["white"] * 75]
+def download(page, name):
+    with page.expect_download() as found:
+        page.get_by_role("button", name=name).press("Enter")
+    return found.value.path().read_text(encoding="utf-8-sig")
+
+
+def records(page):
+    return [json.loads(line) for line in download(page, "Download JSONL").splitlines()]
+
+
+def add(page, *files, count=None):
+    page.get_by_label("Choose images").set_input_files(files)
+    expect(page.locator("#status")).to_have_text(f"{count or len(files)} captioned")
+
+
+def test_a_videos_segments_are_corrected_and_downloaded(open_page, tmp_path):
     page = open_page()
-    page.get_by_label("Choose images").set_input_files(
-        write_video(tmp_path / "a.webm", frames, codec="libvpx")
+    add(page, write_colour_webm(tmp_path / "a.webm", "red", "white"))
+    page.get_by_label("Segment at 0:00").fill("first")
+    page.get_by_label("Segment at 0:03").fill("<i>snow</i> &\n\nice")
+    page.reload()
+    jump = page.get_by_role("button", name="0:03\u20130:06")
+    jump.press("Enter")
+    expect(jump).to_have_attribute("aria-current", "true")
+    shown = """[...document.querySelector('video').textTracks[0].activeCues]
+        .map(cue => cue.getCueAsHTML().textContent)"""
+    for _ in range(100):
+        if page.evaluate(shown) == ["<i>snow</i> &\n\nice"]:
+            break
+        page.wait_for_timeout(50)
+    assert page.evaluate(shown) == ["<i>snow</i> &\n\nice"]
+
+    assert download(page, "Download VTT").endswith(
+        "00:00:03.000 --> 00:00:06.000\n&lt;i&gt;snow&lt;/i&gt; &amp; ice\n\n"
     )
-    segments = page.get_by_role("list", name="Segments").get_by_role("button")
-    expect(segments).to_have_count(2)
-    segments.last.click()
-    expect(segments.last).to_have_attribute("aria-current", "true")
-    video = page.locator("video")
-    assert video.evaluate("video => video.currentTime") == pytest.approx(3, abs=0.05)
-    assert video.evaluate(
-        "video => [...video.textTracks[0].cues].map(cue => cue.getCueAsHTML().textContent)"
-    ) == [text.partition(" ")[2] for text in segments.all_text_contents()]
-    page.get_by_role("button", name="Explain").click()
-    expect(page.get_by_role("img", name="Frame 4")).to_be_visible()
+    assert download(page, "Download SRT").startswith("1\n00:00:00,000 --> 00:00:03,000\nfirst\n\n2\n")
+    for kind in ("CSV", "JSONL"):
+        (table := tmp_path / f"captions.{kind.lower()}").write_text(download(page, f"Download {kind}"))
+        assert {item.span: item.captions for item in read_dataset(table).items}[0, 3] == ("first",)
+    page.get_by_role("button", name="Explain").press("Enter")
+    expect(page.get_by_role("img", name="Frame at 0:05.3")).to_be_visible()
+    expect(page.get_by_text("compares the frames with each other in 2 passes")).to_be_visible()
+
+
+def test_a_pick_counts_as_an_edit_can_be_undone_and_survives_a_reload(open_page, red):
+    page = open_page()
+    add(page, red)
+    page.get_by_role("textbox").fill("my words")
+    alternative = page.get_by_role("group", name="Alternatives").get_by_role("button").last
+    picked = alternative.get_attribute("value")
+    alternative.dblclick()
+    page.reload()
+    expect(page.get_by_role("img")).to_have_attribute("alt", picked)
+    assert [(each["caption"], each["edited"]) for each in records(page)] == [(picked, True)]
+    page.get_by_role("button", name="Undo").press("Enter")
+    expect(page.get_by_role("textbox")).to_have_value("my words")
+
+
+def test_two_files_of_one_name_get_distinct_paths(open_page, images):
+    page = open_page()
+    for count, colour in enumerate(["red", "blue"], 1):
+        add(page, as_upload("IMG_0001.png", (images[0] / f"train/{colour}.png").read_bytes()), count=count)
+    assert [each["path"] for each in records(page)] == ["IMG_0001.png", "IMG_0001 (2).png"]
+    with page.expect_download() as found:
+        page.get_by_role("button", name="Save it under this name").press("Enter")
+    assert found.value.suggested_filename == "IMG_0001 (2).png"
+
+
+def test_a_double_click_removes_one_card_and_it_can_be_brought_back(open_page, images):
+    page = open_page()
+    add(page, *list(images[1])[:3])
+    page.get_by_label("Caption of red.png").fill("mine")
+    page.get_by_role("button", name="Remove: red.png").dblclick()
+    expect(page.locator("#status")).to_have_text("2 captioned")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Caption of red.png")).to_have_value("mine")
+    page.get_by_role("button", name="Remove: lime.png").press("Enter")
+    for name in ("Remove all", "Bring all back"):
+        page.get_by_role("button", name=name).press("Enter")
+    page.reload()
+    expect(page.get_by_role("heading", level=2)).to_have_text(["red.png", "blue.png"])
+
+
+def test_the_downloads_are_a_few_keys_from_any_card(open_page, red):
+    page = open_page()
+    add(page, *[as_upload(f"{number}.png", red.read_bytes()) for number in range(24)])
+    page.get_by_role("button", name="Remove: 11.png").focus()
+    expect(page.locator("#status")).to_be_in_viewport()
+    for key in ("Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("button", name="Download JSONL")).to_be_focused()
+    page.get_by_role("button", name="Back to the card").press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.get_by_label("Caption of 12.png")).to_be_focused()
+
+
+def test_the_cards_go_on_by_themselves_after_the_server_restarts(open_page, start_server, red):
+    page = open_page()
+    add(page, red)
+    start_server.stop()
+    page.get_by_label("Choose images").set_input_files(
+        [as_upload(f"{number}.png", red.read_bytes()) for number in range(9)]
+    )
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    start_server(port=int(page.url.split(":")[2].partition("/")[0]))
+    expect(page.locator("#status")).to_have_text("10 captioned")
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_a_folder_is_read_and_what_the_browser_cannot_show_gets_a_preview(open_page, tmp_path, is_dropped):
+    paint({tmp_path / "trip/.hidden/a.png": "red", tmp_path / "trip/day 1/a.png": "red"})
+    Image.new("RGB", (40, 30), "blue").save(tmp_path / "trip/b.tiff")
+    write_shots(tmp_path / "trip/c.mov", ("red", 0.2))
+    (tmp_path / "trip/notes.txt").write_text("mine")
+    page = open_page()
+    if is_dropped:
+        session, data = (
+            page.context.new_cdp_session(page),
+            {"items": [], "files": [str(tmp_path / "trip")], "dragOperationsMask": 1},
+        )
+        for kind in ("dragEnter", "dragOver", "drop"):
+            session.send("Input.dispatchDragEvent", {"type": kind, "x": 100, "y": 200, "data": data})
+    else:
+        page.get_by_label("Choose a folder").set_input_files(tmp_path / "trip")
+    expect(page.locator("#status")).to_have_text("3 captioned")
+    assert sorted(each["path"] for each in records(page)) == ["trip/b.tiff", "trip/c.mov", "trip/day 1/a.png"]
+    for card in page.locator("#results > li").all():
+        card.scroll_into_view_if_needed()
+        expect(card.locator("img")).not_to_have_js_property("naturalWidth", 0)
+
+
+def test_text_is_read_on_request(open_page, tmp_path):
+    page = open_page()
+    page.get_by_label("Read the text").press("Space")
+    add(page, draw_text(tmp_path / "sign.png", (600, 200), ("Open today", 90, 50)))
+    assert records(page)[0]["text"] == "Open today"

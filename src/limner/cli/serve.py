@@ -1,10 +1,11 @@
 """limner serve"""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
-from limner.cli.terminal import engine_options
+from limner.cli.terminal import PATH, engine_options
 from limner.errors import UsageError, install_hint
 
 
@@ -19,15 +20,32 @@ from limner.errors import UsageError, install_hint
 @click.option(
     "--allow-host", "allowed_hosts", metavar="NAME", multiple=True, help="A name that clients may use."
 )
+@click.option(
+    "--allow-origin",
+    "allowed_origins",
+    metavar="ORIGIN",
+    multiple=True,
+    help="A site whose pages may call it.",
+)
+@click.option(
+    "--library", type=PATH, metavar="FILE", help="Search, review and correct this library on the page."
+)
 @click.option("--queue-size", default=64, show_default=True, help="Requests held before others get 429.")
 @click.option("--batch-size", default=8, show_default=True, help="The most images in a batch.")
 @engine_options
 def serve(
-    models: tuple[str, ...], device: str, runtime: str, precision: str, quality: str, **given: Any
+    models: tuple[str, ...],
+    library: Path | None,
+    device: str,
+    runtime: str,
+    precision: str,
+    quality: str,
+    **given: Any,
 ) -> None:
     """Serve a web page and an HTTP API."""
     from limner.captioner import load_several
     from limner.environment import Engine
+    from limner.library.library import Library
     from limner.server.settings import ServerSettings
 
     settings = ServerSettings(**given)
@@ -35,4 +53,5 @@ def serve(
         from limner.server import app
     except ModuleNotFoundError as error:
         raise UsageError(f"the server needs {error.name}: {install_hint('serve')}") from None
-    app.serve(load_several(models, Engine(device, runtime, precision, quality)), settings)
+    opened = Library(library, device=device, runtime=runtime, precision=precision) if library else None
+    app.serve(load_several(models, Engine(device, runtime, precision, quality)), settings, opened)

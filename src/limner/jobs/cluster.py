@@ -30,7 +30,7 @@ except ImportError:
 log = logging.getLogger(__name__)
 
 # A batch whose worker has died is retried this often. One death can use up several retries before Ray
-# notices it. Ray's default is no limit, which would never get past a file that crashes the decoder.
+# notices it. Ray's default is no limit, which would never get past a batch that always kills its worker.
 _RETRIES = 20
 _CONNECT_SECONDS = 10
 

@@ -69,7 +69,7 @@ def with_description(
     _add_keywords(rdf, list(map(_as_xml_text, keywords)))
     marks = {
         "limner:TextSource": "person" if model is None else "machine",
-        "limner:Model": _as_xml_text(
+        "limner:TextModel": _as_xml_text(
             re.split(r"[/\\]", model or "")[-1]
         ),  # A folder's path would be private.
         "limner:TextDigests": " ".join(dict.fromkeys(map(_digest, texts.values()))),

@@ -1,9 +1,10 @@
 """Opens a library's SQLite file. docs/reference/library.md describes the tables."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -34,6 +35,7 @@ CREATE TABLE IF NOT EXISTS moments (
     support REAL, form TEXT
 );
 CREATE INDEX IF NOT EXISTS moments_by_content ON moments (content, start);
+CREATE INDEX IF NOT EXISTS wholes_by_support ON moments (support) WHERE start = {WHOLE};
 CREATE TABLE IF NOT EXISTS embeddings (moment INTEGER PRIMARY KEY REFERENCES moments, vector BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS corrections (
     content INTEGER NOT NULL REFERENCES contents, time REAL NOT NULL, caption TEXT NOT NULL,
@@ -102,6 +104,14 @@ def update_words(database: sqlite3.Connection, content: int) -> None:
         ) WHERE trim(text) != ''""",
         {"content": content},
     )
+
+
+def drop_moments(database: sqlite3.Connection, condition: str, values: Sequence[Any] = ()) -> None:
+    """Delete what a model made of some contents."""
+    for table, column in {"words": "rowid", "embeddings": "moment", "moments": "id"}.items():
+        database.execute(
+            f"DELETE FROM {table} WHERE {column} IN (SELECT id FROM moments WHERE {condition})", values
+        )
 
 
 def _check_format(database: sqlite3.Connection, path: Path, create: bool) -> None:

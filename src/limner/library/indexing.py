@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from limner.errors import MediaError, first_line
 from limner.jobs.contents import current_stamp
 from limner.jobs.descriptions import read_facts
 from limner.jobs.records import Record
-from limner.library.database import COPY_CORRECTIONS, WHOLE, transaction, update_words
+from limner.library.database import COPY_CORRECTIONS, WHOLE, drop_moments, transaction, update_words
 from limner.library.scan import Changes, Found, was_moved
 from limner.library.search import stored_vector
 from limner.library.vectors import pack
@@ -240,14 +240,6 @@ class Indexer:
     def _fail(self, error: MediaError) -> None:
         self.failed.append(error)
         log.error("%s", error)
-
-
-def drop_moments(database: sqlite3.Connection, condition: str, values: Sequence[Any] = ()) -> None:
-    """Delete what a model made of some contents."""
-    for table, column in {"words": "rowid", "embeddings": "moment", "moments": "id"}.items():
-        database.execute(
-            f"DELETE FROM {table} WHERE {column} IN (SELECT id FROM moments WHERE {condition})", values
-        )
 
 
 def _examine(found: Found) -> _Examined | MediaError:

@@ -19,37 +19,34 @@ from limner.decoding.options import CaptionOptions, check_counts
 from limner.encoder.images import Embedding
 from limner.encoder.texts import TextEncoder, has_text_tower
 from limner.environment import Engine
-from limner.errors import MediaError, UsageError
-from limner.jobs.contents import current_stamp
+from limner.errors import UsageError
 from limner.jobs.inputs import check_patterns, file_key, is_folder
 from limner.jobs.records import CaptionTask, JobSummary
 from limner.jobs.running import run_task
-from limner.library import metadata
+from limner.library import entries, metadata
 from limner.library.database import (
-    FILES_AND_CONTENTS,
     WHOLE,
     connect,
     default_path,
+    drop_moments,
     read_settings,
     transaction,
-    update_words,
 )
-from limner.library.indexing import Indexer, IndexSummary, drop_moments
-from limner.library.scan import scan
+from limner.library.entries import File
+from limner.library.indexing import Indexer, IndexSummary
+from limner.library.scan import adopt_model, mark_for_another_look, scan
 from limner.library.search import (
-    SELECT_HITS,
     Date,
     Filter,
     Hit,
     as_hit,
     group_alike,
-    paths_below,
     rank,
     stored_vector,
 )
 from limner.library.vectors import Vectors
 from limner.loading.models import text_encoder
-from limner.media.reader import Source, media_digest
+from limner.media.reader import Source
 from limner.media.shots import SegmentLengths
 from limner.text import as_valid_text
 
@@ -59,7 +56,7 @@ AnyPath = str | os.PathLike[str]
 _KEYWORDS = 5
 _CHUNK = 512  # This many files are told by their content, and then captioned while the disk's cache has them.
 # The least cosine of a good match. docs/reference/library.md says what they were chosen on.
-_GOOD_FOR_TEXT, _GOOD_FOR_PICTURE = 0.09, 0.75
+_GOOD_FOR_TEXT, _GOOD_FOR_PICTURE = 0.1, 0.75
 
 
 class Library:
@@ -129,8 +126,8 @@ class Library:
             options = CaptionOptions(keywords=_KEYWORDS, read=read)
             encoder = _encoder_of(captioner)
             captioner.check(options)
-            stale = _adopt(database, encoder, name)
-            _mark_for_another_look(database, roots, overwrite, read)
+            stale = adopt_model(database, encoder, name)
+            mark_for_another_look(database, roots, overwrite, read)
             task = CaptionTask(options, SegmentLengths(), captioner.batch_size, for_library=True)
             caption = partial(run_task, task, captioner, name, self._engine, cluster, workers)
             indexer = Indexer(database, encoder, read, captioner.batch_size, caption)
@@ -204,39 +201,51 @@ class Library:
         with connect(self.path) as database, self._reading(database) as vectors:
             return group_alike(database, vectors, Filter.of(kind, folder, since, until), least)
 
-    def get(self, path: AnyPath) -> list[Hit]:
+    def get(self, file: File) -> list[Hit]:
         """Return what the library holds of a file: the whole, and then each shot of a video.
 
+        Raises MediaError if it holds nothing, or if the file has changed since.
+
         Args:
-            path: The file.
+            file: Its path, or its `Hit.id`.
         """
         with connect(self.path) as database:
-            return list(map(as_hit, _rows_of(database, path)))
+            hits = list(map(as_hit, entries.rows_of(database, file)))
+            entries.check_unchanged(database, hits[0])
+        return hits
 
-    def correct(self, path: AnyPath, caption: str | None, *, at: float | None = None) -> None:
+    def count(self) -> int:
+        """Return the number of files that have a caption."""
+        with connect(self.path) as database:
+            return entries.count_files(database)
+
+    def browse(self, count: int = 100, offset: int = 0, *, unchecked: bool = False) -> list[Hit]:
+        """Return some of the files, in the order of their paths.
+
+        Args:
+            count: The most files to return.
+            offset: How many to pass over first.
+            unchecked: Only those that have no caption by a person, and the least supported first.
+        """
+        check_counts(0, count=count, offset=offset)
+        with connect(self.path) as database:
+            return (entries.list_unchecked if unchecked else entries.list_files)(database, count, offset)
+
+    def correct(self, file: File, caption: str | None, *, at: float | None = None) -> None:
         """Give a file a person's caption. It follows the file's content, and no later indexing replaces it.
 
         Args:
-            path: The file.
+            file: Its path, or its `Hit.id`.
             caption: The words. None, or an empty text, takes the correction back.
             at: For one shot of a video: a time in it, in seconds.
         """
         with connect(self.path) as database, transaction(database):
-            whole, *shots = _rows_of(database, path)
-            if at is not None and not (shots and 0 <= at <= shots[-1][5]):
-                raise UsageError(f"{path}: it has no shot at {at:g} seconds")
-            *_, (_, _, _, _, start, end, *_, content) = [
-                whole,
-                *(each for each in shots if at is not None and each[4] <= at),
-            ]
-            database.execute(
-                "DELETE FROM corrections WHERE content = ? AND time BETWEEN ? AND ?", [content, start, end]
-            )
-            if text := as_valid_text(caption or "").strip():
-                database.execute(
-                    "INSERT INTO corrections VALUES (?, ?, ?)", [content, (start + end) / 2, text]
-                )
-            update_words(database, content)
+            entries.set_correction(database, file, caption or "", at)
+
+    def corrections(self) -> list[Hit]:
+        """Return every file and shot that a person has corrected or accepted."""
+        with connect(self.path) as database:
+            return entries.list_corrected(database)
 
     def write_xmp(
         self,
@@ -293,7 +302,7 @@ class Library:
         self, like: Source | Embedding | Hit, database: sqlite3.Connection, model: str | None
     ) -> np.ndarray:
         if isinstance(like, Hit):
-            rows = _rows_of(database, like.path, may_have_changed=True)
+            rows = entries.rows_of(database, like.path)
             return stored_vector(database, next((row for row in rows if row[4] == like.start), rows[0])[0])
         if isinstance(like, Embedding):
             if _as_setting(like.backbone) != read_settings(database)["encoder"]:
@@ -307,24 +316,6 @@ class Library:
         return captioner.embed(like).vector
 
 
-def _rows_of(database: sqlite3.Connection, path: AnyPath, may_have_changed: bool = False) -> list[tuple]:
-    """Return the rows of a file's moments, the whole first."""
-    key = file_key(os.fspath(path))
-    if not (
-        rows := database.execute(
-            f"{SELECT_HITS} WHERE path = ? ORDER BY start", [os.fsencode(key)]
-        ).fetchall()
-    ):
-        raise MediaError("it is not in the library; add it with limner index", os.fspath(path))
-    stamp, digest = database.execute(
-        f"SELECT stamp, digest FROM {FILES_AND_CONTENTS} WHERE files.id = ?",
-        [rows[0][1]],
-    ).fetchone()
-    if not may_have_changed and current_stamp(key) not in (stamp, None) and media_digest(Path(key)) != digest:
-        raise MediaError("it has changed since it was indexed; run limner index first", os.fspath(path))
-    return rows
-
-
 def _encoder_of(captioner: Captioner) -> str:
     backbone = captioner.backbone
     if backbone is None or backbone.tuned or not has_text_tower(backbone):
@@ -334,40 +325,3 @@ def _encoder_of(captioner: Captioner) -> str:
 
 def _as_setting(backbone: BackboneConfig) -> str:
     return backbone.model_dump_json(include={"name", "revision", "preprocessing"})
-
-
-def _adopt(database: sqlite3.Connection, encoder: str, model: str | None) -> list[str]:
-    """Record the model. Return the files that another encoder embedded, and that can be reached."""
-    wanted = {"encoder": encoder} | ({"model": model} if model else {})
-    if (stored := read_settings(database)) != wanted:
-        with transaction(database):
-            if stored.get("encoder", encoder) != encoder:
-                log.warning(
-                    "The model has another encoder, so every file is embedded again. Corrections stay"
-                )
-                drop_moments(database, "1")
-                database.execute("UPDATE contents SET encoder = ''")
-                database.execute("UPDATE files SET stamp = 0")
-            database.execute("DELETE FROM settings")
-            database.executemany("INSERT INTO settings VALUES (?, ?)", wanted.items())
-    query = "SELECT path FROM contents CROSS JOIN files ON contents.id = content WHERE encoder = ''"
-    return [os.fsdecode(path) for (path,) in database.execute(query) if os.path.isfile(path)]  # noqa: PTH113
-
-
-def _mark_for_another_look(
-    database: sqlite3.Connection, roots: list[str], overwrite: bool, read: bool
-) -> None:
-    below = "path = ? OR (path >= ? AND path < ?)"
-    chosen = f"SELECT content FROM files WHERE {below}"
-    for root in map(file_key, roots) if overwrite or read else ():
-        values = [os.fsencode(root), *paths_below(root)]
-        with transaction(database):
-            if overwrite:
-                database.execute(
-                    f"UPDATE contents SET encoder = NULL WHERE id IN ({chosen})",
-                    values,
-                )
-            unread = "content IN (SELECT id FROM contents WHERE kind = 'image' AND NOT was_read)"
-            database.execute(
-                f"UPDATE files SET stamp = 0 WHERE ({below}) AND {'1' if overwrite else unread}", values
-            )

@@ -1,17 +1,16 @@
 """Writes a library's captions and keywords as XMP, beside each file or into it."""
 
 import logging
-import os
 import sqlite3
 from pathlib import Path
 
 from limner.errors import MediaError, UsageError
-from limner.jobs.contents import current_stamp
 from limner.jobs.journal import stopping_on_write_failure
 from limner.jobs.records import JobSummary, Record
 from limner.jobs.sidecar_names import as_media_error
 from limner.jobs.xmp_files import XmpFiles
 from limner.library.database import COPY_CORRECTIONS, FILES_AND_CONTENTS, WHOLE, transaction, update_words
+from limner.library.entries import check_unchanged
 from limner.library.search import SELECT_HITS, Hit, as_hit
 from limner.media.reader import media_digest
 from limner.progress import track
@@ -24,9 +23,11 @@ def write_xmp(
 ) -> JobSummary:
     if not 0 <= min_support <= 1:
         raise UsageError(f"--min-support must be from 0 to 1, not {min_support}")
-    prefixes = tuple(root.rstrip(os.sep) + os.sep for root in roots) or ""
+    wanted = set(map(Path, roots))
     hits = map(as_hit, database.execute(f"{SELECT_HITS} WHERE start = {WHOLE} ORDER BY path").fetchall())
-    chosen = [hit for hit in hits if (hit.path + os.sep).startswith(prefixes)]
+    chosen = [
+        hit for hit in hits if not roots or not wanted.isdisjoint([Path(hit.path), *Path(hit.path).parents])
+    ]
     files = XmpFiles(full_names, embed)
     done, failed, doubtful = 0, list[MediaError](), list[Record]()
     for hit in track(chosen, "Writing XMP", len(chosen)):
@@ -44,10 +45,11 @@ def write_xmp(
 
 def _write(database: sqlite3.Connection, files: XmpFiles, hit: Hit) -> bool:
     path = Path(hit.path)
-    query = f"SELECT content, stamp, digest, model FROM {FILES_AND_CONTENTS} WHERE files.id = ?"
-    content, stamp, digest, model = database.execute(query, [hit.id]).fetchone()
-    if current_stamp(hit.path) != stamp and (not path.is_file() or media_digest(path) != digest):
-        raise MediaError("it has changed or gone since it was indexed; run limner index first", hit.path)
+    query = f"SELECT content, model FROM {FILES_AND_CONTENTS} WHERE files.id = ?"
+    content, model = database.execute(query, [hit.id]).fetchone()
+    if not path.is_file():
+        raise MediaError("it cannot be reached", hit.path)
+    check_unchanged(database, hit)
     is_correction = hit.caption_from == "correction"
     if files.is_taken(path, replaces_ours=True):
         if is_correction:

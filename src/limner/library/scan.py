@@ -12,6 +12,7 @@ from typing import NamedTuple
 from limner.errors import MediaError, first_line
 from limner.jobs.contents import stamp_of
 from limner.jobs.inputs import file_key, is_excluded, is_folder
+from limner.library.database import drop_moments, read_settings, transaction
 from limner.library.search import paths_below
 from limner.media.walk import is_media, walk_folders
 
@@ -151,3 +152,41 @@ def was_moved(path: bytes, device: str) -> bool:
     except OSError:
         pass
     return False
+
+
+def adopt_model(database: sqlite3.Connection, encoder: str, model: str | None) -> list[str]:
+    """Record the model. Return the files that another encoder embedded, and that can be reached."""
+    wanted = {"encoder": encoder} | ({"model": model} if model else {})
+    if (stored := read_settings(database)) != wanted:
+        with transaction(database):
+            if stored.get("encoder", encoder) != encoder:
+                log.warning(
+                    "The model has another encoder, so every file is embedded again. Corrections stay"
+                )
+                drop_moments(database, "1")
+                database.execute("UPDATE contents SET encoder = ''")
+                database.execute("UPDATE files SET stamp = 0")
+            database.execute("DELETE FROM settings")
+            database.executemany("INSERT INTO settings VALUES (?, ?)", wanted.items())
+    query = "SELECT path FROM contents CROSS JOIN files ON contents.id = content WHERE encoder = ''"
+    return [os.fsdecode(path) for (path,) in database.execute(query) if os.path.isfile(path)]  # noqa: PTH113
+
+
+def mark_for_another_look(
+    database: sqlite3.Connection, roots: list[str], overwrite: bool, read: bool
+) -> None:
+    """Have the next scan take some files for changed: all with `overwrite`, or else those yet to be read."""
+    below = "path = ? OR (path >= ? AND path < ?)"
+    chosen = f"SELECT content FROM files WHERE {below}"
+    for root in map(file_key, roots) if overwrite or read else ():
+        values = [os.fsencode(root), *paths_below(root)]
+        with transaction(database):
+            if overwrite:
+                database.execute(
+                    f"UPDATE contents SET encoder = NULL WHERE id IN ({chosen})",
+                    values,
+                )
+            unread = "content IN (SELECT id FROM contents WHERE kind = 'image' AND NOT was_read)"
+            database.execute(
+                f"UPDATE files SET stamp = 0 WHERE ({below}) AND {'1' if overwrite else unread}", values
+            )

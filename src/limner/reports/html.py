@@ -1,14 +1,12 @@
 """What the self-contained HTML pages share: their frame, their style and their thumbnails."""
 
-import base64
-import io
 import os
 from html import escape
 
 from limner.errors import MediaError
-from limner.media.reader import read_media
+from limner.media.previews import as_data_url, read_preview
 
-_THUMBNAIL = (360, 240)
+_THUMBNAIL_SIDE = 360
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.45 system-ui, sans-serif }
@@ -43,11 +41,6 @@ def whole_page(title: str, body: str) -> str:
 def thumbnail(path: os.PathLike[str] | None) -> str:
     """Return a data: URL of an image or a video's middle frame. If it is empty, browsers show the name."""
     try:
-        [picture] = read_media(path or b"", 1, max(_THUMBNAIL)).frames
+        return as_data_url(read_preview(path or b"", _THUMBNAIL_SIDE))
     except MediaError:
         return "data:,"
-    picture.thumbnail(_THUMBNAIL)
-    picture.info.clear()  # Drop the original's metadata, because the page may be shared.
-    buffer = io.BytesIO()
-    picture.save(buffer, "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

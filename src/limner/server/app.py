@@ -1,24 +1,32 @@
 """Put the routes together, and serve them."""
 
 import logging
+import mimetypes
 import socket
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from PIL import Image
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from limner import __version__
 from limner.captioner import Captioner
+from limner.encoder.texts import has_text_tower
 from limner.errors import LimnerError, UsageError, first_line
+from limner.library.library import Library
+from limner.reading import ocr
 from limner.server import captions, openai
+from limner.server import library as library_routes
 from limner.server.errors import HTTPError, describe_validation_error
-from limner.server.middleware import AccessMiddleware, Metrics, MetricsMiddleware
+from limner.server.middleware import AccessMiddleware, MediaTokens, Metrics, MetricsMiddleware
 from limner.server.queue import RequestQueue
 from limner.server.settings import ServerSettings
 
@@ -27,7 +35,9 @@ log = logging.getLogger(__name__)
 _PAGE = Path(__file__).parent / "page"
 
 
-def build_app(captioners: Mapping[str | None, Captioner], settings: ServerSettings) -> FastAPI:
+def build_app(
+    captioners: Mapping[str | None, Captioner], settings: ServerSettings, library: Library | None = None
+) -> FastAPI:
     """Build the application. `captioners` has each model by its name, and the default under None."""
     # FastAPI's documentation pages are turned off, because they load scripts from other sites.
     app = FastAPI(title="Limner", version=__version__, docs_url=None, redoc_url=None)
@@ -35,10 +45,24 @@ def build_app(captioners: Mapping[str | None, Captioner], settings: ServerSettin
     app.state.queue = RequestQueue(captioners, settings, metrics)
     app.include_router(captions.router)
     app.include_router(openai.router)
+    app.state.library, app.state.tokens = library, MediaTokens()
+    if library:
+        app.include_router(library_routes.router)
+    # Windows takes these types from its registry, where another program may have made a script plain text.
+    for suffix, media_type in {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}.items():
+        mimetypes.add_type(media_type, suffix)
     app.mount("/page", StaticFiles(directory=_PAGE))
     for kind in (HTTPError, RequestValidationError, LimnerError):
         app.add_exception_handler(kind, _error_response)
-    app.add_middleware(AccessMiddleware, settings=settings)
+    app.add_middleware(AccessMiddleware, settings=settings, tokens=app.state.tokens)
+    if settings.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.allowed_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After"],
+        )
     app.add_middleware(MetricsMiddleware, metrics=metrics)
 
     @app.get("/", include_in_schema=False)
@@ -50,6 +74,18 @@ def build_app(captioners: Mapping[str | None, Captioner], settings: ServerSettin
         """The server answers only once its models are loaded."""
         return {"status": "ok"}
 
+    @app.get("/v1/features")
+    async def features() -> dict[str, Any]:
+        """What this server can do. `keywords` lists the models that give them, with "" for the default."""
+        can_read = ocr.is_installed()
+        return {
+            "library": library is not None,
+            "read": can_read,
+            "detail": can_read and bool(find_spec("torch")),
+            "explain": bool(find_spec("torch")),
+            "keywords": [name or "" for name, each in captioners.items() if _gives_keywords(each)],
+        }
+
     @app.get("/metrics", response_class=Response)
     async def figures() -> Response:
         """In Prometheus's text format."""
@@ -58,13 +94,19 @@ def build_app(captioners: Mapping[str | None, Captioner], settings: ServerSettin
     return app
 
 
-def serve(captioners: Mapping[str | None, Captioner], settings: ServerSettings) -> None:
+def serve(
+    captioners: Mapping[str | None, Captioner], settings: ServerSettings, library: Library | None = None
+) -> None:
     """Serve until Ctrl-C or SIGTERM, and then finish the requests in flight."""
     with _bind(settings) as listener:  # Bind first, so that a port in use is reported at once.
         for name, captioner in captioners.items():
             if name:
                 captioner.caption(Image.new("RGB", (32, 32)))  # The first caption loads the model.
-        config = uvicorn.Config(build_app(captioners, settings), log_level="warning", server_header=False)
+        if library:
+            library.search("a photo")  # The first search loads the text tower and the embeddings.
+        config = uvicorn.Config(
+            build_app(captioners, settings, library), log_level="warning", server_header=False
+        )
         listener.listen(config.backlog)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         models = ", ".join(filter(None, captioners))
@@ -72,11 +114,16 @@ def serve(captioners: Mapping[str | None, Captioner], settings: ServerSettings) 
         uvicorn.Server(config).run([listener])
 
 
+def _gives_keywords(captioner: Captioner) -> bool:
+    return (backbone := captioner.backbone) is not None and not backbone.tuned and has_text_tower(backbone)
+
+
 def _bind(settings: ServerSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     listener = socket.socket(family, proto=socket.IPPROTO_TCP)
     try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        # On Windows, SO_REUSEADDR would let two servers share the port.
+        listener.setsockopt(socket.SOL_SOCKET, getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR), 1)
         listener.bind((settings.host, settings.port))
     except OSError as error:
         listener.close()
@@ -94,5 +141,5 @@ async def _error_response(request: Request, error: Exception) -> Response:
         error = HTTPError(400, str(error))
     elif not isinstance(error, HTTPError):
         log.error("%s", error)  # The client is not told the message, which may name the server's paths.
-        error = HTTPError(500, "the model failed; the server's log says why")
+        error = HTTPError(500, "that failed on the server; the server's log says why")
     return error.response(request.url.path)

@@ -1,21 +1,20 @@
 """Limner's own routes, which take a file and return its caption or its explanation."""
 
-import base64
-import io
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from fastapi import APIRouter, Query, Request
-from PIL import Image
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError, UsageError
+from limner.media.previews import as_data_url, as_jpeg, read_preview
 from limner.server.errors import HTTPError, describe_validation_error
 from limner.server.queue import RequestQueue
-from limner.server.uploads import Upload, receive_upload
+from limner.server.uploads import Upload, receive_upload, unless_abandoned
 
+T = TypeVar("T")
 router = APIRouter()
 _MOST_KEYWORDS = 200  # Each new one takes a pass through the text tower.
 
@@ -57,8 +56,15 @@ class CaptionParameters(BaseModel):
         vocabulary = self.vocabulary.splitlines() if "\n" in self.vocabulary else self.vocabulary.split(",")
         if len(vocabulary) > _MOST_KEYWORDS:
             raise UsageError(f"a request's vocabulary may have at most {_MOST_KEYWORDS} entries")
-        plain = self.model_dump(exclude={"model", "segments", "ban", "vocabulary"})
+        plain = self.model_dump(exclude={"model", "segments", "text", "ban", "vocabulary"})
         return CaptionOptions(**plain, banned=self.ban, vocabulary=vocabulary)
+
+
+class ExplanationParameters(CaptionParameters):
+    text: str = Field("", max_length=1000, description="Words to explain, in place of the model's own.")
+
+
+Parameters = TypeVar("Parameters", bound=BaseModel)
 
 
 class Alternative(BaseModel):
@@ -122,45 +128,53 @@ async def caption(request: Request, query: Annotated[CaptionParameters, Query()]
     async with _read_request(request, query) as (upload, parameters):
         captioner = queue.captioner(parameters.model)
         options = parameters.options()
-        record = (await queue.caption(captioner, upload.file, options)).to_record() | {"path": upload.name}
+        record = (await unless_abandoned(request, queue.caption(captioner, upload.file, options))).to_record()
+        record["path"] = upload.name
         if parameters.segments and record["kind"] == "video":
-            segments = await queue.run_slow(lambda: list(captioner.caption_segments(upload.file, options)))
+            segments = await _run_slow(
+                request, lambda: list(captioner.caption_segments(upload.file, options))
+            )
             record["segments"] = [segment.to_record() for segment in segments if segment.start is not None]
     return CaptionRecord(**record)
 
 
 @router.post("/v1/explanations", **_UPLOAD_ROUTE)
-async def explain(request: Request, query: Annotated[CaptionParameters, Query()]) -> ExplanationRecord:
+async def explain(request: Request, query: Annotated[ExplanationParameters, Query()]) -> ExplanationRecord:
     """For each word of the caption, the regions or the frames and encoder steps that it rests on."""
-    queue: RequestQueue = request.app.state.queue
     async with _read_request(request, query) as (upload, parameters):
-        captioner = queue.captioner(parameters.model)
+        captioner = request.app.state.queue.captioner(parameters.model)
         options = parameters.options()
-        explanation = await queue.run_slow(lambda: captioner.explain(upload.file, options))
+        explanation = await _run_slow(
+            request, lambda: captioner.explain(upload.file, options, text=parameters.text)
+        )
     return ExplanationRecord(
         caption=explanation.caption.text,
-        pictures=[_as_data_url(picture) for picture in explanation.pictures],
+        pictures=[as_data_url(as_jpeg(picture)) for picture in explanation.pictures],
         words=[WordRecord(**word.to_record()) for word in explanation.words],
     )
 
 
+@router.post("/v1/previews", response_class=Response, openapi_extra=_UPLOAD_ROUTE["openapi_extra"])
+async def preview(request: Request) -> Response:
+    """A JPEG of an image or of a video's middle frame, for a browser that cannot show the file itself."""
+    async with _read_request(request, CaptionParameters()) as (upload, _):
+        content = await _run_slow(request, lambda: read_preview(upload.file, 960))
+    return Response(content, media_type="image/jpeg")
+
+
+async def _run_slow(request: Request, work: Callable[[], T]) -> T:
+    return await unless_abandoned(request, request.app.state.queue.run_slow(work))
+
+
 @asynccontextmanager
-async def _read_request(
-    request: Request, query: CaptionParameters
-) -> AsyncIterator[tuple[Upload, CaptionParameters]]:
+async def _read_request(request: Request, query: Parameters) -> AsyncIterator[tuple[Upload, Parameters]]:
     """Take a place in the queue and receive the upload. A form field overrides a query parameter."""
-    with request.app.state.queue.admit():
-        async with receive_upload(request) as upload:
+    with request.app.state.queue.admit() as place:
+        async with receive_upload(request, place) as upload:
             try:
-                yield upload, CaptionParameters(**query.model_dump(exclude_unset=True) | upload.fields)
+                yield upload, type(query)(**query.model_dump(exclude_unset=True) | upload.fields)
             except ValidationError as error:
                 raise HTTPError(400, describe_validation_error(error.errors()), name=upload.name) from None
             except MediaError as error:
                 status = 400 if isinstance(error, UsageError) else 422
                 raise HTTPError(status, error.cause, name=upload.name) from None
-
-
-def _as_data_url(picture: Image.Image) -> str:
-    content = io.BytesIO()
-    picture.save(content, "JPEG", quality=85)
-    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()

@@ -18,7 +18,7 @@ from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
 from limner.server.errors import HTTPError, describe_validation_error
 from limner.server.queue import RequestQueue
-from limner.server.uploads import limited_body
+from limner.server.uploads import limited_body, unless_abandoned
 
 router = APIRouter()
 
@@ -68,14 +68,16 @@ _BODY = {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}
 async def complete(request: Request) -> Response:
     """Describe the pictures of the last message that has any, a line for each."""
     queue: RequestQueue = request.app.state.queue
-    with queue.admit():
-        body = b"".join([chunk async for chunk in limited_body(request, "LIMNER_MAX_CHAT_MIB", 64)])
+    with queue.admit() as place:
+        body = b"".join([chunk async for chunk in limited_body(request, place, "LIMNER_MAX_CHAT_MIB", 64)])
         chat, files = await asyncio.to_thread(_parse, body)
         del body
         captioner = queue.captioner(chat.model)
         options = CaptionOptions(count=chat.n or 1, prompt=_prompt(chat) if captioner.takes_prompts else None)
         try:
-            captions = [await queue.caption(captioner, file, options) for file in files]
+            captions = [
+                await unless_abandoned(request, queue.caption(captioner, file, options)) for file in files
+            ]
         except MediaError as error:
             raise HTTPError(400, error.cause) from None
     ranked = [[each.text, *(other.text for other in each.alternatives)] for each in captions]

@@ -1,6 +1,8 @@
 """The queue in front of the models. Images are batched on one thread, and slow work has its own threads."""
 
 import asyncio
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,9 +17,11 @@ from limner.media.reader import Source, guess_kind
 from limner.server.errors import HTTPError
 from limner.server.middleware import Metrics
 from limner.server.settings import ServerSettings
+from limner.server.uploads import Place
 
 T = TypeVar("T")
 _SLOW_THREADS = 2
+_NICENESS = 5
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,13 @@ class RequestQueue:
         self.captioners = captioners
         self._settings = settings
         self._metrics = metrics
-        self._admitted = self._slow_requests = 0
+        self._places: set[Place] = set()
+        self._slow_requests = 0
         self._waiting: list[_ImageRequest] = []
         self._batching: asyncio.Task[None] | None = None
-        self._image_thread = ThreadPoolExecutor(1)
-        self._slow_threads = ThreadPoolExecutor(_SLOW_THREADS)
-        metrics.queued.set_function(lambda: self._admitted)
+        self._image_thread = ThreadPoolExecutor(1, initializer=_yield_to_searches)
+        self._slow_threads = ThreadPoolExecutor(_SLOW_THREADS, initializer=_yield_to_searches)
+        metrics.queued.set_function(lambda: len(self._places))
 
     def captioner(self, model: str | None) -> Captioner:
         """Return a model that the server was started with. A request can never load another."""
@@ -51,15 +56,21 @@ class RequestQueue:
         return captioner
 
     @contextmanager
-    def admit(self) -> Iterator[None]:
-        """Hold a place in the queue. Take it before reading the body, so that uploads are limited too."""
-        if self._admitted >= self._settings.queue_size:
-            raise _queue_full()
-        self._admitted += 1
+    def admit(self) -> Iterator[Place]:
+        """Hold a place in the queue. Take it before reading the body, so that uploads are limited too.
+
+        In a full queue, an upload that only trickles gives its place up.
+        """
+        if len(self._places) >= self._settings.queue_size:
+            if not (trickling := [each for each in self._places if each.is_trickling]):
+                raise _queue_full()
+            self._places.remove(slowest := min(trickling, key=lambda each: each.rate))
+            slowest.give_up()
+        self._places.add(place := Place())
         try:
-            yield
+            yield place
         finally:
-            self._admitted -= 1
+            self._places.discard(place)
 
     async def caption(self, captioner: Captioner, source: Source, options: CaptionOptions) -> Caption:
         captioner.check(options)  # Check now, so that bad options cannot fail a whole batch.
@@ -85,10 +96,10 @@ class RequestQueue:
 
     async def _run_batches(self) -> None:
         """Batch the images that arrived during the previous batch, so that a single request never waits."""
-        while self._waiting:
-            key = self._waiting[0].batch_key
-            batch = [each for each in self._waiting if each.batch_key == key][: self._settings.batch_size]
-            self._waiting = [each for each in self._waiting if each not in batch]
+        while waiting := [each for each in self._waiting if not each.answer.cancelled()]:
+            key = waiting[0].batch_key
+            batch = [each for each in waiting if each.batch_key == key][: self._settings.batch_size]
+            self._waiting = [each for each in waiting if each not in batch]
             self._metrics.batches.observe(len(batch))
             outcomes: list[Caption | Exception]
             try:
@@ -108,6 +119,12 @@ def _caption_batch(batch: list[_ImageRequest]) -> list[Caption | MediaError]:
     captioner, options = batch[0].batch_key
     sources = [each.source for each in batch]
     return list(captioner.caption_many(sources, options, batch_size=len(batch), errors="yield"))
+
+
+def _yield_to_searches() -> None:
+    """On Linux a thread has a priority of its own, which the threads that it starts inherit."""
+    if sys.platform == "linux":
+        os.nice(_NICENESS)
 
 
 def _queue_full() -> HTTPError:

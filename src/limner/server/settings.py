@@ -1,6 +1,7 @@
 """The server's settings."""
 
 import ipaddress
+import re
 from dataclasses import dataclass, field
 
 from limner.decoding.options import check_counts
@@ -19,6 +20,7 @@ class ServerSettings:
         allowed_hosts: The names, besides localhost and IP addresses, by which clients may call the server.
         queue_size: How many requests are held at a time, counting those that are still uploading.
         batch_size: The most images that are captioned in one batch.
+        allowed_origins: The origins, such as "http://localhost:5173", whose pages may call the server.
     """
 
     host: str = "127.0.0.1"
@@ -28,9 +30,15 @@ class ServerSettings:
     allowed_hosts: tuple[str, ...] = ()
     queue_size: int = 64
     batch_size: int = 8
+    allowed_origins: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_counts(queue_size=self.queue_size, batch_size=self.batch_size)
+        for origin in self.allowed_origins:
+            if not re.fullmatch(r"[a-z][a-z-]*://[a-z\d.:\[\]-]+", origin):
+                raise UsageError(
+                    f"--allow-origin {origin}: write it as a browser does, as in http://localhost:5173"
+                )
         key = self.api_key
         if key is not None and not (key.isascii() and key.split() == [key]):
             raise UsageError("--api-key must be ASCII, with no spaces, and not empty")

@@ -1,9 +1,11 @@
 """Read request bodies as they arrive, within a size limit. A large file goes to disk, not into memory."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import BinaryIO
+from time import monotonic
+from typing import Any, BinaryIO, TypeVar
 
 import anyio
 from python_multipart.exceptions import FormParserError
@@ -16,9 +18,11 @@ from limner.environment import limit
 from limner.errors import first_line
 from limner.server.errors import HTTPError
 
+T = TypeVar("T")
 _MOST_PARTS = 20
 _FIELD_BYTES = 2**14  # This holds the longest prompt, in any script.
 _SECONDS_OF_SILENCE = 30  # A stalled client must not keep its place in the queue.
+_SECONDS_TO_START, _TRICKLE = 0.5, 16 * 2**10  # After that, an upload of fewer bytes a second trickles.
 
 
 @dataclass(frozen=True)
@@ -30,34 +34,78 @@ class Upload:
     fields: dict[str, str]
 
 
-async def limited_body(request: Request, variable: str, default_mib: int) -> AsyncGenerator[bytes, None]:
+class Place:
+    """A request's place in the queue, and how its upload is going."""
+
+    def __init__(self) -> None:
+        self.received = 0
+        self.waiting: anyio.CancelScope | None = None  # is set while the server waits for the client
+        self._started = monotonic()
+
+    @property
+    def rate(self) -> float:
+        return self.received / (monotonic() - self._started + 1e-6)
+
+    @property
+    def is_trickling(self) -> bool:
+        return (
+            self.waiting is not None
+            and monotonic() - self._started > _SECONDS_TO_START
+            and self.rate < _TRICKLE
+        )
+
+    def give_up(self) -> None:
+        if self.waiting:
+            self.waiting.cancel()
+
+
+async def unless_abandoned(request: Request, work: Coroutine[Any, Any, T]) -> T:
+    """Await work for a request whose body has been read, and drop it if the client goes away."""
+    task, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([task, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise HTTPError(499, "the client has gone")
+        return task.result()
+    finally:
+        task.cancel()
+        leaving.cancel()
+
+
+async def limited_body(
+    request: Request, place: Place, variable: str, default_mib: int
+) -> AsyncGenerator[bytes, None]:
     """Yield the body's chunks, up to the size that the environment variable `variable` allows."""
     mib = limit(variable, default_mib)
     too_large = HTTPError(413, f"past the limit of {mib} MiB; start the server with a higher {variable}")
     if int(request.headers.get("content-length", 0)) > mib * 2**20:
         raise too_large
     chunks = request.stream()
-    received = 0
     while True:
         try:
-            with anyio.fail_after(_SECONDS_OF_SILENCE):
+            with anyio.move_on_after(_SECONDS_OF_SILENCE) as place.waiting:
                 chunk = await anext(chunks)
+            if place.waiting.cancel_called:
+                raise ClientDisconnect
         except StopAsyncIteration:
             return
-        except (TimeoutError, ClientDisconnect):
-            raise HTTPError(408, "the upload stopped before its end") from None
-        if (received := received + len(chunk)) > mib * 2**20:
+        except ClientDisconnect:
+            raise HTTPError(408, "the upload stopped before its end, or was too slow") from None
+        finally:
+            place.waiting = None
+        place.received += len(chunk)
+        if place.received > mib * 2**20:
             raise too_large
         yield chunk
 
 
 @asynccontextmanager
-async def receive_upload(request: Request) -> AsyncIterator[Upload]:
+async def receive_upload(request: Request, place: Place) -> AsyncIterator[Upload]:
     """Receive the multipart field `file` into a temporary file, which is removed when the block ends."""
     kind, parameters = parse_options_header(request.headers.get("content-type", ""))
     if kind.lower() != b"multipart/form-data" or not parameters.get(b"boundary"):
         raise HTTPError(415, "send the picture or video as the multipart/form-data field `file`")
-    body = limited_body(request, "LIMNER_MAX_UPLOAD_MIB", 512)
+    body = limited_body(request, place, "LIMNER_MAX_UPLOAD_MIB", 512)
     parser = _Parser(
         request.headers, body, max_files=_MOST_PARTS, max_fields=_MOST_PARTS, max_part_size=_FIELD_BYTES
     )

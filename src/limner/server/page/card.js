@@ -1,114 +1,165 @@
-// One file: its preview, its caption to correct, and what else the server says of it.
-import { send } from "./api.js";
-import { announce, button, element, percent } from "./dom.js";
+// One dropped file: its preview, its caption to correct, and what else the server says of it.
+import { upload } from "./api.js";
+import { announce, button, element, fromTemplate, percent, showKeywords, supportInWords } from "./dom.js";
+import { save } from "./downloads.js";
 import { showExplanation } from "./explanation.js";
+import { saveCard } from "./storage.js";
 import { showTimeline } from "./timeline.js";
 
-const CAPTIONS = 3;
-
-function rating({ support, confidence }) {
-  return support === undefined ? `Confidence ${percent(confidence)}` : `${percent(support)} likely to be true`;
-}
+const SHOWN_WHEN = { progress: "waiting", error: "failed", retry: "failed", result: "done", copy: "done", explain: "done" };
 
 export class Card {
   #file;
-  #model;
   #onChange;
-  #url;
-  #answer = null;
   #stop = new AbortController();
+  #explained = null;
 
-  constructor(file, model, onChange) {
-    [this.#file, this.#model, this.#onChange] = [file, model, onChange];
-    this.#url = URL.createObjectURL(file);
-    this.state = "waiting";
-    this.element = document.getElementById("card").content.firstElementChild.cloneNode(true);
-    this.#part("name").textContent = file.name;
-    this.#part("caption").ariaLabel = `Caption of ${file.name}`;
-    this.#part("caption").oninput = () => this.#edited();
-    const actions = { copy: this.#copy, explain: this.#explain, retry: this.caption, remove: this.#remove };
-    for (const [name, action] of Object.entries(actions)) {
-      const control = this.#part(name);
-      control.onclick = action.bind(this);
-      control.ariaLabel = `${control.textContent}: ${file.name}`;
-    }
+  // `data` is all that is stored: id, path, isRenamed, parameters, answer, error, caption, earlier, segments, isRemoved.
+  constructor(data, file, onChange) {
+    [this.data, this.#file, this.#onChange] = [data, file, onChange];
+    this.element = fromTemplate("card");
+    this.#part("name").textContent = data.path;
+    this.#part("renamed").hidden = !data.isRenamed;
+    this.#part("caption").ariaLabel = `Caption of ${data.path}`;
+    this.#part("caption").oninput = (event) => this.#write(event.target.value);
+    const actions = {
+      copy: () => this.#copy(),
+      explain: () => this.#explain(),
+      retry: () => this.caption(),
+      undo: () => this.#use(data.earlier.pop()),
+      keep: () => save(data.path.split("/").pop(), file.type, [file]),
+      remove: () => this.setRemoved(true, true),
+      restore: () => this.setRemoved(false, true),
+    };
+    for (const [name, action] of Object.entries(actions)) this.#part(name).onclick = onceForADoubleClick(action);
+    for (const name in actions) this.#part(name).ariaLabel = `${this.#part(name).textContent}: ${data.path}`;
+    this.#part("removed-name").textContent = data.path;
     this.#preview();
+    if (data.answer) this.#showAnswer();
+    this.#render();
   }
 
-  // A corrected caption is a person's, so the model's confidence and support no longer apply.
-  get record() {
-    const caption = this.#part("caption").value.trim();
-    if (this.state !== "done" || !caption) return null;
-    const { kind, model, form, alternatives = [] } = this.#answer;
-    const offered = [this.#answer, ...alternatives].find((each) => each.caption === caption);
-    const record = { path: this.#file.name, kind, caption, confidence: offered?.confidence ?? null, model, edited: !offered };
-    return form ? { ...record, support: offered?.support ?? null, form } : record;
+  get state() {
+    const { isRemoved, answer, error } = this.data;
+    return isRemoved ? "removed" : answer ? "done" : error ? "failed" : "waiting";
+  }
+
+  // A caption that a person wrote has no confidence or support. One that a person picked keeps its own.
+  get records() {
+    if (this.state !== "done") return [];
+    const { path, answer, caption, segments } = this.data;
+    const { kind, model, form, keywords, text } = answer;
+    const record = (words, offers) => {
+      const offered = offers.find((each) => each.caption === words.trim());
+      const rated = form ? { support: offered?.support ?? null, form } : {};
+      return { path, kind, caption: words.trim(), confidence: offered?.confidence ?? null, model, edited: offered !== offers[0], ...rated };
+    };
+    const whole = { ...record(caption, [answer, ...(answer.alternatives ?? [])]), ...(keywords && { keywords }), ...(text && { text }) };
+    const parts = segments.map(({ start, end, caption }, index) => ({ ...record(caption, [answer.segments[index]]), start, end }));
+    return [whole, ...(parts.length > 1 || parts[0]?.edited ? parts : [])].filter((each) => each.caption);
   }
 
   async caption() {
-    this.#become("waiting");
+    this.#change({ error: null });
     try {
-      this.#answer = await this.#send("v1/captions", { count: CAPTIONS, segments: true });
+      const answer = await (await this.#send("v1/captions", this.data.parameters)).json();
+      Object.assign(this.data, { answer, caption: answer.caption, segments: structuredClone(answer.segments ?? []) });
+      this.#showAnswer();
+      this.#change({});
     } catch (error) {
-      this.#part("error").textContent = `No caption: ${error.message}.`;
-      if (this.state !== "removed") this.#become("failed");
-      return;
+      if (error.name !== "AbortError") this.#change({ error: error.message });
     }
-    const { caption, alternatives = [], segments } = this.#answer;
-    const offers = alternatives.length ? [this.#answer, ...alternatives] : [];
-    this.#part("alternatives").replaceChildren(
-      ...offers.map((each) => {
-        const offer = button(() => this.#use(each.caption), each.caption, " ", element("small", {}, percent(each.support ?? each.confidence)));
-        return Object.assign(offer, { value: each.caption });
-      }),
-    );
-    this.#become("done");
-    this.#use(caption, false);
-    if (segments?.length) showTimeline(this.#part("timeline"), this.element.querySelector("video"), segments);
+  }
+
+  setRemoved(isRemoved, takesFocus = false) {
+    this.#change({ isRemoved });
+    if (takesFocus) this.#part(isRemoved ? "restore" : "remove").focus();
+    if (isRemoved) {
+      this.element.querySelector("video")?.pause();
+      this.#stop.abort();
+      this.#stop = new AbortController();
+    } else if (this.state === "waiting") {
+      this.caption();
+    }
   }
 
   #part(name) {
     return this.element.querySelector(`.${name}`);
   }
 
-  #send(route, parameters) {
-    return send(route, this.#file, { ...parameters, model: this.#model }, this.#stop.signal);
+  #send(route, fields) {
+    return upload(route, this.#file, fields, this.#stop.signal);
   }
 
-  // The server reads more formats than a browser does, so a file may go without a preview.
+  #change(changes) {
+    const before = this.state;
+    Object.assign(this.data, changes);
+    saveCard(this.data).catch(() => announce("The browser cannot keep this page's captions. Download them before you leave."));
+    this.#render();
+    this.#onChange(this.state !== before || !("caption" in changes));
+  }
+
+  #render() {
+    const { answer, caption, earlier, error } = this.data;
+    for (const [name, when] of Object.entries(SHOWN_WHEN)) this.#part(name).hidden = this.state !== when;
+    this.element.classList.toggle("is-removed", this.state === "removed");
+    this.#part("error").textContent = error ? `No caption: ${error}.` : "";
+    this.#part("undo").hidden = !earlier.length;
+    if (this.state !== "done") return;
+    const offered = [answer, ...(answer.alternatives ?? [])].find((each) => each.caption === caption.trim());
+    const rating = !offered ? "Edited" : "support" in offered ? supportInWords(offered.support) : `Confidence ${percent(offered.confidence)}`;
+    this.#part("facts").textContent = caption.trim() ? `${rating} · ${answer.model}` : "Empty, so left out of downloads";
+    for (const offer of this.#part("alternatives").children) offer.hidden = offer.value === caption.trim();
+    this.element.querySelector(".media img")?.setAttribute("alt", caption);
+    if (this.#explained !== caption) this.#showExplanation(false);
+  }
+
+  #showAnswer() {
+    const { answer, caption, segments, path } = this.data;
+    const offers = (answer.alternatives ? [answer, ...answer.alternatives] : []).map((each) => {
+      const pick = onceForADoubleClick(() => {
+        this.data.earlier.push(this.data.caption);
+        this.#use(each.caption);
+      });
+      return Object.assign(button(pick, each.caption, " ", element("small", {}, percent(each.support ?? each.confidence))), { value: each.caption });
+    });
+    this.#part("alternatives").replaceChildren(...offers);
+    this.#part("caption").value = caption;
+    showKeywords(this.#part("keywords"), answer.keywords);
+    this.#part("read").hidden = !answer.text;
+    this.#part("read").lastElementChild.textContent = answer.text ?? "";
+    const video = this.element.querySelector("video");
+    if (segments.length) showTimeline(this.#part("timeline"), { video, segments, name: path, onEdit: () => this.#write(this.data.caption) });
+  }
+
+  // The server reads more formats than a browser does, and draws those.
   #preview() {
+    if (!this.#file) return;
     const isVideo = this.#file.type.startsWith("video/");
-    const properties = isVideo ? { controls: true, playsInline: true, ariaLabel: this.#file.name } : { alt: "" };
-    const media = element(isVideo ? "video" : "img", { ...properties, src: this.#url, onerror: () => media.remove() });
+    const properties = isVideo ? { controls: true, playsInline: true, preload: "metadata", ariaLabel: this.data.path } : { alt: "", loading: "lazy" };
+    const media = element(isVideo ? "video" : "img", { ...properties, src: URL.createObjectURL(this.#file) });
+    media.onerror = async () => {
+      media.remove();
+      const still = await this.#send("v1/previews", {}).then((answer) => answer.blob(), () => null);
+      if (still) this.#part("media").replaceChildren(element("img", { src: URL.createObjectURL(still), alt: this.data.caption }));
+    };
+    media.onloadedmetadata = () => media.videoWidth || media.onerror(); // The browser plays only its sound.
     this.#part("media").append(media);
   }
 
-  #become(state) {
-    this.state = state;
-    const shownWhen = { progress: "waiting", error: "failed", retry: "failed", result: "done", copy: "done", explain: "done" };
-    for (const [name, when] of Object.entries(shownWhen)) this.#part(name).hidden = state !== when;
-    this.#onChange(this);
+  #write(caption) {
+    this.#change({ caption });
   }
 
-  #use(caption, focus = true) {
+  #use(caption) {
     this.#part("caption").value = caption;
-    this.#edited();
-    if (focus) this.#part("caption").focus();
-  }
-
-  #edited() {
-    const record = this.record;
-    const known = record && !record.edited ? rating(record) : "Edited";
-    this.#part("facts").textContent = record ? `${known} · ${record.model}` : "Empty, so left out of downloads";
-    for (const offer of this.#part("alternatives").children) offer.hidden = offer.value === record?.caption;
-    const image = this.element.querySelector(".media img");
-    if (image) image.alt = record?.caption ?? "";
-    this.#onChange();
+    this.#write(caption);
+    this.#part("caption").focus();
   }
 
   async #copy() {
     try {
-      await navigator.clipboard.writeText(this.#part("caption").value);
+      await navigator.clipboard.writeText(this.data.caption);
       announce("Copied.");
     } catch {
       this.#part("caption").select();
@@ -116,25 +167,28 @@ export class Card {
     }
   }
 
-  async #explain() {
-    const place = this.#part("explanation");
-    place.hidden = !place.hidden;
-    this.#part("explain").ariaExpanded = String(!place.hidden);
-    if (place.hidden || place.querySelector(".words, .progress")) return;
-    place.replaceChildren(element("p", { className: "progress", role: "status" }, "Tracing the words…"));
-    try {
-      await showExplanation(place, await this.#send("v1/explanations", { count: CAPTIONS }));
-    } catch (error) {
-      place.replaceChildren(element("p", { className: "error", role: "alert" }, `No explanation: ${error.message}.`));
-    }
+  #showExplanation(isShown) {
+    this.#part("explanation").hidden = !isShown;
+    this.#part("explain").ariaExpanded = String(isShown);
   }
 
-  #remove() {
-    const neighbour = this.element.nextElementSibling ?? this.element.previousElementSibling;
-    (neighbour?.querySelector(".remove") ?? document.getElementById("files")).focus();
-    this.#stop.abort();
-    this.element.remove();
-    URL.revokeObjectURL(this.#url);
-    this.#become("removed");
+  async #explain() {
+    const [place, { caption, segments, parameters }] = [this.#part("explanation"), this.data];
+    this.#showExplanation(place.hidden);
+    if (place.hidden || (this.#explained === caption && !place.querySelector(".error"))) return;
+    this.#explained = caption;
+    const own = element("div", {}, element("p", { className: "progress", role: "status" }, "Tracing the words…"));
+    place.replaceChildren(own);
+    try {
+      const answer = await this.#send("v1/explanations", { model: parameters.model, text: caption });
+      await showExplanation(own, await answer.json(), segments.at(-1)?.end);
+    } catch (error) {
+      own.replaceChildren(element("p", { className: "error", role: "alert" }, `No explanation: ${error.message}.`));
+    }
   }
+}
+
+// After the first click, another button may lie under the pointer.
+function onceForADoubleClick(action) {
+  return (event) => event.detail > 1 || action();
 }

@@ -1,5 +1,5 @@
 // For the chosen word: the regions of an image, or the frames and encoder steps of a video.
-import { button, element, percent } from "./dom.js";
+import { button, clock, element, percent } from "./dom.js";
 
 const PLACES = [
   ["top left", "top", "top right"],
@@ -7,8 +7,10 @@ const PLACES = [
   ["bottom left", "bottom", "bottom right"],
 ];
 
-export async function showExplanation(place, { words, pictures }) {
-  const images = pictures.map((src, index) => element("img", { src, alt: `Frame ${index + 1}` }));
+// A video's frames are from the middles of equal stretches of its `seconds`.
+export async function showExplanation(place, { words, pictures }, seconds) {
+  const labels = pictures.map((_, index) => (seconds ? clock((seconds * (index + 0.5)) / pictures.length) : `${index + 1}`));
+  const images = pictures.map((src, index) => element("img", { src, alt: `${seconds ? "Frame at" : "Frame"} ${labels[index]}` }));
   await Promise.all(images.map((image) => image.decode()));
   const view = element("div");
   const summary = element("p", { role: "status" });
@@ -17,8 +19,8 @@ export async function showExplanation(place, { words, pictures }) {
   function choose(chosen) {
     const word = words[chosen];
     buttons.forEach((each, index) => (each.ariaPressed = String(index === chosen)));
-    view.replaceChildren(word.regions ? spotlight(images[0], word.regions) : frames(images, word.frames));
-    summary.textContent = `“${word.word}” rests ${word.regions ? whereIn(word.regions) : whenIn(word)}.`;
+    view.replaceChildren(word.regions ? spotlight(images[0], word.regions) : frames(images, word.frames, labels));
+    summary.textContent = `“${word.word}” rests ${word.regions ? whereIn(word.regions) : whenIn(word, images)}.`;
   }
 
   place.replaceChildren(element("div", { className: "words", role: "group", ariaLabel: "Words" }, ...buttons), summary, view);
@@ -38,10 +40,10 @@ function spotlight(image, regions) {
   return canvas;
 }
 
-function frames(images, shares) {
+function frames(images, shares, labels) {
   const figures = shares.map((value, index) => {
     const meter = element("meter", { value, max: Math.max(...shares), ariaHidden: "true" });
-    return element("figure", {}, images[index], meter, element("figcaption", {}, percent(value)));
+    return element("figure", {}, images[index], meter, element("figcaption", {}, `${labels[index]} · ${percent(value)}`));
   });
   return element("div", { className: "frames" }, ...figures);
 }
@@ -59,8 +61,8 @@ function whereIn(regions) {
   return share ? `most on the ${name} of the picture (${percent(share)})` : "on no region more than another";
 }
 
-function whenIn({ frames, steps }) {
+function whenIn({ frames, steps }, images) {
   const most = Math.max(...frames);
-  const bySteps = steps.map((share, index) => `step ${index + 1}: ${percent(share)}`).join(", ");
-  return `most on frame ${frames.indexOf(most) + 1} (${percent(most)}). Encoder ${bySteps}`;
+  const passes = `The model compares the frames with each other in ${steps.length} passes, and this word draws on them by ${steps.map(percent).join(", ")}`;
+  return `most on the ${images[frames.indexOf(most)].alt.toLowerCase()} (${percent(most)})${steps.length > 1 ? `. ${passes}` : ""}`;
 }
