@@ -1,8 +1,9 @@
 """Load a server on loopback with 32 clients, one upload in ten being junk, beside the command line.
 
-    python benchmarks/serving.py PHOTOS
+    python benchmarks/serving.py PHOTOS LIBRARY
 
-It needs Linux and httpx, and exits with 1 if a target is missed.
+A last round also searches LIBRARY, a library's file. It needs Linux and httpx, and exits with 1 if a
+target is missed.
 """
 
 import argparse
@@ -14,11 +15,13 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 
 import httpx
 from processes import run
 
-CLIENTS, THROUGHPUT_TARGET, GROWTH_TARGET = 32, 0.85, 1.1
+CLIENTS, THROUGHPUT_TARGET, GROWTH_TARGET = 32, 0.9, 1.1
+SEARCH_TARGET = 3  # A search during the uploads may take this many times as long as one alone.
 
 
 def command_line(photos: list[Path]) -> tuple[dict[str, str], float]:
@@ -53,6 +56,24 @@ def load(client: httpx.Client, photos: list[Path], expected: dict[str, str]) -> 
     return outcomes, (time.perf_counter() - started) / len(photos)
 
 
+def search_slowdown(client: httpx.Client, photos: list[Path], expected: dict[str, str]) -> float:
+    def search() -> float:
+        time.sleep(0.2)
+        return (
+            client.get("/v1/search", params={"q": "a red bicycle", "n": 60})
+            .raise_for_status()
+            .elapsed.total_seconds()
+        )
+
+    alone, busy = median(search() for _ in range(15)), []
+    with ThreadPoolExecutor(1) as pool:
+        uploads = pool.submit(load, client, photos, expected)
+        while not uploads.done():
+            busy.append(search())
+    print(f"a search: {1000 * alone:.0f} ms alone, {1000 * median(busy):.0f} ms during the uploads")
+    return median(busy) / alone
+
+
 def megabytes(client: httpx.Client) -> float:
     return (
         float(re.search(r"^process_resident_memory_bytes (\S+)", client.get("/metrics").text, re.M)[1])
@@ -63,12 +84,15 @@ def megabytes(client: httpx.Client) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder of JPEGs")
+    parser.add_argument("library", type=Path)
     parser.add_argument("--count", type=int, default=108, help="photos in a round")
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     photos, outcomes, ratios, sizes = sorted(given.photos.glob("*.jpg"))[: given.count], Counter(), [], []
     with subprocess.Popen(
-        [sys.executable, "-m", "limner", "serve", "--port", "0"], stderr=subprocess.PIPE, text=True
+        [sys.executable, "-m", "limner", "serve", "--port", "0", "--library", given.library],
+        stderr=subprocess.PIPE,
+        text=True,
     ) as server:
         try:
             url = next(line for line in server.stderr if "http://" in line).split()[-1]
@@ -85,11 +109,12 @@ def main() -> None:
                         f"command line {1 / alone:.2f} a second, server {1 / served:.2f}, {sizes[-1]:.0f} MB",
                         flush=True,
                     )
+                slowdown = search_slowdown(client, photos, expected)
         finally:
             server.terminate()
     ratio = sorted(ratios)[len(ratios) // 2]
     print(f"{dict(outcomes)}; {ratio:.2f} of the command line's throughput")
-    is_right = outcomes.keys() == {"captioned", "junk refused"}
+    is_right = outcomes.keys() == {"captioned", "junk refused"} and slowdown <= SEARCH_TARGET
     sys.exit(
         0
         if is_right and ratio >= THROUGHPUT_TARGET and sizes[-1] <= GROWTH_TARGET * sizes[0]

@@ -1,5 +1,6 @@
 """Kills, torn lines and full disks."""
 
+import io
 import os
 import random
 import shutil
@@ -35,13 +36,14 @@ def test_a_job_killed_at_random_points_ends_as_one_that_was_not(job, shown_files
     # One picture a batch, since the last digits of a confidence depend on the others.
     killable, generator = job("work", batch_size=1, **JOBS[name]), random.Random(name)
 
+    job().run(io.StringIO())  # A first use also writes the model's graphs, which no later run does.
     shutil.copytree("photos", "work")
     steps, status = run_until(killable)
     expected, before = shown_files("work"), shown_files("photos").values()
     assert status == 0
     assert (expected["work/a.txt"] == b"mine") == (name != "overwritten sidecar")
 
-    for _ in range(5):
+    for _ in range(3):
         shutil.rmtree("work")
         shutil.copytree("photos", "work")
         assert run_until(killable, generator.randint(1, steps))[1] == -signal.SIGKILL

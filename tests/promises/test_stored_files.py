@@ -87,3 +87,18 @@ def test_a_video_run_from_before_the_step_encoding_was_a_choice_resumes_with_sin
     for _ in range(2):  # The second call reads a state that today's code wrote.
         result = limner.train("uat-smoke", clips[0], tmp_path, overrides=keys | {"train.max_steps": 2})
     assert (result.step, open_model(result).config.model.step_encoding) == (2, "sinusoids")
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("library-*")), ids=lambda path: path.name
+)
+def test_a_stored_library_is_searched_and_knows_its_files_in_another_place(stored, tmp_path, monkeypatch):
+    """It was made of version-2's pictures and a clip, by that version's mfeam-run, in a folder /archive."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "version-2", tmp_path / "copy"))
+    library = limner.Library(shutil.copy(stored / "library.db", "library.db"))
+    [hit] = library.search(like="pictures/train/red.png", count=1, kind="image")
+    assert (hit.path, hit.caption) == ("/archive/pictures/train/red.png", "Zoë\u2019s flag")
+    assert hit.score == pytest.approx(1, abs=0.01)
+    summary = library.add(["pictures", "clips/train/red.mp4"])
+    assert (summary.indexed, summary.recognised) == (0, 7)
+    assert library.get("clips/train/red.mp4")[1].caption == "a quick change"
