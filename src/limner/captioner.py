@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import logging
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,13 +10,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-import numpy as np
-from PIL import Image
-
 from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
 from limner.config import BackboneConfig, Kind
 from limner.decoding.options import CaptionOptions, as_options, check_counts
-from limner.detail.describer import check_detail, describe, wants_detail
+from limner.detail.describer import check_detail
+from limner.detail.pipeline import READING_SIDE, read_original, with_text
 from limner.encoder.images import Embedding, Frames
 from limner.environment import Engine, usable_cores
 from limner.errors import MediaError, UnsuitedOptionsError, UsageError, require_pytorch
@@ -29,9 +26,6 @@ from limner.media.prefetch import map_ahead
 from limner.media.reader import Source, guess_kind, is_one_source, read_media, source_path
 from limner.media.shots import SegmentLengths
 from limner.reading.ocr import require_ocr
-from limner.reading.picture import Picture
-from limner.reading.quoting import quote
-from limner.reading.reader import Reading, read_picture
 from limner.store.model_folder import BUILT_IN
 from limner.text import as_valid_text
 
@@ -44,10 +38,6 @@ T = TypeVar("T")
 ModelName = str | os.PathLike[str]
 _Item = Frames | Embedding | MediaError  # A file that could not be read keeps its place as an error.
 _CACHED_BATCH = 64
-_READING_SIDE = (
-    1600  # For its text, a JPEG is decoded at a fraction of its size only if each side keeps this.
-)
-_READING_PIXELS = 16_000_000
 _MOST_READERS = 8  # Each reading thread may hold a picture at its full size.
 
 
@@ -101,38 +91,14 @@ class Captioner:
             else:
                 keywords = [None] * len(items)
                 found = list(map(Wordings, model.describe(items, options)))
-            for item, wordings, tags in zip(items, found, keywords, strict=True):
-                captions[item] = _as_caption(model.name, item, wordings, tags)
-            for item, embedding in zip(items, embeddings if self._keeps_vectors else (), strict=False):
-                if isinstance(caption := captions[item], Caption):
-                    captions[item] = replace(caption, vector=embedding.vector)
+            made = list(map(partial(_as_caption, model.name), items, found, keywords))
+            for at, embedding in enumerate(embeddings if self._keeps_vectors else ()):
+                if isinstance(caption := made[at], Caption):
+                    made[at] = replace(caption, vector=embedding.vector)
             if options.read and kind == "image":
-                captions |= self._with_text(_pictures(model, items, embeddings), captions, options)
+                made = with_text(model, items, embeddings, made, options)
+            captions.update(zip(items, made, strict=True))
         return [each if isinstance(each, MediaError) else captions[each] for each in batch]
-
-    def _with_text(
-        self,
-        pictures: dict[_Item, Picture],
-        captions: dict[_Item, Caption | MediaError],
-        options: CaptionOptions,
-    ) -> dict[_Item, Caption | MediaError]:
-        """Quote each picture's text in its caption, and then have those that need it described in detail."""
-        results: dict[_Item, Caption | MediaError] = {}
-        wanted: dict[_Item, tuple[Picture, Reading, Caption]] = {}
-        for item, picture in pictures.items():
-            if isinstance(caption := captions[item], MediaError):
-                continue
-            try:
-                reading = read_picture(picture, is_thorough=wants_detail(caption, options))
-                results[item] = caption = quote(caption, reading, options)
-                if wants_detail(caption, options):
-                    picture.original()  # If the file has gone meanwhile, only this picture fails.
-                    wanted[item] = picture, reading, caption
-            except MediaError as error:
-                results[item] = error
-        detailed = describe(list(wanted.values()), options, self._models["image"].engine)
-        results.update(zip(wanted, detailed, strict=True))
-        return results
 
     def caption(
         self,
@@ -359,7 +325,7 @@ class Captioner:
         whole: Source = source
         try:
             if for_text and _may_be_reused(source):
-                media = read_media(source, frames, _READING_SIDE)
+                media = read_media(source, frames, READING_SIDE)
                 kind, pixels, whole = (
                     media.kind,
                     fit_frames(media.frames, fittings[media.kind]),
@@ -371,7 +337,7 @@ class Captioner:
             return error
         if kind == "video":
             self._warn_of_image_model(source, "the middle frame")
-        original = cache(partial(_original, whole)) if for_text and kind == "image" else None
+        original = cache(partial(read_original, whole)) if for_text and kind == "image" else None
         if original and _may_be_reused(source):
             original()
         return Frames(pixels, kind, source_path(source), original)
@@ -473,29 +439,6 @@ def _as_caption(
         words=best.words,
         support=best.support,
     )
-
-
-def _original(source: Source) -> Image.Image:
-    """Return a picture of its own, upright, and at full size unless that is more than reading can use."""
-    picture = source if isinstance(source, Image.Image) else read_media(source, 1, _READING_SIDE).frames[0]
-    return picture.reduce(math.ceil(math.sqrt(picture.width * picture.height / _READING_PIXELS)))
-
-
-def _pictures(
-    model: "Model | VisionLanguageModel", items: Sequence[Frames | Embedding], embeddings: Sequence[Embedding]
-) -> dict[_Item, Picture]:
-    pictures: dict[_Item, Picture] = {}
-    for at, item in enumerate(items):
-        assert isinstance(item, Frames) and item.original
-        pictures[item] = Picture(item.pixels[0], item.original)
-        if isinstance(model, Model) and model.has_check:
-            clues = embeddings[at].vector, model.decoder.evidence(embeddings[at]), partial(_vector, model)
-            pictures[item] = Picture(item.pixels[0], item.original, *clues)
-    return pictures
-
-
-def _vector(model: Model, image: Image.Image) -> np.ndarray:
-    return model.embed([Frames(model.fit([image]), "image")])[0].vector
 
 
 def _refusal(model: "Model | VisionLanguageModel", options: CaptionOptions) -> UsageError | None:

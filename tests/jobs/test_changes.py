@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from pathlib import Path
 
 import pytest
@@ -144,3 +145,12 @@ def test_a_file_that_crashes_its_decoder_fails_alone(job, photos, crashing_decod
     assert records.pop("photos/crash.png").startswith("it crashed the decoder")
     assert records == photos
     assert str(job(format="xmp").run()) == "3 done, 0 skipped, 1 failed"
+
+
+def test_a_file_that_is_moved_over_another_loses_neither_correction(job):
+    job(output="out.jsonl").run()
+    edit("out.jsonl", RED, "my flag")
+    edit("out.jsonl", json.dumps(BLUE), '"my sea"')
+    Path("photos/a.png").replace("photos/b.png")
+    job(output="out.jsonl").run()
+    assert {"my flag", "my sea"} <= {*read_results("out.jsonl").values()}

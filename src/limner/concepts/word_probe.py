@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,20 @@ class Role(IntEnum):
     FUNCTION = 3
 
 
+class Setting(NamedTuple):
+    """A phrase by which captions place something, such as "in a" and "parking lot"."""
+
+    opening: list[str]
+    nouns: list[str]
+
+
 class WordProbe:
     """Reads the arrays that `limner.training.word_probe` fits."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.places = {word: place for place, word in enumerate(arrays["words"].tobytes().decode().split())}
+        lines = arrays["settings"].tobytes().decode().splitlines() if "settings" in arrays else []
+        self.settings = [Setting(*(part.split() for part in line.split("|"))) for line in lines]
         self._roles = arrays["roles"]
         self._mean, self._down, self._up, self._bias = (
             arrays[name].astype(np.float32) for name in ("mean", "down", "up", "bias")

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
+from typing import ClassVar
 
 import numpy as np
 
 from limner.concepts.evidence import Evidence, worth
+from limner.concepts.forms import Form
 from limner.concepts.names import Concept, all_concepts, are_related, everyday_kind, lineage
 from limner.concepts.word_probe import Role
 from limner.decoding import people, phrases
@@ -32,8 +34,8 @@ _LEAST_FOR_ADJECTIVES = 0.95
 # These words must be likelier than others by so much. An object that is not there misleads the most.
 _MORE_FOR_NUMBERS, _MORE_FOR_POSTURES, _MORE_FOR_OBJECTS = 0.1, 0.1, 0.2
 _USUAL_SCORE = -0.7  # It stands in for the log confidence of a caption that the network did not write.
-# Captions are chosen by these weights on the subject, each detail, the log chance and the draft's rank.
-_SUBJECT, _DETAIL, _LOG_TRUTH, _RANK = 1.4, 0.4, 1.5, -0.15
+# Captions are chosen by these weights on the subject, the log chance and the draft's rank.
+_SUBJECT, _LOG_TRUTH, _RANK = 1.4, 1.5, -0.15
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Check:
     evidence: Evidence
     gender: bool = False
     fixed: int = 0
+    detail_worth: ClassVar[float] = 0.4  # what each detail counts for in choosing a caption
 
     def best(self, drafts: Sequence[Sequence[Part]], rules: WordRules, count: int) -> list[list[Part]]:
         """Return what is left of the drafts, and the bare subject, best first and each once.
@@ -124,7 +127,7 @@ class Check:
         return Part(part.text, part.scores, role, self.evidence.of_word(word, is_action))
 
     def _shortened(self, drafts: Sequence[Sequence[Part]]) -> list[list[Part]]:
-        form = self.evidence.form
+        form = self._form
         opening = Part(form.phrase, truth=self.evidence.of_form())
         if not (form.has_subject or self.fixed):
             return [[opening]]
@@ -193,10 +196,10 @@ class Check:
         if part.word in NUMBERS or (part.word in COLLECTIVES and word_at(parts, at + 1) == "of"):
             return part.truth >= self._least + _MORE_FOR_NUMBERS and not phrases.counts_one(parts, at)
         if head is not None and head != at:
-            is_fit = people.may_describe(part, parts[head]) and not _is_same(part, parts[head])
+            is_fit = people.may_describe(part, parts[head]) and not is_same(part, parts[head])
             return is_fit and part.truth >= _LEAST_FOR_ADJECTIVES
         earlier = [each for place, each in enumerate(parts[:at]) if head_of(parts, place) in (None, place)]
-        if not people.may_recur(part) and any(_is_same(part, each) for each in earlier):
+        if not people.may_recur(part) and any(is_same(part, each) for each in earlier):
             return False
         if word_at(parts, at - 1) == "of" and head_of(parts, at - 2) == at - 2 and part.needs_article:
             return False  # as in "a bowl of cup"
@@ -240,7 +243,11 @@ class Check:
             * self.evidence.family_shares[subject]
             * worth(subject, self.evidence.of_concept(subject))
         )
-        return says + _DETAIL * details + _LOG_TRUTH * math.log(_all_true(parts) + 1e-9)
+        return says + self.detail_worth * details + _LOG_TRUTH * math.log(_all_true(parts) + 1e-9)
+
+    @property
+    def _form(self) -> Form:
+        return self.evidence.form
 
     @cached_property
     def _least(self) -> float:
@@ -274,7 +281,7 @@ def _is_compound_adjective(draft: Sequence[Part], start: int, end: int) -> bool:
     )
 
 
-def _is_same(one: Part, other: Part) -> bool:
+def is_same(one: Part, other: Part) -> bool:
     if one.concept and other.concept and are_related(one.concept, other.concept):
         return True
     names = [SYNONYMS.get(each.word, each.word).removesuffix("s").split() for each in (one, other)]

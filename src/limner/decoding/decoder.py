@@ -18,6 +18,7 @@ from limner.concepts.names import Concept
 from limner.concepts.word_probe import WordProbe
 from limner.config import END, START, Decoding
 from limner.decoding.check import Check
+from limner.decoding.clips import ClipCheck
 from limner.decoding.copying import expand, spell
 from limner.decoding.english import BARRED, HEARD
 from limner.decoding.options import CaptionOptions
@@ -77,6 +78,8 @@ class Decoder:
     def _decode(self, embeddings: Sequence[Embedding], options: CaptionOptions) -> list[Wordings]:
         model = self.model.config.model
         decoding = options.applied_to(self.model.config.decoding)
+        if decoding.check and model.kind == "video":  # A clip's likeliest captions are too short to cut.
+            decoding = decoding.model_copy(update={"length_penalty": 1.2})
         features = stack_clips([each.features for each in embeddings], model.inputs, model.frames)
         evidence = [self.evidence(each) for each in embeddings]
         offered: list[list[Concept]] = [[] for _ in embeddings]
@@ -90,7 +93,11 @@ class Decoder:
         results = []
         for embedding, hypotheses, concepts, shown in zip(embeddings, found, offered, evidence, strict=True):
             drafts = [self._draft(each, steering.opening, concepts) for each in hypotheses]
-            check = Check(shown, options.gender, fixed) if shown and shown.probe else None
+            check = (
+                (ClipCheck if model.kind == "video" else Check)(shown, options.gender, fixed)
+                if shown and shown.probe
+                else None
+            )
             candidates = _candidates(self._rerank(drafts, embedding), check, options, decoding)
             results.append(Wordings(candidates[: options.count], check.evidence.form.name if check else None))
         return results

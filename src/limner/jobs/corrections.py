@@ -29,48 +29,48 @@ def follow_contents(results: Results, inputs: Sequence[str], contents: ContentLo
 
     A job from before contents were recorded is taken at its word.
     """
-    before = {key: contents.entries[key] for key in results if key in contents.entries}
-    holders = defaultdict(list)
-    for key, entry in before.items():
-        holders[entry["digest"]].append(key)
     given = {file_key(path): path for path in inputs}
-    now = {key: contents.look(key) for key in given if key in results}
+    now = {key: found for key in given if key in results and (found := contents.look(key))}
+    # Which of such a job's captions are a person's is not known, so all count as that.
+    before = {key: found | {"wrote": ""} for key, found in now.items()}
+    before |= {key: contents.entries[key] for key in results if key in contents.entries}
+    left = {
+        key: entry
+        for key, entry in before.items()
+        if (now[key]["digest"] != entry["digest"] if key in now else not os.path.lexists(key))
+    }
+    # A new path is read only if it may hold a content that has left an old one.
+    sizes = {entry["size"] for entry in left.values()}
+    now |= {
+        key: found for key in given if sizes and key not in results and (found := contents.look(key, sizes))
+    }
+    by_a_person = {key for key, entry in left.items() if words_digest(results[key]) != entry["wrote"]}
+    arrived = {key: found["digest"] for key, found in now.items() if key in left or key not in results}
+    sources = _find_moves(arrived, left, by_a_person)
 
-    def has_left(key: str) -> bool:
-        found = now.get(key)
-        return found["digest"] != before[key]["digest"] if found else not os.path.lexists(key)
-
-    # A new path is read only if it may be a file that has left an old one.
-    sizes = {entry["size"] for key, entry in before.items() if has_left(key)}
-    now |= {key: contents.look(key, sizes) for key in given if sizes and key not in results}
-    kept, entries, moved = dict(results), dict(before), set()
-    stale = []
-    for key, found in now.items():
-        if found is None or (key in results and (key not in before or not has_left(key))):
-            if found:
-                entries[key] = found | {"wrote": before[key]["wrote"] if key in before else ""}
-        elif source := next(
-            (each for each in holders[found["digest"]] if has_left(each) and each not in moved), None
-        ):
-            moved.add(source)
-            kept[key] = [record | {"path": given[key]} for record in results[source]]
-            entries[key] = found | {"wrote": before[source]["wrote"]}
-        elif key in results:
-            stale.append(key)
-    for key in {*stale, *(each for each in moved if not now.get(each))}:
-        if key not in moved and words_digest(results[key]) != before[key]["wrote"]:
-            log.warning("%s: it has changed, but its caption may be a person's, and stays", given[key])
-        else:
-            del kept[key], entries[key]
-    for key in before.keys() - moved - set(stale):  # Another file's record has taken the place of these.
-        if now.get(key) and has_left(key) and words_digest(results[key]) != before[key]["wrote"]:
-            log.warning(
-                "%s: it is now a file that had another name, but its caption may be a person's, and stays",
-                given[key],
-            )
-            kept[key], entries[key] = results[key], before[key]
-    contents.entries = entries
+    dropped = {*sources.values(), *(key for key in left if key in now and key not in by_a_person)}
+    for key in sorted((by_a_person & now.keys()) - dropped):
+        log.warning("%s: it has changed, but its caption may be a person's, and stays", given[key])
+    kept = {key: records for key, records in results.items() if key not in dropped}
+    contents.entries = {
+        key: before[key] | ({} if key in left else now.get(key, {})) for key in kept if key in before
+    }
+    for key, source in sources.items():
+        kept[key] = [record | {"path": given[key]} for record in results[source]]
+        contents.entries[key] = before[source] | now[key]
     return kept
+
+
+def _find_moves(arrived: dict[str, str], left: dict[str, Record], by_a_person: set[str]) -> dict[str, str]:
+    """Return, for the paths at which a digest has arrived, the path that it left."""
+    holders = defaultdict(list)
+    for key, entry in left.items():
+        holders[entry["digest"]].append(key)
+    sources = {key: holders[digest].pop() for key, digest in arrived.items() if holders[digest]}
+    # A person's caption gives up its place only by moving on itself.
+    while blocked := (sources.keys() & by_a_person) - {*sources.values()}:
+        sources = {key: source for key, source in sources.items() if key not in blocked}
+    return sources
 
 
 def with_csv_corrections(

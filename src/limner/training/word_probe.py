@@ -1,7 +1,8 @@
 """Fits the word probe, by which `decoding.check` tells the words that a picture supports."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from limner.concepts.word_probe import Role
-from limner.decoding.english import DETERMINERS, LINKS, NEUTRAL
+from limner.decoding.english import DETERMINERS, LINKS, NEUTRAL, PEOPLE, POSTURES, RELATIONS
 from limner.decoding.wording import split_words
 from limner.errors import DataError
 from limner.progress import track
@@ -21,6 +22,13 @@ _MOST_ITEMS = 100_000
 _MOST_WORDS = 2500
 _FEWEST_USES = 5  # counts items
 _REFERENCES = 5  # With more captions to an item, any word would be likelier to be in one of them.
+# A person, perhaps with a posture, and then a phrase. "Mixing in a bowl" places the food, and not the cook.
+_SETTING = re.compile(
+    rf"\b(?:{'|'.join(sorted(PEOPLE | NEUTRAL.keys()))})(?: is| are)?(?: (?:{'|'.join(sorted(POSTURES))}))?"
+    r" ((?:in|on|at|with)(?: an?| the)?) (?!an? |the |his |her |their )(\w+?(?: \w+)??)"
+    r"(?=$| (?:is|are|and|in|on|at|with|\w+ing)\b)"
+)
+_SHARE_AS_SETTING = 0.02
 _RANK = 256
 _EPOCHS = 6
 _BATCH_SIZE = 256
@@ -69,11 +77,31 @@ def fit_word_probe(
             optimizer.zero_grad()
             schedule.step()
 
+    every = [sentence for each in sentences for sentence in each]
+    roles = find_roles(words, every)
+    settings = find_settings(dict(zip(words, roles, strict=True)), every) * (
+        networks.recipe.model.kind == "video"
+    )
     weights = {"mean": mean, "down": down.weight / scale, "up": up.weight, "bias": up.bias}
     return {name: values.detach().half().numpy() for name, values in weights.items()} | {
         "words": np.frombuffer(" ".join(words).encode(), np.uint8),
-        "roles": find_roles(words, [sentence for each in sentences for sentence in each]),
+        "roles": roles,
+        "settings": np.frombuffer("\n".join(settings).encode(), np.uint8),
     }
+
+
+def find_settings(roles: Mapping[str, int], sentences: Sequence[Sequence[str]]) -> list[str]:
+    """Return, as "in a|kitchen", the usual phrase of each noun by which captions often place people."""
+    uses = Counter(word for each in sentences for word in each)
+    phrases = Counter(found.groups() for each in sentences if (found := _SETTING.search(" ".join(each))))
+    usual: dict[str, str] = {}
+    for (opening, nouns), count in phrases.most_common():
+        *before, noun = nouns.split()
+        is_noun = roles.get(noun) == Role.NOUN and all(each in roles for each in before)
+        is_usual = count >= max(_FEWEST_USES, _SHARE_AS_SETTING * uses[noun])
+        if is_noun and is_usual and noun not in RELATIONS | PEOPLE | NEUTRAL.keys():
+            usual.setdefault(noun, f"{opening}|{nouns}")
+    return list(usual.values())
 
 
 def find_roles(words: Sequence[str], sentences: Sequence[Sequence[str]]) -> np.ndarray:
