@@ -102,6 +102,15 @@ def querying(path: Path, vectors: np.ndarray) -> None:
     report("memory", memory / vectors.nbytes, most=0.5)
 
 
+def browsing(library: limner.Library) -> None:
+    last, review = seconds_in_turns(
+        lambda: (library.count(), library.browse(60, 99_900)), lambda: library.browse(20, unchecked=True), 3
+    )
+    print(
+        f"Of 100,000, the last page is listed in {1000 * last:.0f} ms, and a review in {1000 * review:.0f} ms"
+    )
+
+
 def whole_search(path: Path) -> None:
     ours, theirs = in_turns(
         lambda: run("-m", "limner", "search", "a red bicycle", "--library", path), lambda: caption(PHOTO), 3
@@ -120,6 +129,7 @@ def main(photos: Path) -> None:
         vectors = unit_length(random.standard_normal((100_000, 768), np.float32))
         fill(library, work / "archive", vectors, 10, with_files=True)
         rescanning(library, work / "archive")
+        browsing(library)
         whole_search(library.path)
         querying(library.path, vectors)
         more = unit_length(random.standard_normal((900_000, 768), np.float32))

@@ -154,3 +154,10 @@ def test_a_file_that_is_moved_over_another_loses_neither_correction(job):
     Path("photos/a.png").replace("photos/b.png")
     job(output="out.jsonl").run()
     assert {"my flag", "my sea"} <= {*read_results("out.jsonl").values()}
+
+
+def test_a_table_whose_accents_were_saved_apart_is_still_read(job):
+    Path("photos/a.png").rename("photos/\u00e9.png")
+    job(output="out.csv").run()
+    edit("out.csv", "\u00e9", "e\u0301")
+    assert str(job(output="out.csv").run()) == "0 done, 3 skipped, 0 failed"

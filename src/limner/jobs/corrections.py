@@ -2,6 +2,7 @@
 
 import logging
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -91,11 +92,13 @@ def with_csv_corrections(
     except DataError as error:
         raise refusal(str(error)) from None
     keys = {file_key(as_cell_text(records[0]["path"]).strip()): key for key, records in results.items()}
+    keys = {unicodedata.normalize("NFC", name): key for name, key in keys.items()} | keys
     cells_of = defaultdict(list)
     for place, cells in rows:
         if added := [name for name, cell in cells.items() if cell and name not in columns]:
             raise refusal(f"{path}: it has a new column, {added[0]}")
-        if (key := keys.get(file_key(as_cell_text(cells.get("path", ""))))) is None:
+        name = file_key(as_cell_text(cells.get("path", "")))
+        if (key := keys.get(name) or keys.get(unicodedata.normalize("NFC", name))) is None:
             raise refusal(f"{path}, {place}: the job has no such file")
         cells_of[key].append(cells)
 

@@ -25,6 +25,7 @@ if (library) {
 function showView() {
   const asked = location.hash.slice(1);
   const chosen = Object.hasOwn(ON_SHOWING, asked) ? asked : "library-view";
+  if (chosen === "review-view") announce("");
   for (const view in ON_SHOWING) byId(view).hidden = view !== chosen;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${chosen}` ? "page" : null;
   document.querySelector(".for-files").hidden = chosen !== "files-view";
