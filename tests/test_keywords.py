@@ -159,7 +159,7 @@ def test_wrong_calls(folder):
     with pytest.raises(UsageError, match="keywords must be"):
         CaptionOptions(keywords=-1)
     with pytest.raises(UsageError, match="no place for keywords"):
-        CaptionJob(folder, format="xmp", options=CaptionOptions(keywords=1)).run()
+        CaptionJob(folder, format="coco", options=CaptionOptions(keywords=1)).run()
     with pytest.raises(UsageError, match="--keywords-only needs"):
         CaptionJob(folder, format="sidecar", keywords_only=True).run()
 

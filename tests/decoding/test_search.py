@@ -64,7 +64,8 @@ def test_beam_1_equals_greedy(network, length_penalty):
 @pytest.mark.parametrize("length_penalty", [0, 1, 2])
 def test_a_wide_beam_equals_exhaustive_search(network, length_penalty):
     features = features_for(network, 3)
-    decoding = Decoding(beam=120, max_tokens=4, length_penalty=length_penalty)
+    every = len(WORDS) ** 4 * (len(WORDS) + 1)  # At the last step, endings compete with further words.
+    decoding = Decoding(beam=every, max_tokens=4, length_penalty=length_penalty)
     for item, found in enumerate(search_captions(network, features, decoding, count=3)):
         totals = {}
         for words in itertools.chain(*(itertools.product(WORDS, repeat=length) for length in range(1, 5))):

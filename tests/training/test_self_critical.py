@@ -19,6 +19,7 @@ def test_the_stage_trades_the_likeliest_caption_for_one_that_scores(tmp_path, re
         with (tmp_path / "train.jsonl").open("a") as file:
             print(json.dumps({"image": f"{colour}.png", "captions": captions}), file=file)
     keys = {"train.max_steps": 100, "teacher.mode": "none", "train.validate_every": 100}
+    keys |= {"train.learning_rate": 1e-2}
     keys |= {"self_critical.max_steps": 25, "self_critical.learning_rate": 2e-3, "decoding.max_tokens": 6}
     limner.train(recipe, tmp_path / "train.jsonl", tmp_path / "run", overrides=keys)
     before, after = (

@@ -33,7 +33,7 @@ def follow_contents(results: Results, inputs: Sequence[str], contents: ContentLo
     given = {file_key(path): path for path in inputs}
     now = {key: found for key in given if key in results and (found := contents.look(key))}
     # Which of such a job's captions are a person's is not known, so all count as that.
-    before = {key: found | {"wrote": ""} for key, found in now.items()}
+    before: dict[str, Record] = {key: found | {"wrote": ""} for key, found in now.items()}
     before |= {key: contents.entries[key] for key in results if key in contents.entries}
     left = {
         key: entry
