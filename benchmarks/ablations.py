@@ -95,14 +95,15 @@ TABLES = {
     "uat": Table(
         "uat-compact",
         ["msrvtt", "text/msrvtt.jsonl", "coco"],
-        steps(1600) | {"train.batch_size": 512, "model.feature_noise": 1, "data.weights": [1, 1, 0.1]},
+        steps(1000)
+        | {"train.batch_size": 512, "model.frames": 4, "model.feature_noise": 1, "data.weights": [1, 1, 0.1]},
         {
             "Base": BASE,
             "Gate": BASE | {"model.gate": True},
             "Shared layers": BASE | SHARED_LAYERS | {"model.shared_layers": True},
             "Universal attention": UNIVERSAL | {"model.gate": False},
             "Gate and universal attention": UNIVERSAL,
-            "That, twice as long": UNIVERSAL | steps(3200),
+            "That, twice as long": UNIVERSAL | steps(2000),
             "That, with sinusoids at every step": UNIVERSAL | {"model.step_encoding": "sinusoids"},
             "That, with feature noise 2": UNIVERSAL | {"model.feature_noise": 2},
         },

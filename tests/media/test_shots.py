@@ -22,8 +22,9 @@ def played(shots, rate=10):
     """Frames of black and white shots in turn, given in frames. Each frame's picture is its start."""
     number = 0
     for shot, length in enumerate(shots):
-        thumbnail = np.full((2, 2, 3), shot % 2 * 255, np.uint8)
-        for start in np.arange(number, number + length) / rate:
+        for place in range(number, number + length):
+            start, thumbnail = place / rate, np.full((16, 16, 3), shot % 2 * 255, np.uint8)
+            thumbnail[place % 16, place // 16 % 16] = 128  # A dot moves, so that no shot is still.
             yield TimedFrame(start, start + 1 / rate, thumbnail, lambda start=start: start)
         number += length
 
@@ -83,6 +84,26 @@ def test_a_cut_and_a_dissolve_are_found_but_not_a_fast_pan(tmp_path):
         end for _, end in spans(write_video(tmp_path / "a.mp4", pan + [dark] * 75 + dissolve + [light] * 75))
     ]
     assert ends == [5, pytest.approx(8.5, abs=0.5), 12]
+
+
+def test_a_still_shot_repeats_one_frame_but_a_small_change_counts(tmp_path):
+    photo = np.asarray(Image.open(EXAMPLES / "photo.jpg").convert("RGB").resize((320, 240)))
+    marked = photo.copy()
+    marked[100:112, 100:112] = 0
+    noise = np.random.default_rng(0).normal(0, 4, (100, *photo.shape))
+    frames = (np.array([photo] * 75 + [marked] * 25) + noise).clip(0, 255).astype(np.uint8)
+    [part] = read_parts(write_video(tmp_path / "a.mp4", list(frames)), SegmentLengths(), 4, np.asarray)
+    assert [np.array_equal(each, part.frames[0]) for each in part.frames] == [True, True, True, False]
+
+
+def test_a_large_video_has_the_same_cuts_and_is_shrunk_no_further_than_is_needed(tmp_path):
+    photo = np.asarray(Image.open(EXAMPLES / "photo.jpg").convert("RGB").resize((720, 480)))
+    frames = [np.roll(photo, 20 * step, axis=1) for step in range(60)] + [255 - photo] * 55
+    path = write_video(tmp_path / "a.mp4", frames)
+    first, second = read_parts(path, SegmentLengths(), 1, np.asarray, side_needed=200)
+    assert (first.end, second.end) == pytest.approx((2.4, 4.6))
+    expected = np.asarray(Image.fromarray(frames[-1]).reduce(2), float)
+    assert np.abs(second.frames[0] - expected).mean() < 4
 
 
 def test_frames_are_even_in_time_at_a_variable_rate_and_a_late_start(tmp_path):

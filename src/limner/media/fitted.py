@@ -31,7 +31,10 @@ def read_fitted_parts(
 ) -> Iterator[Part]:
     """Yield a video's parts, as `read_parts` does."""
     if not (isolated and isinstance(source, str)):
-        yield from read_parts(source, lengths, frames, lambda each: fit_frames([each], fitting)[0])
+        side_needed = fitting if isinstance(fitting, int) else fitting.side_needed
+        yield from read_parts(
+            source, lengths, frames, lambda each: fit_frames([each], fitting)[0], side_needed
+        )
         return
     for (start, end), pixels in run_isolated(
         _serve_parts, source, astuple(lengths), frames, _as_json(fitting)

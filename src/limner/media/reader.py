@@ -69,7 +69,9 @@ def read_media(source: Source, frames: int = 1, side_needed: int | None = None) 
         return Media(kind, [images.decode_still(content, side_needed)])
 
 
-def read_parts(source: Source, lengths: SegmentLengths, frames: int, shrink: Shrink) -> Iterator[Part]:
+def read_parts(
+    source: Source, lengths: SegmentLengths, frames: int, shrink: Shrink, side_needed: int | None = None
+) -> Iterator[Part]:
     """A video divided at its shot changes, with `frames` frames of each part. An image has no parts."""
     with open_media(source) as (content, kind):
         if kind == "video":
@@ -78,7 +80,7 @@ def read_parts(source: Source, lengths: SegmentLengths, frames: int, shrink: Shr
             played = (
                 images.play_animation(content)
                 if isinstance(content, Image.Image)
-                else videos.play_video(content)
+                else videos.play_video(content, side_needed)
             )
             yield from split_at_shots(played, lengths, frames, shrink)
 

@@ -19,6 +19,7 @@ _CUT_LEVELS, _CUT_OVER_MOTION, _MOTION_FRAMES = 14.0, 1.5, 5
 _DISSOLVE_LEVELS, _DISSOLVE_SECONDS = 30.0, 1.0
 _MOST_FRAMES_A_SECOND = 240
 _FEWEST_CANDIDATES = 16  # A part keeps at least this many frames to choose evenly spaced ones from.
+_STILL_LEVELS = 6  # Noise and compression change no pixel of a thumbnail by more than this.
 
 Shrink = Callable[[Image.Image], np.ndarray]
 
@@ -56,7 +57,7 @@ def split_at_shots(
 ) -> Iterator[Part]:
     """Yield consecutive parts without gaps, each with `count` frames that have passed through `shrink`."""
     shortest, longest = lengths.shortest - ROUNDING, lengths.longest
-    kept = _KeptFrames(count, longest)
+    kept = _KeptFrames(count, lengths)
     start = end = 0.0
     cut = None  # A cut counts only once enough video follows it, so that the last part is not too short.
     for frame, is_cut in _mark_cuts(frames):
@@ -71,8 +72,8 @@ def split_at_shots(
             start += longest
         if is_cut and cut is None and frame.start - start >= shortest:
             cut = frame.start
-        if kept.wants(frame.start, start if cut is None else cut):
-            kept.add(frame.start, shrink(frame.picture()))
+        if kept.wants(frame, start if cut is None else cut):
+            kept.add(frame, shrink(frame.picture()))
     if cut is not None and end - cut >= shortest:
         yield from kept.take(start, cut)
         start = cut
@@ -111,24 +112,30 @@ class _KeptFrames:
     """Holds sample frames of the parts whose ends are not known yet.
 
     Frames are kept further apart as a part grows. There are enough to choose from wherever it ends, and their
-    number grows only with the logarithm of its length.
+    number grows only with the logarithm of its length. A frame that looks like the last one kept is passed
+    over, so a still shot repeats one frame, which the encoder then embeds once.
     """
 
-    def __init__(self, count: int, longest: float) -> None:
+    def __init__(self, count: int, lengths: SegmentLengths) -> None:
         self.moments: list[float] = []
         self._frames: list[np.ndarray] = []
         self._count = count
-        self._longest = longest
+        self._shortest, self._longest = lengths.shortest, lengths.longest
+        self._thumbnail = np.zeros(0, np.int16)  # that of the last frame kept
 
-    def wants(self, moment: float, part_start: float) -> bool:
+    def wants(self, frame: TimedFrame, part_start: float) -> bool:
         if not self.moments or self.moments[-1] < part_start:
             return True
-        age = (moment - part_start) % self._longest
-        return moment - self.moments[-1] > age / max(2 * self._count, _FEWEST_CANDIDATES)
+        age = (frame.start - part_start) % self._longest
+        # Only a whole video can be shorter than the shortest part.
+        length = max(age, self._shortest) if part_start >= self._shortest else age
+        is_due = frame.start - self.moments[-1] > length / max(2 * self._count, _FEWEST_CANDIDATES)
+        return is_due and np.abs(frame.thumbnail - self._thumbnail).max() > _STILL_LEVELS
 
-    def add(self, moment: float, frame: np.ndarray) -> None:
-        self.moments.append(moment)
-        self._frames.append(frame)
+    def add(self, frame: TimedFrame, pixels: np.ndarray) -> None:
+        self.moments.append(frame.start)
+        self._frames.append(pixels)
+        self._thumbnail = frame.thumbnail.astype(np.int16)
 
     def take(self, start: float, end: float) -> Iterator[Part]:
         """Yield the stretch as the fewest equal parts that are short enough, and then drop its frames."""

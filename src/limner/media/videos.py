@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import pairwise
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -37,6 +37,7 @@ _STEP_BACK_SECONDS, _STEP_ON_SECONDS = 1, 3600
 _JOINABLE_FORMATS = ("mpeg", "mpegts")
 _JOINABLE_STEP_ON_SECONDS = 10
 _CLOCK_PROBES = 16
+_SAMPLE_SIDE = 6 * THUMBNAIL_SIDE
 # These are codes for colour matrices (ITU-T H.273). FFmpeg's scaler refuses any that is not in the tuple.
 _SCALER_MATRICES = (0, 1, 2, 4, 5, 6, 7, 9)
 _UNSPECIFIED, _YCGCO, _BT2020 = 2, 8, 9
@@ -51,10 +52,12 @@ def sample_video(file: BinaryIO, count: int, span: Span | None = None) -> list[I
     return frames or _sample_by_reading(file, count, span)
 
 
-def play_video(file: BinaryIO) -> Iterator[TimedFrame]:
-    """Yield every frame that decodes, with times that never run backwards."""
+def play_video(file: BinaryIO, side_needed: int | None = None) -> Iterator[TimedFrame]:
+    """Yield every frame that decodes, with times that never run backwards.
+
+    A frame's picture is shrunk while it is converted, as far as leaves each side `side_needed`.
+    """
     scaler = VideoReformatter()
-    side = THUMBNAIL_SIDE
     start = end = 0.0
     with _open(file) as clip:
         offset = -(clip.container.start_time or 0) / av.time_base
@@ -69,9 +72,7 @@ def play_video(file: BinaryIO) -> Iterator[TimedFrame]:
                 start = max(start, stamp + offset)
             end = start + clip.length_of(frame)
             last_stamp = stamp
-            with _scalable(frame):
-                thumbnail = scaler.reformat(frame, side, side, "rgb24", interpolation="AREA").to_ndarray()
-            yield TimedFrame(start, end, thumbnail, partial(clip.picture, frame))
+            yield TimedFrame(start, end, _thumbnail(frame, scaler), partial(clip.picture, frame, side_needed))
     if not end:
         raise MediaError(_NO_FRAME)
 
@@ -141,24 +142,37 @@ class _Clip:
     def length_of(self, frame: av.VideoFrame) -> float:
         return frame.duration * self._tick if frame.duration else 1 / self.rate
 
-    def picture(self, frame: av.VideoFrame) -> Image.Image:
+    def picture(self, frame: av.VideoFrame, side_needed: int | None = None) -> Image.Image:
         """Convert a frame to the image that a player would show."""
-        image = to_upright_rgb(colour.to_srgb(_to_image(frame), frame.color_primaries, frame.color_trc))
+        image = _to_image(frame, side_needed)
+        image = to_upright_rgb(colour.to_srgb(image, frame.color_primaries, frame.color_trc))
         aspect = float(self.stream.sample_aspect_ratio or 1)
         if aspect != 1 and 0.1 < aspect < 10:
             image = image.resize((max(1, round(image.width * aspect)), image.height))
         return _apply_display_matrix(image, frame)
 
 
-def _to_image(frame: av.VideoFrame) -> Image.Image:
+def _thumbnail(frame: av.VideoFrame, scaler: VideoReformatter) -> np.ndarray:
+    """Averaging every pixel of a large frame costs about as much as decoding it, so a sample will do."""
+    is_large = min(frame.width, frame.height) > 2 * _SAMPLE_SIDE
+    side, method = (_SAMPLE_SIDE, "POINT") if is_large else (THUMBNAIL_SIDE, "AREA")
+    with _scalable(frame):
+        pixels = scaler.reformat(frame, side, side, "rgb24", interpolation=method, threads=1).to_ndarray()
+    return np.asarray(Image.fromarray(pixels).reduce(side // THUMBNAIL_SIDE))
+
+
+def _to_image(frame: av.VideoFrame, side_needed: int | None) -> Image.Image:
     """Convert a frame to RGB or RGBA, still in the video's own primaries and transfer function."""
     is_ycgco = frame.colorspace == _YCGCO and not frame.format.is_rgb
     has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+    size: dict[str, Any] = {}
+    if side_needed and (factor := min(frame.width, frame.height) // side_needed) > 1:
+        size = {"width": frame.width // factor, "height": frame.height // factor, "interpolation": "AREA"}
     with _scalable(frame):
         if is_ycgco:
-            planes = frame.to_ndarray(format="yuv444p", dst_color_range="JPEG")
+            planes = frame.to_ndarray(format="yuv444p", dst_color_range="JPEG", **size)
             return Image.fromarray(np.dstack(list(planes))).convert("RGB", _YCGCO_TO_RGB)
-        return Image.fromarray(frame.to_ndarray(format="rgba" if has_alpha else "rgb24"))
+        return Image.fromarray(frame.to_ndarray(format="rgba" if has_alpha else "rgb24", **size))
 
 
 @contextmanager
