@@ -5,6 +5,7 @@ import io
 import random
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 from PIL import Image, ImageDraw
@@ -66,6 +67,14 @@ def checked(check, draft):
 )
 def test_what_the_picture_does_not_support_is_cut(captioner, cat, draft):
     assert set(checked(check_of(captioner, cat), draft)) == {"a cat"}
+
+
+def test_a_form_is_not_said_to_depict_itself(captioner, cat):
+    check = check_of(captioner, cat)
+    check.evidence.form = replace(check.evidence.form, name="drawing", phrase="a cartoon")
+    assert checked(check, "a cat")[0] == "a cartoon of a cat"
+    check.evidence.form = replace(check.evidence.form, phrase="a cat")
+    assert checked(check, "a cat") == ["a cat"]
 
 
 def test_support_falls_with_each_false_word(captioner, cat):

@@ -138,6 +138,7 @@ class Check:
         if form.name == "photo" or self.fixed:
             return found
         depicted = [each for each in map(_as_depicted, found) if each and _all_true(each) > 0.5]
+        depicted = [each for each in depicted if not _is_about(each, opening)]  # "A cartoon of a cartoon."
         return [*([opening, Part("of"), *each] for each in depicted), [opening]]
 
     def _uncut(self, drafts: Sequence[Sequence[Part]]) -> list[list[Part]]:
@@ -286,6 +287,11 @@ def is_same(one: Part, other: Part) -> bool:
         return True
     names = [SYNONYMS.get(each.word, each.word).removesuffix("s").split() for each in (one, other)]
     return names[0][-1:] == names[1][-1:] or " ".join(names[0]) in names[1]
+
+
+def _is_about(parts: Sequence[Part], name: Part) -> bool:
+    subject = next((each for at, each in enumerate(parts) if head_of(parts, at) == at), None)
+    return subject is not None and is_same(subject, name)
 
 
 def _as_depicted(parts: list[Part]) -> list[Part]:

@@ -79,6 +79,7 @@ def evaluate(
     names = "+".join(sorted({caption.model for _, caption in captioned}))
     texts = [(item, caption.text) for item, caption in captioned]
     changed = {"precision": precision != "auto" and precision, "quality": quality != "default" and quality}
+    changed["style"] = as_options(options).style or False
     settings: dict[str, object] = {"split": split, "model": names, "beam": beam or "default"}
     settings |= {name: value for name, value in changed.items() if value}
     if general is None:

@@ -11,7 +11,8 @@ import numpy as np
 from limner.store.graphs import cached_graph, open_session
 
 _BLOCK = 8192  # vectors
-_OFFSET = 64
+_OFFSET = 128  # The fast product needs codes without a sign, so in memory each is this much higher.
+_LARGEST_IN_QUERY = 63  # With seven bits, no processor's sums overflow.
 _SKETCH_WIDTH = 96
 
 
@@ -31,35 +32,31 @@ class Vectors:
     def __init__(self) -> None:
         self.ids = np.zeros(0, np.int64)  # of the moments, in rising order
         self._factors = np.zeros(0, np.float32)
-        self._offsets = np.zeros(0, np.int32)  # what the query's offset adds to each product
-        self._blocks: list[np.ndarray] = []  # each [width, vectors], the layout that is scanned fastest
+        self._blocks: list[np.ndarray] = []  # each [vectors, width]
 
     def update(self, database: sqlite3.Connection) -> None:
         last = int(self.ids[-1]) if len(self.ids) else 0
         cursor = database.execute(
             "SELECT moment, vector FROM embeddings WHERE moment > ? ORDER BY moment", [last]
         )
-        ids, factors, offsets = [self.ids], [self._factors], [self._offsets]
+        ids, factors = [self.ids], [self._factors]
         while rows := cursor.fetchmany(_BLOCK):
-            stored = np.frombuffer(b"".join([row[1] for row in rows]), np.int8).reshape(len(rows), -1)
-            codes = np.ascontiguousarray(stored[:, :-4].T)
+            stored = np.frombuffer(b"".join([row[1] for row in rows]), np.uint8).reshape(len(rows), -1)
+            codes = stored[:, :-4] + np.uint8(_OFFSET)
             ids.append(np.array([row[0] for row in rows]))
             factors.append(stored[:, -4:].copy().view("<f4")[:, 0])
-            offsets.append(self._multiply(np.full(len(codes), _OFFSET), codes))
-            has_room = self._blocks and self._blocks[-1].shape[1] < _BLOCK
-            self._blocks.append(np.hstack([self._blocks.pop(), codes]) if has_room else codes)
+            has_room = self._blocks and len(self._blocks[-1]) < _BLOCK
+            self._blocks.append(np.vstack([self._blocks.pop(), codes]) if has_room else codes)
         if len(ids) > 1:
             self.ids, self._factors = np.concatenate(ids), np.concatenate(factors)
-            self._offsets = np.concatenate(offsets)
 
     def rough_cosines(self, query: np.ndarray) -> np.ndarray:
-        """Compare a unit vector with every embedding, to about 0.002.
-
-        The query is rounded to seven bits without a sign, with which no processor's sums overflow.
-        """
-        step = np.float32(max(np.abs(query).max(), 1e-12) / (_OFFSET - 1))
-        codes = np.round(query / step) + _OFFSET
-        products = np.concatenate([self._multiply(codes, block) for block in self._blocks]) - self._offsets
+        """Compare a unit vector with every embedding, to about 0.002."""
+        step = np.float32(max(np.abs(query).max(), 1e-12) / _LARGEST_IN_QUERY)
+        codes = np.round(query / step).astype(np.int8)[:, None]
+        # NumPy has no fast product of bytes, and ONNX Runtime has.
+        parts = [self._session.run(None, {"block": block, "query": codes})[0] for block in self._blocks]
+        products = np.concatenate(parts)[:, 0] - _OFFSET * int(codes.sum())
         return products.astype(np.float32) * self._factors * step
 
     def close_pairs(self, ids: np.ndarray, least: float) -> Iterator[tuple[int, int]]:
@@ -68,10 +65,8 @@ class Vectors:
         A projection never lengthens a distance, so pairs that are far apart in a short one need no more work.
         """
         places = self.ids.searchsorted(ids)
-        codes, factors = (
-            np.ascontiguousarray(np.hstack(self._blocks)[:, places].T),
-            self._factors[places, None],
-        )
+        codes = (np.vstack(self._blocks)[places] - np.uint8(_OFFSET)).view(np.int8)
+        factors = self._factors[places, None]
         sample = (codes[:: 1 + len(ids) // 4000] * factors[:: 1 + len(ids) // 4000]).astype(np.float32)
         axes = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:_SKETCH_WIDTH].T
         starts = range(0, len(ids), _BLOCK)
@@ -85,22 +80,18 @@ class Vectors:
                 is_close = np.vecdot(codes[one] * factors[one], codes[other] * factors[other]) >= least
                 yield from zip(ids[one[is_close]].tolist(), ids[other[is_close]].tolist(), strict=True)
 
-    def _multiply(self, query: np.ndarray, block: np.ndarray) -> np.ndarray:
-        """NumPy has no fast product of bytes, and ONNX Runtime has."""
-        return self._session.run(None, {"query": query.astype(np.uint8)[None], "block": block})[0][0]
-
     @cached_property
     def _session(self) -> Any:
-        return open_session(cached_graph("the search", "product of bytes", _write_product_graph))
+        return open_session(cached_graph("the search", "rows of bytes times a query", _write_product_graph))
 
 
 def _write_product_graph(path: Path) -> None:
     from onnx import TensorProto, helper, save
 
-    types = {"query": TensorProto.UINT8, "block": TensorProto.INT8, "products": TensorProto.INT32}
+    types = {"block": TensorProto.UINT8, "query": TensorProto.INT8, "products": TensorProto.INT32}
     *inputs, output = (
         helper.make_tensor_value_info(name, each, [None, None]) for name, each in types.items()
     )
-    node = helper.make_node("MatMulInteger", ["query", "block"], ["products"])
+    node = helper.make_node("MatMulInteger", ["block", "query"], ["products"])
     graph = helper.make_graph([node], "scan", inputs, [output])
     save(helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 20)]), path)
