@@ -31,6 +31,7 @@ def seconds_in_turns(first: Callable[[], object], second: Callable[[], object], 
     times: list[list[float]] = [[], []]
     for _ in range(repeats + 1):
         for work, taken in zip((first, second), times, strict=True):
+            time.sleep(0.3)  # NumPy's threads spin for a while after a product, which would slow the other.
             started = time.perf_counter()
             work()
             taken.append(time.perf_counter() - started)
