@@ -52,6 +52,14 @@ def test_caption_many_is_lazy(captioner, red):
     assert next(endless) == 9  # two batches, and one read ahead
 
 
+def test_batches_that_overlap_on_many_cores_give_the_same_captions_in_order(captioner, images, monkeypatch):
+    paths = [*images[1]] * 5
+    expected = list(captioner.caption_many(iter(paths), batch_size=2))
+    monkeypatch.setattr("limner.captioner.usable_cores", lambda: 8)
+    assert list(captioner.caption_many(paths, batch_size=2)) == expected
+    assert [each.text for each in expected] == [*images[1].values()] * 5
+
+
 def test_an_array_that_its_owner_reuses_is_read_before_it_changes(captioner):
     def frames(buffer=np.zeros((8, 8, 3), np.uint8)):  # noqa: B008
         for colour in [(255, 0, 0), (0, 0, 255)] * 4:

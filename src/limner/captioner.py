@@ -3,10 +3,12 @@
 import copy
 import hashlib
 import logging
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -22,9 +24,9 @@ from limner.loading.models import Model, open_models
 from limner.media.fitted import read_fitted, read_fitted_parts
 from limner.media.images import fit_frames
 from limner.media.moments import Moment
-from limner.media.prefetch import map_ahead
+from limner.media.prefetch import map_ahead, map_overlapping
 from limner.media.reader import Source, guess_kind, is_one_source, read_media, source_path
-from limner.media.shots import SegmentLengths
+from limner.media.shots import Part, SegmentLengths
 from limner.reading.ocr import require_ocr
 from limner.store.model_folder import BUILT_IN
 from limner.text import as_valid_text
@@ -177,8 +179,12 @@ class Captioner:
             raise UsageError(f"errors must be 'raise' or 'yield', not {errors!r}")
         check_counts(batch_size=batch_size)
         chosen = self._checked(options, beam, raw, **changes)
-        batches = self._read_batches(sources, batch_size or self.batch_size, chosen.read)
-        results = (result for batch in batches for result in self._caption_batch(batch, chosen))
+        size = batch_size or self.batch_size
+        batches = self._read_batches(sources, size, chosen.read)
+        caption = partial(self._caption_batch, options=chosen)
+        # An iterator may be a camera's frames, whose captions must not wait for further ones.
+        at_once = self._batches_at_once(chosen, size) if isinstance(sources, Sequence) else 1
+        results = chain.from_iterable(map_overlapping(caption, batches, at_once))
         return results if errors == "yield" else map(_or_raise, results)
 
     def caption_segments(
@@ -307,6 +313,12 @@ class Captioner:
         self.check(options)
         return options
 
+    def _batches_at_once(self, options: CaptionOptions, size: int) -> int:
+        """Enough to give each core a frame, and one more, whose words are being searched for meanwhile."""
+        cores = usable_cores()
+        is_light = self.is_quick and not options.detail and self._models["image"].engine.runtime == "onnx"
+        return min(math.ceil(cores / size) + 1, cores) if is_light else 1
+
     def _own_model(self, kind: Kind, refusal: str) -> Model:
         if not isinstance(model := self._models[kind], Model):
             raise UsageError(f"{model.name} {refusal}; use a model that Limner trained")
@@ -376,13 +388,17 @@ class Captioner:
         self, source: Source, options: CaptionOptions, lengths: SegmentLengths
     ) -> Iterator[tuple[float, float, Caption]]:
         model = self._models["video"]
-        for number, part in enumerate(
-            read_fitted_parts(source, lengths, model.frames, model.fitting, self._is_isolated)
-        ):
+
+        def caption(part: Part) -> tuple[float, float, Caption]:
+            [result] = self._caption_batch([Frames(part.frames, "video", source_path(source))], options)
+            return part.start, part.end, _or_raise(result)
+
+        parts = read_fitted_parts(source, lengths, model.frames, model.fitting, self._is_isolated)
+        at_once = self._batches_at_once(options, model.frames)
+        for number, captioned in enumerate(map_overlapping(caption, parts, at_once)):
             if number == 0:
                 self._warn_of_image_model(source, "the middle frame of each part")
-            [caption] = self._caption_batch([Frames(part.frames, "video", source_path(source))], options)
-            yield part.start, part.end, _or_raise(caption)
+            yield captioned
 
     def _warn_of_image_model(self, video: Source, seen: str) -> None:
         if (model := self._models["video"]).kind == "image":

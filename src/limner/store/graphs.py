@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
-from threading import Lock
+from threading import Lock, Semaphore
 
 import numpy as np
 import onnxruntime
@@ -19,7 +19,7 @@ from limner.store.files import atomic_path, file_digest, remove_leftovers
 log = logging.getLogger(__name__)
 
 _GRAPH, _CHECKS = "graph.onnx", "checks.json"
-_BUILDER_VERSION = 2  # Raise it whenever a graph comes out differently, so that cached ones are built again.
+_BUILDER_VERSION = 3  # Raise it whenever a graph comes out differently, so that cached ones are built again.
 
 
 def open_session(
@@ -35,8 +35,8 @@ def open_session(
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
-    # Several sessions take turns on the same cores, so one that has finished must release them at once.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Other sessions and other programs share the cores, so a thread with nothing to do must release its own.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's exceptions share no base class.
@@ -53,6 +53,7 @@ class RowByRow:
         self._cores = usable_cores()
         self._open = cache(partial(open_session, path, optimize=optimize))
         self._opening = Lock()
+        self._free_cores = Semaphore(self._cores)  # Callers in several threads share them.
 
     def __call__(self, name: str, rows: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
         """Feed each row as the input `name`, and return the `outputs` with the rows first."""
@@ -60,10 +61,11 @@ class RowByRow:
         def run(row: np.ndarray, threads: int) -> list[np.ndarray]:
             with self._opening:
                 session = self._open(threads)
-            return session.run(outputs, {name: row[None]})
+            with self._free_cores:
+                return session.run(outputs, {name: row[None]})
 
-        # A row for each core beats all cores on one row, so only the rows left over share them.
-        full_rounds = len(rows) - len(rows) % self._cores
+        # A row for each core beats all cores on one row, so only a row that is left over alone gets them all.
+        full_rounds = len(rows) - (len(rows) % self._cores == 1)
         with ThreadPoolExecutor(self._cores) as pool:
             results = list(pool.map(partial(run, threads=1), rows[:full_rounds]))
         results += [run(row, self._cores) for row in rows[full_rounds:]]
