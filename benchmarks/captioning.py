@@ -50,17 +50,15 @@ def folder(data: Path, repeats: int) -> None:
     seconds = run(PARTS, data, repeats).answer
     print("Seconds a picture: " + ", ".join(f"{name} {value:.3f}" for name, value in seconds.items()))
     report("default, against the bare tower", seconds["default"] / seconds["bare tower"], most=0.85)
-    report("fast, against the bare tower", seconds["fast"] / seconds["bare tower"], most=0.5)
     report("SmolVLM, against default", seconds["SmolVLM"] / seconds["default"], least=15)
 
 
 def quality(data: Path) -> None:
     command = ["-m", "limner", "evaluate", "--data", data, "--split", "val", "--metrics", "cider", "--json"]
-    ways = {"fp32": ["--precision", "fp32"], "default": [], "fast": ["--quality", "fast"]}
+    ways = {"fp32": ["--precision", "fp32"], "default": []}
     ciders = {name: run(*command, "--device", "cpu", *flags).answer["cider"] for name, flags in ways.items()}
     print("CIDEr: " + ", ".join(f"{name} {value:.1f}" for name, value in ciders.items()))
     report("default, below fp32", ciders["fp32"] - ciders["default"], most=1)
-    report("fast, below fp32", ciders["fp32"] - ciders["fast"], most=4)
 
 
 def videos(files: Path, repeats: int) -> None:

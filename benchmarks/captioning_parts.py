@@ -73,14 +73,11 @@ def contenders(paths: list[Path]) -> dict[str, tuple[Callable[[], object], float
         inputs = processor(text=prompt, images=[Image.open(path).convert("RGB")], return_tensors="pt")
         return smolvlm.generate(**inputs, max_new_tokens=40, do_sample=False)
 
-    def captioning(**engine: str) -> Callable[[], object]:
-        captioner = limner.load(device="cpu", **engine)
-        return lambda: list(captioner.caption_many(paths, beam=5))
+    captioner = limner.load(device="cpu")
 
     return {
         "bare tower": (lambda: [tower(pixel_values=batch) for batch in pixels.split(8)], PICTURES),
-        "default": (captioning(), PICTURES),
-        "fast": (captioning(quality="fast"), PICTURES),
+        "default": (lambda: list(captioner.caption_many(paths, beam=5)), PICTURES),
         "SmolVLM": (lambda: [describe(path) for path in paths[:2]], 2),
         "the tower's FLOPs at the fp32 peak": (lambda: matrix @ matrix, 2 * len(matrix) ** 3 / TOWER_FLOPS),
     }

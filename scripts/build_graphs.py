@@ -44,7 +44,8 @@ def open_vocabulary(graph: bytes) -> bytes:
 
 def calibrate(checkpoint: Checkpoint, fast: bool, paths: list[Path]) -> dict[str, np.ndarray]:
     """Return a divisor for each channel of each activation, and mark those to be scaled by token."""
-    model, weights = fill_graph(checkpoint.graph("image", fast).read_bytes(), checkpoint.fetch("image"))
+    graph = checkpoint.graph("image", fast).read_bytes()
+    model, weights = fill_graph(graph, checkpoint.fetch("image"), checkpoint.adapter)
     names = sorted({node.input[0] for node in weight_products(model.graph, weights)})
     model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
     session = start_session(model, weights, onnxruntime.SessionOptions())
@@ -60,7 +61,9 @@ def calibrate(checkpoint: Checkpoint, fast: bool, paths: list[Path]) -> dict[str
         typical = np.mean(peaks[name], axis=0)
         # The square root shares the unevenness equally between the activation and the matrix.
         factors = np.sqrt(np.maximum(typical / np.median(typical), 1))
-        if "LayerNormalization" in name or factors.max() > LEAST_USEFUL_DIVISOR:
+        # The distilled tower has so few tokens that most channels are idle in a picture, and look too small.
+        is_useful = factors.max() > LEAST_USEFUL_DIVISOR and not (fast and checkpoint.adapter)
+        if "LayerNormalization" in name or is_useful:
             divisors[name] = factors.astype(np.float16)
         if np.mean(spreads[name]) > MOST_SPREAD[checkpoint.config.name]:
             divisors[name + BY_TOKEN] = np.ones(1, bool)
@@ -77,9 +80,9 @@ def main() -> None:
         write_graphs(model.folder, export_model(model.config))
     for checkpoint in {each.architecture: each for each in reversed(CHECKPOINTS.values())}.values():
         checkpoint.graph("text").write_bytes(open_vocabulary(export_text_tower(checkpoint.config)))
-        for fast in (False, True):
-            checkpoint.graph("image", fast).write_bytes(export_image_tower(checkpoint.config, fast=fast))
+        checkpoint.graph("image").write_bytes(export_image_tower(checkpoint.config))
     for checkpoint in CHECKPOINTS.values():
+        checkpoint.graph("image", fast=True).write_bytes(export_image_tower(checkpoint.config, fast=True))
         for fast in (False, True):
             checkpoint.calibration(fast).write_bytes(save(calibrate(checkpoint, fast, paths)))
 

@@ -1,6 +1,7 @@
 """The shipped models with their real backbone, which is downloaded on first use."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,6 +41,16 @@ def test_the_examples_get_sentences_that_fit():
     for caption in (photo, clip):
         assert caption.text[0].isupper()
         assert caption.text.endswith(".")
+
+
+def test_one_library_holds_fast_and_default_embeddings(tmp_path):
+    read_media(EXAMPLES / "clip.mp4").frames[0].save(frame := tmp_path / "frame.png")
+    limner.Library(tmp_path / "library.db", quality="fast").add(EXAMPLES / "photo.jpg")
+    library = limner.Library(tmp_path / "library.db")
+    assert library.add([EXAMPLES / "photo.jpg", frame]).indexed == 1
+    cat, cameraman = (library.search(each, 1)[0] for each in ("a cat", "a person with a camera on a tripod"))
+    assert (Path(cat.path).name, Path(cameraman.path).name) == ("photo.jpg", "frame.png")
+    assert "cat" in cat.caption
 
 
 @pytest.mark.parametrize("name", ["mfeam", "uat"])

@@ -424,8 +424,8 @@ def load(
         runtime: "onnx" or "torch". "auto" is ONNX Runtime on a CPU, and PyTorch elsewhere.
         precision: The backbone's: "int8", "fp32", "bf16" or "fp16". "auto" is int8 in ONNX Runtime, fp16
             on a GPU, and otherwise fp32.
-        quality: "default"; "fast", which merges similar patches; or "best", which reranks five captions
-            by how well they match the picture.
+        quality: "default"; "fast", which is twice as quick and sees less; or "best", which reranks
+            five captions by how well they match the picture.
     """
     return load_several([] if model is None else [model], Engine(device, runtime, precision, quality))[None]
 

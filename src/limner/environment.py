@@ -78,13 +78,13 @@ class Engine:
         return 8 if self.device == "cpu" else 128
 
     @property
-    def merges_tokens(self) -> bool:
+    def is_fast(self) -> bool:
         return self.quality == "fast"
 
     @property
     def variant(self) -> str:
         """A name for the settings that change a backbone's features, such as "int8-fast"."""
-        return self.precision + ("-fast" if self.merges_tokens else "")
+        return self.precision + ("-fast" if self.is_fast else "")
 
 
 @cache

@@ -70,11 +70,13 @@ def test_an_int8_embedding_is_the_same_in_any_batch():
     )
 
 
-def test_the_shipped_fast_graph_merges_as_pytorch_does():
+@pytest.mark.parametrize("config", [SIGLIP.config, SIGLIP_2.config], ids=list(CHECKPOINTS))
+def test_the_shipped_fast_graph_equals_pytorch_and_stays_near_the_full_tower(config):
     with without_pytorch():
-        ours = embed(SIGLIP.config, Engine("cpu", "onnx", "int8", "fast"))
-    theirs = embed(SIGLIP.config, Engine("cpu", "torch", "fp32", "fast"))
-    assert (ours * theirs).sum(axis=1).min() > 0.97
+        exact, rounded = (embed(config, Engine("cpu", "onnx", each, "fast")) for each in ("fp32", "int8"))
+        full = embed(config, Engine("cpu", "onnx", "int8"))
+    assert (exact * embed(config, Engine("cpu", "torch", "fp32", "fast"))).sum(axis=1).min() > 0.999
+    assert (rounded * full).sum(axis=1).min() > 0.9
 
 
 def test_a_model_trains_on_siglip_2_and_runs_without_pytorch(images, tmp_path):

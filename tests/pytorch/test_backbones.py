@@ -16,7 +16,7 @@ from limner.config import Preprocessing
 from limner.environment import Engine
 from limner.loading.models import image_encoder
 from limner.media.images import fit_frames
-from limner.networks.merging import MergingEncoder
+from limner.networks.fast import FastSiglipBackbone, Plan
 from limner.pytorch.backbones import describe_backbone, load_backbone
 from limner.store.model_folder import open_model
 
@@ -117,15 +117,21 @@ def test_a_model_on_any_family_runs_without_pytorch(tmp_path, images, family, fr
 
 def test_merging_copies_of_a_patch_changes_nothing_and_leaves_fewer_tokens(tmp_path):
     save_backbone("siglip", tmp_path)
-    encoder, counts = load_backbone(describe_backbone(str(tmp_path))).tower.encoder, []
+    full, counts = load_backbone(config := describe_backbone(str(tmp_path))), []
     # Uneven numbers of copies, so that a merged token must weigh as much as its members.
-    tokens = torch.randn(2, 3, 16)[:, [0] * 40 + [1] * 16 + [2] * 8]
+    colours = torch.tensor([[255, 0, 0]] * 40 + [[0, 90, 0]] * 16 + [[9, 9, 255]] * 8, dtype=torch.uint8)
+    picture = colours[None, :, None].expand(1, 64, 64, 3)
+    fast = FastSiglipBackbone(full.tower, config, Plan({1 / len(full.tower.encoder.layers): 0.4}))
     with torch.no_grad():
-        expected = encoder(inputs_embeds=tokens).last_hidden_state
-        encoder.layers[-1].register_forward_pre_hook(lambda _, inputs: counts.append(inputs[0].shape[1]))
-        merged = MergingEncoder(encoder.layers)(tokens).last_hidden_state
-    assert counts[0] < 32
-    torch.testing.assert_close(merged, expected, atol=1e-3, rtol=1e-3)
+        # Positions differ by a hair, since no two tokens of a real picture are equal.
+        full.tower.embeddings.position_embedding.weight.normal_(std=1e-3)
+        expected = full(picture)
+        full.tower.post_layernorm.register_forward_pre_hook(
+            lambda _, inputs: counts.append(inputs[0].shape[1])
+        )
+        merged = fast(picture)
+    assert counts == [26]
+    torch.testing.assert_close(merged, expected, atol=1e-2, rtol=1e-2)
 
 
 def test_the_grid_is_adaptive_average_pooling():

@@ -30,7 +30,7 @@ _ENGINE_OPTIONS = [
         "--quality",
         type=click.Choice(CHOICES["quality"]),
         default="default",
-        help="fast merges similar patches; best checks several captions against the picture.",
+        help="fast is twice as quick and sees less; best checks several captions against the picture.",
     ),
     device_option,
     click.option(

@@ -44,14 +44,17 @@ class Checkpoint:
         config: The repository, its commit, and how pictures are prepared for it.
         architecture: The name of its graphs in `SHIPPED_GRAPHS`. Checkpoints of one shape share them.
         sha256: The digest of each tower's run of bytes in model.safetensors.
+        adapter: The file of weights that were distilled for its fast image tower, if there is one.
     """
 
     config: BackboneConfig
     architecture: str
     sha256: dict[Tower, str]
+    adapter: Path | None = None
 
     def graph(self, tower: Tower, fast: bool = False) -> Path:
-        return SHIPPED_GRAPHS / f"{self.architecture}-{tower}{'-fast' * fast}.onnx"
+        way = "" if not fast else "-distilled" if self.adapter else "-fast"
+        return SHIPPED_GRAPHS / f"{self.architecture}-{tower}{way}.onnx"
 
     def calibration(self, fast: bool = False) -> Path:
         """The file with the typical activations of the image tower, by which it is quantised."""
@@ -87,6 +90,7 @@ SIGLIP_2 = Checkpoint(
         "image": "18961e504f32bb65c0c1bb0ae3d0b23b7b2d587c733644d3df1be655b4a52fb5",
         "text": "3603bc231e76de98d0788015815ef63dc1e893dea80c742c1b8e5e7565a5ff5a",
     },
+    adapter=SHIPPED_GRAPHS / "siglip2-base-patch16-224-adapter.safetensors",
 )
 CHECKPOINTS = {each.config.name: each for each in (SIGLIP, SIGLIP_2)}
 
@@ -95,6 +99,12 @@ def find_checkpoint(name: str, revision: str | None) -> Checkpoint | None:
     """Return the checkpoint of this name, unless another commit of it is asked for."""
     checkpoint = CHECKPOINTS.get(name)
     return checkpoint if checkpoint and revision in (None, checkpoint.config.revision) else None
+
+
+def fast_adapter(config: BackboneConfig) -> Path | None:
+    """Return the adapter of a backbone's fast tower. It fits only the published weights, not tuned ones."""
+    checkpoint = find_checkpoint(config.name, config.revision)
+    return checkpoint.adapter if checkpoint and not config.tuned else None
 
 
 def published_weights(config: BackboneConfig, tower: Tower) -> Path:

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from limner.config import BackboneConfig
-from limner.encoder.checkpoints import backbone_weights, find_checkpoint, published_weights
+from limner.encoder.checkpoints import backbone_weights, fast_adapter, find_checkpoint, published_weights
 from limner.environment import Engine
 from limner.errors import require_pytorch
 from limner.store.model_folder import WEIGHTS, StoredModel
@@ -18,7 +18,7 @@ def image_tower(config: BackboneConfig, engine: Engine, model: StoredModel | Non
     from limner.store.graph_builder import build_graph
 
     folder = model.folder if model else None
-    fast = engine.merges_tokens
+    fast = engine.is_fast
     calibration = None
     checkpoint = find_checkpoint(config.name, config.revision)
     if checkpoint and checkpoint.config == config:
@@ -28,7 +28,10 @@ def image_tower(config: BackboneConfig, engine: Engine, model: StoredModel | Non
         graph = stored
     else:
         graph = _exporter(f"{config.name} ({engine.variant})").export_image_tower(config, folder, fast)
-    build_graph(graph, backbone_weights(config, folder), path, engine.precision == "int8", calibration)
+    adapter = fast_adapter(config) if fast else None
+    build_graph(
+        graph, backbone_weights(config, folder), path, engine.precision == "int8", calibration, adapter
+    )
 
 
 def text_tower(config: BackboneConfig, engine: Engine, path: Path) -> None:

@@ -15,13 +15,14 @@ from limner.encoder.checkpoints import (
     TINY_RANDOM,
     Tower,
     backbone_family,
+    fast_adapter,
     find_checkpoint,
     published_weights,
     read_settings,
 )
 from limner.errors import ModelError, UsageError, first_line, install_hint
 from limner.networks import backbones
-from limner.networks.merging import MergingEncoder
+from limner.networks.fast import ANY_TOWER, DISTILLED, FastSiglipBackbone
 from limner.pytorch.weight_names import load_stored
 from limner.store.files import file_digest
 from limner.store.hub import WEIGHTS, fetch_folder
@@ -68,11 +69,19 @@ def load_backbone(
             raise ModelError(
                 f"{folder / TUNED_BACKBONE}: damaged ({first_line(error)}); copy it again"
             ) from None
-    if fast:
-        if not isinstance(backbone, backbones.SiglipBackbone):
-            raise UsageError(f"--quality fast needs a SigLIP backbone, and this model's is {config.name}")
-        backbone.tower.encoder = MergingEncoder(backbone.tower.encoder.layers)
-    return backbone
+    return _made_fast(backbone, config) if fast else backbone
+
+
+def _made_fast(backbone: backbones.Backbone, config: BackboneConfig) -> backbones.Backbone:
+    if not isinstance(backbone, backbones.SiglipBackbone):
+        raise UsageError(f"--quality fast needs a SigLIP backbone, and this model's is {config.name}")
+    if not (adapter := fast_adapter(config)):
+        return FastSiglipBackbone(backbone.tower, config, ANY_TOWER).eval()
+    with torch.random.fork_rng(devices=[]):
+        fast = FastSiglipBackbone(backbone.tower, config, DISTILLED, adapted=True)
+    assert fast.adapter
+    fast.adapter.load_state_dict(load_file(adapter))
+    return fast.eval()
 
 
 def load_text_tower(config: BackboneConfig) -> backbones.SiglipTextTower:

@@ -18,7 +18,13 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from limner.config import END, TEXT_WINDOW, BackboneConfig, ModelConfig
-from limner.encoder.checkpoints import TIMM_PREFIX, backbone_weights, find_checkpoint, published_weights
+from limner.encoder.checkpoints import (
+    TIMM_PREFIX,
+    backbone_weights,
+    fast_adapter,
+    find_checkpoint,
+    published_weights,
+)
 from limner.errors import ModelError, first_line
 from limner.networks import CaptionNetwork, build_network
 from limner.networks.layers import KeyValue
@@ -51,6 +57,8 @@ def export_image_tower(config: BackboneConfig, folder: Path | None = None, fast:
         names = stable_names(backbone)
     else:
         names = _names_in_file(backbone, backbone_weights(config, folder))
+    if fast and (adapter := fast_adapter(config)):
+        names |= _names_in_file(backbone, adapter)
     size = config.preprocessing.size
     picture = torch.zeros(1, size, size, 3, dtype=torch.uint8)
     return _export(backbone, names, {"picture": picture}, ["pooled", "mean", "grid"], {})

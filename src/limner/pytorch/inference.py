@@ -47,7 +47,7 @@ class TorchImageTower:
     def __init__(self, config: BackboneConfig, engine: Engine, folder: Path | None) -> None:
         self.engine = engine
         self.device = pick_device(engine.device)
-        self.backbone = load_backbone(config, folder, engine.merges_tokens).to(self.device)
+        self.backbone = load_backbone(config, folder, engine.is_fast).to(self.device)
 
     def __call__(self, pictures: np.ndarray) -> Features:
         source = torch.from_numpy(pictures)

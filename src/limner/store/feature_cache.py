@@ -16,6 +16,7 @@ from limner.store.files import write_atomically
 
 # Raise this when a change to decoding, to the backbones or to their quantisation alters a file's features.
 _FEATURES_VERSION = 2
+_FAST_VERSION = 2  # Raise this one instead when only the fast towers change.
 
 Features = dict[str, np.ndarray]  # "pooled", "mean" and "grid", each with the frames first
 EntryKind = Kind | Literal["text"]
@@ -29,6 +30,7 @@ class FeatureCache:
             f"{_FEATURES_VERSION} {backbone.model_dump_json(exclude=None if backbone.tuned else {'tuned'})}"
         )
         settings += "" if variant == "fp32" else variant
+        settings += f" {_FAST_VERSION}" if variant.endswith("-fast") else ""
         self.folder = cache_folder() / "features" / hashlib.sha256(settings.encode()).hexdigest()[:16]
         self.frames = frames
 

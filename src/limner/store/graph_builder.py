@@ -33,12 +33,14 @@ def build_graph(
     path: Path,
     int8: bool = False,
     calibration: Path | None = None,
+    adapter: Path | None = None,
 ) -> None:
     """Write a runnable graph to `path`, and its weights beside it. Bad weights raise ModelError.
 
     `calibration` is a file that gives some activations, by name, a divisor for each channel. See `_quantize`.
+    `adapter` is a second file of weights, for the names that it has.
     """
-    model, weights = fill_graph(weightless, weights_file)
+    model, weights = fill_graph(weightless, weights_file, adapter)
     if int8:
         _quantize(model.graph, weights, load_file(calibration) if calibration else {})
     options = onnxruntime.SessionOptions()
@@ -58,11 +60,15 @@ def copy_as_one_file(graph: Path, path: Path) -> None:
     onnx.save(onnx.load(graph), path)
 
 
-def fill_graph(weightless: bytes, weights_file: Path | None) -> tuple[onnx.ModelProto, Weights]:
+def fill_graph(
+    weightless: bytes, weights_file: Path | None, adapter: Path | None = None
+) -> tuple[onnx.ModelProto, Weights]:
     """Return the graph with every step that depends on weights alone computed, and the values it reads."""
     model = onnx.load_from_string(weightless)
     graph = model.graph
-    weights = _take_weights(graph, weights_file) if weights_file else {}
+    weights = (
+        _take_weights(graph, weights_file, load_file(adapter) if adapter else {}) if weights_file else {}
+    )
     weights |= {each.name: numpy_helper.to_array(each) for each in graph.initializer}
     graph.ClearField("initializer")
     opsets = {each.domain: each.version for each in model.opset_import}
@@ -99,14 +105,15 @@ def weight_products(graph: onnx.GraphProto, weights: Weights) -> list[onnx.NodeP
     return [node for node in products if weights[node.input[1]].ndim == 2]
 
 
-def _take_weights(graph: onnx.GraphProto, path: Path) -> Weights:
+def _take_weights(graph: onnx.GraphProto, path: Path, adapter: Weights) -> Weights:
     """Remove the graph's weight inputs, and read their values as float32."""
     weights = {}
     try:
         with safe_open(path, framework="numpy") as file:
             for wanted in [each for each in graph.input if each.name.startswith(WEIGHT_PREFIX)]:
                 name = wanted.name.removeprefix(WEIGHT_PREFIX)
-                values = file.get_tensor(name).astype(np.float32, copy=False)
+                stored = adapter[name] if name in adapter else file.get_tensor(name)
+                values = stored.astype(np.float32, copy=False)
                 # A side of 0 is one that the graph leaves open, such as the size of a vocabulary.
                 shape = [side.dim_value for side in wanted.type.tensor_type.shape.dim]
                 if len(shape) != values.ndim or not np.all(
