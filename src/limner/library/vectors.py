@@ -2,17 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-
-from limner.store.graphs import cached_graph, open_session
+import simsimd
 
 _BLOCK = 8192  # vectors
-_OFFSET = 128  # The fast product needs codes without a sign, so in memory each is this much higher.
-_LARGEST_IN_QUERY = 63  # With seven bits, no processor's sums overflow.
 _SKETCH_WIDTH = 96
 
 
@@ -41,8 +35,8 @@ class Vectors:
         )
         ids, factors = [self.ids], [self._factors]
         while rows := cursor.fetchmany(_BLOCK):
-            stored = np.frombuffer(b"".join([row[1] for row in rows]), np.uint8).reshape(len(rows), -1)
-            codes = stored[:, :-4] + np.uint8(_OFFSET)
+            stored = np.frombuffer(b"".join([row[1] for row in rows]), np.int8).reshape(len(rows), -1)
+            codes = stored[:, :-4].copy()
             ids.append(np.array([row[0] for row in rows]))
             factors.append(stored[:, -4:].copy().view("<f4")[:, 0])
             has_room = self._blocks and len(self._blocks[-1]) < _BLOCK
@@ -52,12 +46,11 @@ class Vectors:
 
     def rough_cosines(self, query: np.ndarray) -> np.ndarray:
         """Compare a unit vector with every embedding, to about 0.002."""
-        step = np.float32(max(np.abs(query).max(), 1e-12) / _LARGEST_IN_QUERY)
-        codes = np.round(query / step).astype(np.int8)[:, None]
-        # NumPy has no fast product of bytes, and ONNX Runtime has.
-        parts = [self._session.run(None, {"block": block, "query": codes})[0] for block in self._blocks]
-        products = np.concatenate(parts)[:, 0] - _OFFSET * int(codes.sum())
-        return products.astype(np.float32) * self._factors * step
+        step = np.float32(max(np.abs(query).max(), 1e-12) / 127)
+        codes = np.round(query / step).astype(np.int8)[None]
+        # NumPy has no fast product of bytes.
+        parts = [np.asarray(simsimd.cdist(codes, block, metric="dot"))[0] for block in self._blocks]
+        return np.concatenate(parts, dtype=np.float32) * self._factors * step
 
     def close_pairs(self, ids: np.ndarray, least: float) -> Iterator[tuple[int, int]]:
         """Yield the pairs among `ids` whose cosine is at least `least`.
@@ -65,7 +58,7 @@ class Vectors:
         A projection never lengthens a distance, so pairs that are far apart in a short one need no more work.
         """
         places = self.ids.searchsorted(ids)
-        codes = (np.vstack(self._blocks)[places] - np.uint8(_OFFSET)).view(np.int8)
+        codes = np.vstack(self._blocks)[places]
         factors = self._factors[places, None]
         sample = (codes[:: 1 + len(ids) // 4000] * factors[:: 1 + len(ids) // 4000]).astype(np.float32)
         axes = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:_SKETCH_WIDTH].T
@@ -79,19 +72,3 @@ class Vectors:
             for one, other in np.array_split(pairs, 1 + pairs.shape[1] // _BLOCK, axis=1):
                 is_close = np.vecdot(codes[one] * factors[one], codes[other] * factors[other]) >= least
                 yield from zip(ids[one[is_close]].tolist(), ids[other[is_close]].tolist(), strict=True)
-
-    @cached_property
-    def _session(self) -> Any:
-        return open_session(cached_graph("the search", "rows of bytes times a query", _write_product_graph))
-
-
-def _write_product_graph(path: Path) -> None:
-    from onnx import TensorProto, helper, save
-
-    types = {"block": TensorProto.UINT8, "query": TensorProto.INT8, "products": TensorProto.INT32}
-    *inputs, output = (
-        helper.make_tensor_value_info(name, each, [None, None]) for name, each in types.items()
-    )
-    node = helper.make_node("MatMulInteger", ["block", "query"], ["products"])
-    graph = helper.make_graph([node], "scan", inputs, [output])
-    save(helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 20)]), path)
