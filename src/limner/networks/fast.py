@@ -80,6 +80,9 @@ class Adapter(nn.Module):
 class FastSiglipBackbone(SiglipBackbone):
     """Every patch comes out again, as the token that it joined."""
 
+    shrink_pixels: Tensor
+    shrink_positions: Tensor
+
     def __init__(self, tower: Any, config: BackboneConfig, plan: Plan, adapted: bool = False) -> None:
         super().__init__(tower, config)
         patches, layers = tower.embeddings.num_patches, len(tower.encoder.layers)
