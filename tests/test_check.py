@@ -21,6 +21,7 @@ from limner.decoding.english import BARRED, DETERMINERS, LINKS, NEUTRAL
 from limner.decoding.phrases import Part, as_text
 from limner.decoding.wording import WordRules, split_words
 from limner.encoder.images import unit_length
+from limner.jobs.records import RecordProcessor
 from limner.media.reader import read_media
 from limner.store.model_folder import open_model
 
@@ -186,12 +187,12 @@ def test_a_picture_that_is_no_photo_is_called_what_it_is(captioner):
     assert (chart.form, chart.text) in [("chart", "A bar chart."), ("chart", "A chart.")]
 
 
-def test_min_support_leaves_doubtful_and_unrated_captions_unwritten(tmp_path):
+def test_min_support_leaves_doubtful_captions_unwritten(tmp_path):
     for name in ("photo.jpg", "clip.mp4"):
         shutil.copy(EXAMPLES / name, tmp_path)
-    done = run_slim("caption", tmp_path, "--min-support", 0.5, "--output", tmp_path / "out.jsonl")
+    done = run_slim("caption", tmp_path, "--min-support", 0.9, "--output", tmp_path / "out.jsonl")
     clip, photo = read_jsonl(tmp_path / "out.jsonl")
-    assert (done.returncode, clip["skipped"], "caption" in clip) == (0, "support unknown", False)
+    assert (done.returncode, clip["skipped"], "caption" in clip) == (0, "support below 0.9", False)
     assert "cat" in photo["caption"]
 
     stream = io.StringIO()
@@ -199,6 +200,12 @@ def test_min_support_leaves_doubtful_and_unrated_captions_unwritten(tmp_path):
     [row] = csv.DictReader(io.StringIO(stream.getvalue()))
     assert (row["caption"], row["skipped"], row["form"]) == ("", "support below 1", "photo")
     assert float(row["support"]) == pytest.approx(summary.doubtful[0]["support"])
+
+
+def test_min_support_leaves_a_caption_without_support_unwritten():
+    processor = RecordProcessor(needs_times=False, min_confidence=0, min_support=0.5, prepend="", append="")
+    record = processor.process({"path": "rex.jpg", "caption": "Rex on a sofa.", "confidence": 0.9})
+    assert record == {"path": "rex.jpg", "confidence": 0.9, "skipped": "support unknown"}
 
 
 def test_wrong_calls(image_model):

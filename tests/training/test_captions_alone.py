@@ -51,7 +51,7 @@ def test_a_style_learned_from_captions_alone_describes_real_pictures(mixed):
 
 def test_the_signature_of_an_evaluation_names_the_style(mixed, pairs):
     found = limner.evaluate(pairs, mixed[1], metrics="cider", options=limner.CaptionOptions(style="plain"))
-    assert found.scores.signature.endswith("|style:plain")
+    assert found.scores["signature"].endswith("|style:plain")
 
 
 def test_with_no_media_at_all_the_initial_models_map_is_used(tmp_path, mixed):
