@@ -188,6 +188,7 @@ def test_a_picture_that_is_no_photo_is_called_what_it_is(captioner):
 
 
 def test_min_support_leaves_doubtful_captions_unwritten(tmp_path):
+    limner.fetch()
     for name in ("photo.jpg", "clip.mp4"):
         shutil.copy(EXAMPLES / name, tmp_path)
     done = run_slim("caption", tmp_path, "--min-support", 0.9, "--output", tmp_path / "out.jsonl")

@@ -165,7 +165,17 @@ def test_a_description_in_the_file_itself_is_not_hidden(job, name, tag):
     assert job(name, format="xmp", overwrite=True).run().done == 1
 
 
-@pytest.mark.parametrize("text", ["OLYMPUS DIGITAL CAMERA   ", "SONY DSC", "DCIM\\100MEDIA\\DJI_1.JPG", "  "])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "OLYMPUS DIGITAL CAMERA   ",
+        "SONY DSC",
+        "binary comment",
+        "Created with GIMP",
+        "DCIM\\100MEDIA\\DJI_1.JPG",
+        "  ",
+    ],
+)
 def test_a_cameras_own_text_is_no_description(job, text):
     exif = Image.Exif()
     exif[ExifTags.Base.ImageDescription] = text

@@ -23,9 +23,10 @@ _IPTC_KEYWORDS, _IPTC_CAPTION = (2, 25), (2, 120)
 _VIDEO_TAGS = ("description", "dscp", "[169]des", "com.apple.quicktime.description")
 _VIDEO_DATES = ("com.apple.quicktime.creationdate", "creation_time")
 _XMP_DATES = ("exif:DateTimeOriginal", "photoshop:DateCreated", "xmp:CreateDate")
-# Cameras and phones fill the field with such texts themselves.
+# Cameras, phones and editors fill the field with such texts themselves.
 _BY_A_DEVICE = re.compile(
-    r"\w* ?digital (?:still )?camera|\w+ DSC|dcim[\\/].*|default|screenshot|exif_jpeg_\w+|[\s\0]*",
+    r"\w* ?digital (?:still )?camera|\w+ DSC|dcim[\\/].*|default|screenshot|exif_jpeg_\w+|[\s\0]*"
+    r"|binary comment|created with (?:the )?gimp",
     re.IGNORECASE | re.DOTALL,
 )
 
