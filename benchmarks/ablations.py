@@ -1,35 +1,57 @@
 """Train the models of one ablation table in docs/results.md, and print the table.
 
-    python benchmarks/ablations.py mfeam DATA runs/ablations --jobs 8
+    OMP_NUM_THREADS=1 python benchmarks/ablations.py mfeam DATA runs/ablations --jobs 2
 
 DATA holds the datasets that `TABLES` names. Each row is trained at two rates, and then with two more seeds
-at the rate that validated better. The same command resumes.
+at the rate that validated better. The models and their data are small enough to converge in minutes on one
+core. The same command resumes.
 """
 
 import argparse
 import json
 import multiprocessing
+import os
 import re
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import torch
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 import limner
+from limner.config import END, PAD, START
+from limner.datasets import read_dataset
+from limner.decoding.decoder import steer
+from limner.decoding.search import search
+from limner.decoding.wording import normalize
 from limner.encoder.checkpoints import SIGLIP_2
-from limner.store.model_folder import open_model
+from limner.encoder.images import stack_clips
+from limner.environment import Engine
+from limner.loading.models import image_encoder
+from limner.metrics import CiderD
+from limner.metrics.scripts import tokenizer_for
+from limner.pytorch.inference import load_network, start_search
+from limner.store.feature_cache import read_features
+from limner.store.model_folder import StoredModel, open_model
 
-RATES = (1e-3, 3e-3)
+RATES = (3e-3, 1e-2)
 SEEDS = 3
 SHARED = {
     "backbone.name": SIGLIP_2.config.name,
-    "model.width": 192,
-    "model.feed_forward": 512,
-    "text.vocabulary": 2000,
+    "backbone.revision": SIGLIP_2.config.revision,
+    "backbone.cpu_precision": "int8",
+    "model.dropout": 0,
+    "text.vocabulary": 1000,
     "decoding.beam": 3,
-    "train.warmup_steps": 100,
-    "train.precision": "bf16",
+    "decoding.max_tokens": 30,
+    "train.device": "cpu",
+    "train.batch_size": 64,
+    "train.warmup_steps": 50,
+    "train.label_smoothing": 0,
     "train.save_every": 10**6,
 }
 
@@ -45,29 +67,34 @@ class Table:
 
 
 def steps(count: int) -> dict[str, object]:
-    return {"train.max_steps": count, "train.validate_every": count // 4}
+    return {"train.max_steps": count, "train.validate_every": count // 2}
+
+
+def size(width: int) -> dict[str, object]:
+    return {"model.width": width, "model.feed_forward": 2 * width}
 
 
 PLAIN = {"model.self_enhanced": False, "model.sliding_window": 0}
 PAPER = {"model.sliding_window": 1}
 GENTLE = {"model.sliding_window": 0.25}
 IN_STUDENT = GENTLE | {"model.enhance_student": True}
-LOGITS = {"teacher.distillation": "logits"}
-MFEAM = {"model.decoder_layers": 1, "model.enhance_student": False}
+MFEAM = size(64) | steps(3200) | {"data.train_items": 1500, "model.mlp_width": 128}
+MFEAM |= {"model.encoder_layers": 0, "model.decoder_layers": 1, "model.enhance_student": False}
 
-BASE = {"model.gate": False, "model.shared_layers": False, "model.channel_attention": False}
-# One layer in place of four would have a third of the parameters, so these rows are wider.
-SHARED_LAYERS = {"model.width": 352, "model.feed_forward": 1024}
-UNIVERSAL = {"model.width": 312, "model.feed_forward": 896}
+BASE = size(48) | {"model.gate": False, "model.shared_layers": False, "model.channel_attention": False}
+# Each row has the width at which its parameters are within 5% of the base model's.
+SHARED_LAYERS = BASE | size(80) | {"model.shared_layers": True}
+UNIVERSAL = size(72) | {"model.gate": False}
+WHOLE = size(64)
 
 TABLES = {
     "mfeam": Table(
         "mfeam-compact",
         ["flickr8k", "text/flickr30k.jsonl"],
-        MFEAM | steps(2000) | {"train.batch_size": 512},
+        MFEAM,
         {
             "No teacher": PLAIN | {"teacher.mode": "none"},
-            "No teacher, twice as long": PLAIN | {"teacher.mode": "none"} | steps(4000),
+            "No teacher, twice as long": PLAIN | {"teacher.mode": "none"} | steps(6400),
             "Plain teacher": PLAIN,
             "Self-enhanced module": {"model.sliding_window": 0},
             "Sliding window": PLAIN | PAPER,
@@ -75,40 +102,62 @@ TABLES = {
             "Both, window at 0.25": GENTLE,
             "That, with gamma 0.5": GENTLE | {"model.gamma": 0.5},
             "That, with weight 2": GENTLE | {"teacher.weight": 2},
-            "That, distilling logits": GENTLE | LOGITS,
+            "That, distilling logits": GENTLE | {"teacher.distillation": "logits"},
             "That, with `grouped` off": GENTLE | {"model.grouped": False},
-            "Both in the student too": IN_STUDENT,
-            "Both in the student too, distilling logits": IN_STUDENT | LOGITS,
+            "That, in the student too": IN_STUDENT,
         },
     ),
     "mfeam-grid": Table(
         "mfeam-compact",
         ["flickr8k"],
-        MFEAM | steps(1400) | {"train.batch_size": 256, "model.features": "grid"},
+        MFEAM | steps(1600) | {"model.features": "grid"},
         {
             "Plain teacher": PLAIN,
             "Both modules, as in the paper": PAPER,
             "Both, window at 0.25": GENTLE,
-            "Both in the student too": IN_STUDENT,
         },
     ),
     "uat": Table(
         "uat-compact",
-        ["msrvtt", "text/msrvtt.jsonl", "coco"],
-        steps(1000)
-        | {"train.batch_size": 512, "model.frames": 4, "model.feature_noise": 1, "data.weights": [1, 1, 0.1]},
+        ["msrvtt", "text/msrvtt.jsonl"],
+        steps(1500) | {"data.train_items": 700, "model.frames": 4, "model.feature_noise": 1},
         {
             "Base": BASE,
-            "Gate": BASE | {"model.gate": True},
-            "Shared layers": BASE | SHARED_LAYERS | {"model.shared_layers": True},
-            "Universal attention": UNIVERSAL | {"model.gate": False},
-            "Gate and universal attention": UNIVERSAL,
-            "That, twice as long": UNIVERSAL | steps(2000),
-            "That, with sinusoids at every step": UNIVERSAL | {"model.step_encoding": "sinusoids"},
-            "That, with feature noise 2": UNIVERSAL | {"model.feature_noise": 2},
+            "Base, twice as long": BASE | steps(3000),
+            "Gate": BASE | size(44) | {"model.gate": True},
+            "Shared layers": SHARED_LAYERS,
+            "Universal attention": UNIVERSAL,
+            "Gate and universal attention": WHOLE,
+            "That, with sinusoids at every step": WHOLE | {"model.step_encoding": "sinusoids"},
+            "That, with feature noise 2": WHOLE | {"model.feature_noise": 2},
         },
     ),
 }
+
+
+@torch.no_grad()
+def score_test_split(model: StoredModel, data: Path) -> dict[str, list[float]]:
+    """Return each item's CIDEr-D, and the cross-entropy of its references, which is far less noisy."""
+    config, tokenizer = model.config, model.tokenizer
+    items = read_dataset(data).with_media("test")
+    encoder = image_encoder(config.backbone, Engine("cpu").resolved())
+    names, frames = config.model.inputs, config.model.frames
+    entries = encoder.cache_files([item.source for item in items], frames)
+    arrays = stack_clips([read_features(entry, names) for entry in entries], names, frames)
+    features = {name: torch.from_numpy(values).float() for name, values in arrays.items()}
+    network = load_network(model, torch.device("cpu"))
+
+    found = search(start_search(network, features), config.decoding, steer(tokenizer, config.decoding))
+    tokenize = tokenizer_for(item.captions for item in items)
+    cider = CiderD([list(map(tokenize, item.captions)) for item in items])
+    ciders = 100 * cider([tokenize(tokenizer.decode(each[0].tokens)) for each in found])
+    losses = []
+    for row, item in enumerate(items):
+        encoded = tokenizer.encode(list(map(normalize, item.captions)))
+        tokens = pad_sequence([torch.tensor([START, *each, END]) for each in encoded], True, PAD)
+        logits = network({name: values[row, None] for name, values in features.items()}, tokens[:, :-1])
+        losses.append(functional.cross_entropy(logits.mT, tokens[:, 1:], ignore_index=PAD).item())
+    return {"cider": ciders.tolist(), "loss": losses}
 
 
 def run(name: str, row: str, rate: float, seed: int, data: Path, out: Path) -> dict:
@@ -118,14 +167,14 @@ def run(name: str, row: str, rate: float, seed: int, data: Path, out: Path) -> d
     if not (result := folder / "result.json").exists():
         sources = [data / each for each in table.sources]
         keys = SHARED | table.keys | table.rows[row] | {"train.learning_rate": rate, "train.seed": seed}
-        limner.train(table.recipe, sources, folder, overrides=keys)
-        test = limner.evaluate(sources[0], folder, split="test", metrics=["cider"], runtime="torch").scores
+        # These models never run in ONNX Runtime, and exporting their graphs would take a third of the time.
+        with mock.patch("limner.training.best_model.export_model", return_value={}):
+            model = open_model(limner.train(table.recipe, sources, folder, overrides=keys).model)
         log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
-        scores = {
+        scores = score_test_split(model, sources[0]) | {
             "rate": rate,
             "validations": [each for each in log if "student_cider" in each],
-            "test": [round(each["cider"], 2) for each in test.per_item().values()],
-            "parameters": sum(values.size for values in open_model(folder).read_weights().values()),
+            "parameters": sum(values.size for values in model.read_weights().values()),
         }
         result.write_text(json.dumps(scores))
     return json.loads(result.read_text())
@@ -146,7 +195,7 @@ def run_row(pool: Executor, name: str, row: str, data: Path, out: Path) -> list[
     return [best, *run_all([(best["rate"], seed) for seed in range(1, SEEDS)])]
 
 
-def difference(row: np.ndarray, first: np.ndarray) -> str:
+def difference(row: np.ndarray, first: np.ndarray, digits: int) -> str:
     """Compare scores [seeds, items]. The 95% interval draws the seeds apart, and the items in pairs."""
     random = np.random.default_rng(0)
     means = [
@@ -155,23 +204,24 @@ def difference(row: np.ndarray, first: np.ndarray) -> str:
         ).mean()
         for _ in range(2000)
     ]
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(
-        row.mean() - first.mean(), *np.percentile(means, [2.5, 97.5])
-    )
+    figures = [row.mean() - first.mean(), *np.percentile(means, [2.5, 97.5])]
+    return "{} ({} to {})".format(*(f"{each:+.{digits}f}" for each in figures))
 
 
 def print_table(rows: dict[str, list[dict]]) -> None:
-    print("| | Parameters | Rate | Val, student | Val, teacher | Test, each seed | Against the first row |")
+    """Give the first row's test scores, and how far the others' lie from them."""
+    print("| | Parameters | Rate | Val, student | Val, teacher | Test CIDEr-D | Test cross-entropy |")
     print("|---" * 7 + "|")
-    tests = [np.array([each["test"] for each in runs]) for runs in rows.values()]
-    for (row, runs), test in zip(rows.items(), tests, strict=True):
+    first = next(iter(rows.values()))
+    for row, runs in rows.items():
         validation = [
             np.mean([best_validation(each, role) for each in runs]) for role in ("student", "teacher")
         ]
-        cells = [row, f"{runs[0]['parameters'] / 1e6:.1f}M", f"{runs[0]['rate']:g}"]
+        cells = [row, f"{runs[0]['parameters'] / 1e3:.0f}k", f"{runs[0]['rate']:g}"]
         cells += [f"{each:.1f}" if each else "" for each in validation]
-        cells += [", ".join(f"{each:.1f}" for each in test.mean(axis=1))]
-        cells += ["" if test is tests[0] else difference(test, tests[0])]
+        for score, digits in {"cider": 1, "loss": 3}.items():
+            ours, theirs = (np.array([each[score] for each in some]) for some in (runs, first))
+            cells.append(f"{ours.mean():.{digits}f}" if runs is first else difference(ours, theirs, digits))
         print("| " + " | ".join(cells) + " |")
 
 
@@ -190,6 +240,8 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="models to train at a time")
     given = parser.parse_args()
+    # glibc would hand each step's tensors back to the kernel, which slows such small models by a third.
+    os.environ["MALLOC_TRIM_THRESHOLD_"] = os.environ["MALLOC_MMAP_THRESHOLD_"] = str(2**30)
     with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
         print_table(run_table(pool, given.table, given.data, given.out))
 
