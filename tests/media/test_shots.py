@@ -11,6 +11,7 @@ from limner import MediaError, SegmentLengths, UsageError
 from limner.media.reader import read_parts
 from limner.media.shots import split_at_shots
 from limner.media.timeline import TimedFrame
+from limner.media.videos import play_video
 
 
 def spans(source, *lengths):
@@ -104,6 +105,30 @@ def test_a_large_video_has_the_same_cuts_and_is_shrunk_no_further_than_is_needed
     assert (first.end, second.end) == pytest.approx((2.4, 4.6))
     expected = np.asarray(Image.fromarray(frames[-1]).reduce(2), float)
     assert np.abs(second.frames[0] - expected).mean() < 4
+
+
+def large_video(path, frames, milliseconds=None):
+    pictures = [np.asarray(Image.fromarray(each).resize((720, 720))) for each in frames]
+    # The encoder ignores the cuts, so that one can fall on a frame that is skipped.
+    options = {"preset": "superfast", "x264-params": "scenecut=0:b-adapt=0"}
+    return write_video(path, pictures, milliseconds=milliseconds, options=options)
+
+
+def test_a_large_film_skips_frames_but_keeps_its_cuts_and_its_length(tmp_path):
+    photo = np.asarray(Image.open(EXAMPLES / "photo.jpg").convert("RGB").resize((96, 96)))
+    pan = [np.roll(photo, step, axis=1) for step in range(55)]
+    path = large_video(tmp_path / "a.mp4", pan + [255 - photo] * 55)
+    with path.open("rb") as file:
+        assert sum(1 for _ in play_video(file)) < 0.6 * 110
+    assert [end for _, end in spans(path)] == [pytest.approx(2.2, abs=0.05), 4.4]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_screen_recording_loses_no_slide_that_is_a_single_frame(tmp_path, name):
+    black, white = np.zeros((8, 8, 3), np.uint8), np.full((8, 8, 3), 255, np.uint8)
+    times = [*range(0, 2240, 40), *range(4400, 6600, 40)]
+    path = large_video(tmp_path / name, [black] * 55 + [white] + [black] * 55, times)
+    assert [start for start, _ in spans(path)] == [0, 2.2, 4.4]
 
 
 def test_frames_are_even_in_time_at_a_variable_rate_and_a_late_start(tmp_path):

@@ -1,5 +1,6 @@
 """Sample and play videos through PyAV. Timing comes from the frames that decode, because headers can lie."""
 
+import math
 from array import array
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -37,6 +38,7 @@ _STEP_BACK_SECONDS, _STEP_ON_SECONDS = 1, 3600
 _JOINABLE_FORMATS = ("mpeg", "mpegts")
 _JOINABLE_STEP_ON_SECONDS = 10
 _CLOCK_PROBES = 16
+_COSTLY_SIDE, _SMOOTH_RATE = 720, 20  # in pixels, and frames a second
 _SAMPLE_SIDE = 6 * THUMBNAIL_SIDE
 # These are codes for colour matrices (ITU-T H.273). FFmpeg's scaler refuses any that is not in the tuple.
 _SCALER_MATRICES = (0, 1, 2, 4, 5, 6, 7, 9)
@@ -53,13 +55,15 @@ def sample_video(file: BinaryIO, count: int, span: Span | None = None) -> list[I
 
 
 def play_video(file: BinaryIO, side_needed: int | None = None) -> Iterator[TimedFrame]:
-    """Yield every frame that decodes, with times that never run backwards.
+    """Yield the frames that decode, with times that never run backwards. A large film skips some.
 
     A frame's picture is shrunk while it is converted, as far as leaves each side `side_needed`.
     """
     scaler = VideoReformatter()
     start = end = 0.0
     with _open(file) as clip:
+        if clip.has_frames_to_spare:
+            clip.decoder.skip_frame = "NONREF"  # No other frame is built on these, and about half are such.
         offset = -(clip.container.start_time or 0) / av.time_base
         last_stamp = None
         for frame in clip.frames():
@@ -96,6 +100,17 @@ class _Clip:
     @property
     def is_long(self) -> bool:
         return (self.container.duration or 0) / av.time_base * self.rate > _SEEK_ABOVE_FRAMES
+
+    @property
+    def has_frames_to_spare(self) -> bool:
+        """Whether frames are costly to decode, and each is on show too briefly to be missed.
+
+        Only MP4 and MOV count their frames, so only there does the mean rate prove that the rate is steady.
+        """
+        stream = self.stream
+        is_costly = self.decoder.name == "h264" and min(stream.width, stream.height) >= _COSTLY_SIDE
+        is_steady = math.isclose(self.rate, stream.base_rate or 0, rel_tol=1e-3)
+        return is_costly and "mp4" in self.container.format.name and is_steady and self.rate >= _SMOOTH_RATE
 
     def is_jump(self, step: float) -> bool:
         """Whether a step in seconds from one frame to the next is a break in the clock, not time passing."""
