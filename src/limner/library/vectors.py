@@ -10,9 +10,15 @@ _BLOCK = 8192  # vectors
 _SKETCH_WIDTH = 96
 
 
+def _to_bytes(vector: np.ndarray) -> tuple[np.ndarray, np.float32]:
+    """Return a vector's int8 codes, and the value of one step between codes."""
+    step = np.float32(max(np.abs(vector).max(), 1e-12) / 127)
+    return np.round(vector / step).astype(np.int8), step
+
+
 def pack(vector: np.ndarray) -> bytes:
     """Return a vector as it is stored: int8 codes, and the float32 factor that gives them unit length."""
-    codes = np.round(vector * (127 / max(np.abs(vector).max(), 1e-12))).astype(np.int8)
+    codes, _ = _to_bytes(vector)
     return codes.tobytes() + np.array(1 / max(float(np.linalg.norm(codes)), 1), "<f4").tobytes()
 
 
@@ -46,10 +52,9 @@ class Vectors:
 
     def rough_cosines(self, query: np.ndarray) -> np.ndarray:
         """Compare a unit vector with every embedding, to about 0.002."""
-        step = np.float32(max(np.abs(query).max(), 1e-12) / 127)
-        codes = np.round(query / step).astype(np.int8)[None]
+        codes, step = _to_bytes(query)
         # NumPy has no fast product of bytes.
-        parts = [np.asarray(simsimd.cdist(codes, block, metric="dot"))[0] for block in self._blocks]
+        parts = [np.asarray(simsimd.cdist(codes[None], block, metric="dot"))[0] for block in self._blocks]
         return np.concatenate(parts, dtype=np.float32) * self._factors * step
 
     def close_pairs(self, ids: np.ndarray, least: float) -> Iterator[tuple[int, int]]:
