@@ -120,15 +120,14 @@ TABLES = {
     "uat": Table(
         "uat-compact",
         ["msrvtt", "text/msrvtt.jsonl"],
-        steps(1500) | {"data.train_items": 700, "model.frames": 4, "model.feature_noise": 1},
+        steps(3000) | {"data.train_items": 700, "model.frames": 4, "model.feature_noise": 1},
         {
             "Base": BASE,
-            "Base, twice as long": BASE | steps(3000),
+            "Base, twice as long": BASE | steps(6000),
             "Gate": BASE | size(44) | {"model.gate": True},
             "Shared layers": SHARED_LAYERS,
             "Universal attention": UNIVERSAL,
             "Gate and universal attention": WHOLE,
-            "That, with sinusoids at every step": WHOLE | {"model.step_encoding": "sinusoids"},
             "That, with feature noise 2": WHOLE | {"model.feature_noise": 2},
         },
     ),
