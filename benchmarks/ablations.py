@@ -67,7 +67,8 @@ class Table:
 
 
 def steps(count: int) -> dict[str, object]:
-    return {"train.max_steps": count, "train.validate_every": count // 2}
+    """Only the last step is validated, because a small split would pick among checkpoints by chance."""
+    return {"train.max_steps": count, "train.validate_every": count}
 
 
 def size(width: int) -> dict[str, object]:
@@ -78,6 +79,7 @@ PLAIN = {"model.self_enhanced": False, "model.sliding_window": 0}
 PAPER = {"model.sliding_window": 1}
 GENTLE = {"model.sliding_window": 0.25}
 IN_STUDENT = GENTLE | {"model.enhance_student": True}
+LOGITS = {"teacher.distillation": "logits"}
 MFEAM = size(64) | steps(3200) | {"data.train_items": 1500, "model.mlp_width": 128}
 MFEAM |= {"model.encoder_layers": 0, "model.decoder_layers": 1, "model.enhance_student": False}
 
@@ -102,9 +104,10 @@ TABLES = {
             "Both, window at 0.25": GENTLE,
             "That, with gamma 0.5": GENTLE | {"model.gamma": 0.5},
             "That, with weight 2": GENTLE | {"teacher.weight": 2},
-            "That, distilling logits": GENTLE | {"teacher.distillation": "logits"},
+            "That, distilling logits": GENTLE | LOGITS,
             "That, with `grouped` off": GENTLE | {"model.grouped": False},
             "That, in the student too": IN_STUDENT,
+            "That, in the student too, distilling logits": IN_STUDENT | LOGITS,
         },
     ),
     "mfeam-grid": Table(
@@ -120,10 +123,10 @@ TABLES = {
     "uat": Table(
         "uat-compact",
         ["msrvtt", "text/msrvtt.jsonl"],
-        steps(3000) | {"data.train_items": 700, "model.frames": 4, "model.feature_noise": 1},
+        steps(6000) | {"data.train_items": 700, "model.frames": 4, "model.feature_noise": 1},
         {
             "Base": BASE,
-            "Base, twice as long": BASE | steps(6000),
+            "Base, twice as long": BASE | steps(12000),
             "Gate": BASE | size(44) | {"model.gate": True},
             "Shared layers": SHARED_LAYERS,
             "Universal attention": UNIVERSAL,
@@ -180,7 +183,7 @@ def run(name: str, row: str, rate: float, seed: int, data: Path, out: Path) -> d
 
 
 def best_validation(scores: dict, *roles: str) -> float:
-    return max(each.get(f"{role}_cider", 0) for each in scores["validations"] for role in roles)
+    return max(scores["validations"][-1].get(f"{role}_cider", 0) for role in roles)
 
 
 def run_row(pool: Executor, name: str, row: str, data: Path, out: Path) -> list[dict]:
