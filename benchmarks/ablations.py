@@ -38,12 +38,13 @@ from limner.pytorch.inference import load_network, start_search
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import StoredModel, open_model
 
-RATES = (3e-3, 1e-2)
+RATES = (2e-3, 6e-3)
 SEEDS = 3
 SHARED = {
     "backbone.name": SIGLIP_2.config.name,
     "backbone.revision": SIGLIP_2.config.revision,
     "backbone.cpu_precision": "int8",
+    "data.validation_items": 500,
     "model.dropout": 0,
     "text.vocabulary": 1000,
     "decoding.beam": 3,
@@ -80,14 +81,15 @@ PAPER = {"model.sliding_window": 1}
 GENTLE = {"model.sliding_window": 0.25}
 IN_STUDENT = GENTLE | {"model.enhance_student": True}
 LOGITS = {"teacher.distillation": "logits"}
-MFEAM = size(64) | steps(3200) | {"data.train_items": 1500, "model.mlp_width": 128}
+MFEAM = size(64) | steps(2400) | {"data.train_items": 1500, "model.mlp_width": 128}
 MFEAM |= {"model.encoder_layers": 0, "model.decoder_layers": 1, "model.enhance_student": False}
 
+UAT = steps(6000) | {"data.train_items": 700, "model.frames": 4, "model.layers": 2, "model.feature_noise": 1}
 BASE = size(48) | {"model.gate": False, "model.shared_layers": False, "model.channel_attention": False}
 # Each row has the width at which its parameters are within 5% of the base model's.
-SHARED_LAYERS = BASE | size(80) | {"model.shared_layers": True}
-UNIVERSAL = size(72) | {"model.gate": False}
-WHOLE = size(64)
+SHARED_LAYERS = BASE | size(60) | {"model.shared_layers": True}
+UNIVERSAL = size(56) | {"model.gate": False}
+WHOLE = size(44)
 
 TABLES = {
     "mfeam": Table(
@@ -96,7 +98,7 @@ TABLES = {
         MFEAM,
         {
             "No teacher": PLAIN | {"teacher.mode": "none"},
-            "No teacher, twice as long": PLAIN | {"teacher.mode": "none"} | steps(6400),
+            "No teacher, twice as long": PLAIN | {"teacher.mode": "none"} | steps(4800),
             "Plain teacher": PLAIN,
             "Self-enhanced module": {"model.sliding_window": 0},
             "Sliding window": PLAIN | PAPER,
@@ -107,7 +109,7 @@ TABLES = {
             "That, distilling logits": GENTLE | LOGITS,
             "That, with `grouped` off": GENTLE | {"model.grouped": False},
             "That, in the student too": IN_STUDENT,
-            "That, in the student too, distilling logits": IN_STUDENT | LOGITS,
+            "That, with weight 0, as shipped": IN_STUDENT | {"teacher.weight": 0},
         },
     ),
     "mfeam-grid": Table(
@@ -123,11 +125,11 @@ TABLES = {
     "uat": Table(
         "uat-compact",
         ["msrvtt", "text/msrvtt.jsonl"],
-        steps(6000) | {"data.train_items": 700, "model.frames": 4, "model.feature_noise": 1},
+        UAT,
         {
             "Base": BASE,
             "Base, twice as long": BASE | steps(12000),
-            "Gate": BASE | size(44) | {"model.gate": True},
+            "Gate": BASE | size(40) | {"model.gate": True},
             "Shared layers": SHARED_LAYERS,
             "Universal attention": UNIVERSAL,
             "Gate and universal attention": WHOLE,
