@@ -12,6 +12,7 @@ import json
 import multiprocessing
 import os
 import re
+from collections.abc import Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +25,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import limner
 from limner.config import END, PAD, START
-from limner.datasets import read_dataset
+from limner.datasets import Item, read_dataset
 from limner.decoding.decoder import steer
 from limner.decoding.search import search
 from limner.decoding.wording import normalize
@@ -37,14 +38,15 @@ from limner.metrics.scripts import tokenizer_for
 from limner.pytorch.inference import load_network, start_search
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import StoredModel, open_model
+from limner.training.samples import evenly_spaced
 
-RATES = (2e-3, 6e-3)
 SEEDS = 3
+VALIDATION_ITEMS = 500
 SHARED = {
     "backbone.name": SIGLIP_2.config.name,
     "backbone.revision": SIGLIP_2.config.revision,
     "backbone.cpu_precision": "int8",
-    "data.validation_items": 500,
+    "data.validation_items": VALIDATION_ITEMS,
     "model.dropout": 0,
     "text.vocabulary": 1000,
     "decoding.beam": 3,
@@ -63,6 +65,7 @@ class Table:
 
     recipe: str
     sources: list[str]
+    rates: tuple[float, float]
     keys: dict[str, object]
     rows: dict[str, dict[str, object]]
 
@@ -81,13 +84,12 @@ PAPER = {"model.sliding_window": 1}
 GENTLE = {"model.sliding_window": 0.25}
 IN_STUDENT = GENTLE | {"model.enhance_student": True}
 LOGITS = {"teacher.distillation": "logits"}
-MFEAM = size(64) | steps(2400) | {"data.train_items": 1500, "model.mlp_width": 128}
+MFEAM = size(64) | steps(2000) | {"data.train_items": 1500, "model.mlp_width": 128}
 MFEAM |= {"model.encoder_layers": 0, "model.decoder_layers": 1, "model.enhance_student": False}
 
-UAT = steps(6000) | {"data.train_items": 700, "model.frames": 4, "model.layers": 2, "model.feature_noise": 1}
+UAT = steps(3600) | {"data.train_items": 400, "model.frames": 4, "model.layers": 2, "model.feature_noise": 1}
 BASE = size(48) | {"model.gate": False, "model.shared_layers": False, "model.channel_attention": False}
 # Each row has the width at which its parameters are within 5% of the base model's.
-SHARED_LAYERS = BASE | size(60) | {"model.shared_layers": True}
 UNIVERSAL = size(56) | {"model.gate": False}
 WHOLE = size(44)
 
@@ -95,10 +97,11 @@ TABLES = {
     "mfeam": Table(
         "mfeam-compact",
         ["flickr8k", "text/flickr30k.jsonl"],
+        (6e-3, 1.5e-2),
         MFEAM,
         {
             "No teacher": PLAIN | {"teacher.mode": "none"},
-            "No teacher, twice as long": PLAIN | {"teacher.mode": "none"} | steps(4800),
+            "No teacher, twice as long": PLAIN | {"teacher.mode": "none"} | steps(4000),
             "Plain teacher": PLAIN,
             "Self-enhanced module": {"model.sliding_window": 0},
             "Sliding window": PLAIN | PAPER,
@@ -115,7 +118,8 @@ TABLES = {
     "mfeam-grid": Table(
         "mfeam-compact",
         ["flickr8k"],
-        MFEAM | steps(1600) | {"model.features": "grid"},
+        (6e-3, 1.5e-2),
+        MFEAM | steps(1200) | {"model.features": "grid"},
         {
             "Plain teacher": PLAIN,
             "Both modules, as in the paper": PAPER,
@@ -125,12 +129,12 @@ TABLES = {
     "uat": Table(
         "uat-compact",
         ["msrvtt", "text/msrvtt.jsonl"],
+        (2e-3, 6e-3),
         UAT,
         {
             "Base": BASE,
-            "Base, twice as long": BASE | steps(12000),
+            "Base, twice as long": BASE | steps(7200),
             "Gate": BASE | size(40) | {"model.gate": True},
-            "Shared layers": SHARED_LAYERS,
             "Universal attention": UNIVERSAL,
             "Gate and universal attention": WHOLE,
             "That, with feature noise 2": WHOLE | {"model.feature_noise": 2},
@@ -140,10 +144,9 @@ TABLES = {
 
 
 @torch.no_grad()
-def score_test_split(model: StoredModel, data: Path) -> dict[str, list[float]]:
+def score(model: StoredModel, items: Sequence[Item]) -> dict[str, list[float]]:
     """Return each item's CIDEr-D, and the cross-entropy of its references, which is far less noisy."""
     config, tokenizer = model.config, model.tokenizer
-    items = read_dataset(data).with_media("test")
     encoder = image_encoder(config.backbone, Engine("cpu").resolved())
     names, frames = config.model.inputs, config.model.frames
     entries = encoder.cache_files([item.source for item in items], frames)
@@ -175,17 +178,16 @@ def run(name: str, row: str, rate: float, seed: int, data: Path, out: Path) -> d
         with mock.patch("limner.training.best_model.export_model", return_value={}):
             model = open_model(limner.train(table.recipe, sources, folder, overrides=keys).model)
         log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
-        scores = score_test_split(model, sources[0]) | {
+        dataset = read_dataset(sources[0])
+        validation = evenly_spaced(dataset.with_media("val"), VALIDATION_ITEMS)
+        scores = score(model, dataset.with_media("test")) | {
             "rate": rate,
+            "validation_loss": np.mean(score(model, validation)["loss"]),
             "validations": [each for each in log if "student_cider" in each],
             "parameters": sum(values.size for values in model.read_weights().values()),
         }
         result.write_text(json.dumps(scores))
     return json.loads(result.read_text())
-
-
-def best_validation(scores: dict, *roles: str) -> float:
-    return max(scores["validations"][-1].get(f"{role}_cider", 0) for role in roles)
 
 
 def run_row(pool: Executor, name: str, row: str, data: Path, out: Path) -> list[dict]:
@@ -194,8 +196,8 @@ def run_row(pool: Executor, name: str, row: str, data: Path, out: Path) -> list[
             each.result() for each in [pool.submit(run, name, row, *each, data, out) for each in settings]
         ]
 
-    tried = run_all([(rate, 0) for rate in RATES])
-    best = max(tried, key=lambda each: best_validation(each, "student", "teacher"))
+    tried = run_all([(rate, 0) for rate in TABLES[name].rates])
+    best = min(tried, key=lambda each: each["validation_loss"])  # CIDEr would often choose by chance.
     return [best, *run_all([(best["rate"], seed) for seed in range(1, SEEDS)])]
 
 
@@ -219,12 +221,13 @@ def print_table(rows: dict[str, list[dict]]) -> None:
     first = next(iter(rows.values()))
     for row, runs in rows.items():
         validation = [
-            np.mean([best_validation(each, role) for each in runs]) for role in ("student", "teacher")
+            np.mean([each["validations"][-1].get(f"{role}_cider", 0) for each in runs])
+            for role in ("student", "teacher")
         ]
         cells = [row, f"{runs[0]['parameters'] / 1e3:.0f}k", f"{runs[0]['rate']:g}"]
         cells += [f"{each:.1f}" if each else "" for each in validation]
-        for score, digits in {"cider": 1, "loss": 3}.items():
-            ours, theirs = (np.array([each[score] for each in some]) for some in (runs, first))
+        for name, digits in {"cider": 1, "loss": 3}.items():
+            ours, theirs = (np.array([each[name] for each in some]) for some in (runs, first))
             cells.append(f"{ours.mean():.{digits}f}" if runs is first else difference(ours, theirs, digits))
         print("| " + " | ".join(cells) + " |")
 
