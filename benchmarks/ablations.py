@@ -89,7 +89,7 @@ MFEAM |= {"model.encoder_layers": 0, "model.decoder_layers": 1, "model.enhance_s
 
 UAT = steps(3600) | {"data.train_items": 400, "model.frames": 4, "model.layers": 2, "model.feature_noise": 1}
 BASE = size(48) | {"model.gate": False, "model.shared_layers": False, "model.channel_attention": False}
-# Each row has the width at which its parameters are within 5% of the base model's.
+# Each row has the width at which its parameters are within 6% of the base model's.
 UNIVERSAL = size(56) | {"model.gate": False}
 WHOLE = size(44)
 
@@ -135,7 +135,10 @@ TABLES = {
             "Base": BASE,
             "Base, twice as long": BASE | steps(7200),
             "Gate": BASE | size(40) | {"model.gate": True},
+            "Shared layers": BASE | size(60) | {"model.shared_layers": True},
+            "Channel attention": BASE | size(44) | {"model.channel_attention": True},
             "Universal attention": UNIVERSAL,
+            "That, with `channel_residual`": UNIVERSAL | {"model.channel_residual": True},
             "Gate and universal attention": WHOLE,
             "That, with feature noise 2": WHOLE | {"model.feature_noise": 2},
         },

@@ -193,6 +193,7 @@ NETWORKS = {
     "mfeam plain stack": lambda **more: tiny_mfeam(grouped=False, **more),
     "uat": tiny_uat,
     "uat base": lambda **more: tiny_uat(gate=False, shared_layers=False, channel_attention=False, **more),
+    "uat residual": lambda **more: tiny_uat(channel_residual=True, **more),
     "uat unshared": lambda **more: tiny_uat(shared_layers=False, **more),
 }
 

@@ -135,6 +135,7 @@ class UatConfig(TransformerConfig):
     gate: bool = True
     shared_layers: bool = True
     channel_attention: bool = True  # False: words attend to the last encoder step only
+    channel_residual: bool = False  # adds the channels' mean result to eq. 14; not in the paper
     # How shared layers are told the step. "sinusoids" also adds the positions again at each.
     step_encoding: Literal["learned", "sinusoids"] = "learned"
 

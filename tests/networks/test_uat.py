@@ -70,8 +70,9 @@ def test_words_read_every_encoder_step_or_the_last(channel_attention, channels):
     assert keys.shape == (2, channels, 2, 5, 8)  # items, channels, heads, frames, head width
 
 
-def test_the_decoder_layer_equals_equations_10_to_15_spelled_out():
-    layer, generator = tiny_uat().decoder[0], torch.Generator().manual_seed(0)
+@pytest.mark.parametrize("residual", [False, True])
+def test_the_decoder_layer_equals_equations_10_to_15_spelled_out(residual):
+    layer, generator = tiny_uat(channel_residual=residual).decoder[0], torch.Generator().manual_seed(0)
     encoded, words = torch.randn(5, 3, 16, generator=generator), torch.randn(4, 16, generator=generator)
 
     def attend(attention, queries, source):
@@ -83,6 +84,8 @@ def test_the_decoder_layer_equals_equations_10_to_15_spelled_out():
     seen = [attend(layer.cross_attention, queries, layer.frame_norm(channels[:, each])) for each in range(3)]
     results = layer.channel_norm(torch.stack(seen, dim=1))
     mixed = torch.cat([attend(layer.channel_attention, queries[[word]], results[word]) for word in range(4)])
+    if residual:
+        mixed = mixed + sum(seen) / 3
 
     output, _ = layer(words[None], layer.project_memory(encoded[None]), None)
     torch.testing.assert_close(output[0], layer.feed_forward(previous + mixed))

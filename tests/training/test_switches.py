@@ -41,6 +41,7 @@ SWITCHES = {
         [
             *("model.gate=false", "model.shared_layers=false", "model.channel_attention=false"),
             *("model.step_encoding=sinusoids", "model.layers=3", "model.frames=2", "backbone.frozen=false"),
+            "model.channel_residual=true",
         ],
     ),
     "self-critical": (

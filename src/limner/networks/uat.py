@@ -38,6 +38,7 @@ class DecoderLayer(nn.Module):
         self.cross_attention = layers.Attention(config)
         self.feed_forward = layers.FeedForward(config)
         self.all_channels = config.channel_attention
+        self.channel_residual = config.channel_residual
         if self.all_channels:
             self.channel_self_attention = layers.SelfAttention(config)
             self.channel_norm = nn.LayerNorm(config.width)
@@ -55,7 +56,9 @@ class DecoderLayer(nn.Module):
         attended = self.cross_attention(query[:, None], video).transpose(1, 2)  # eq. 12-13
         if self.all_channels:  # each word attends to its own results from the channels (eq. 14)
             results = self.channel_attention.project(self.channel_norm(attended))
-            attended = self.channel_attention(query[:, :, None], results)
+            mixed = self.channel_attention(query[:, :, None], results)
+            # Without the residual, the video reaches the words only through two attentions in a row.
+            attended = attended.mean(dim=2, keepdim=True) + mixed if self.channel_residual else mixed
         return self.feed_forward(words + attended.reshape(words.shape)), present  # eq. 15
 
 
