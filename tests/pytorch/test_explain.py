@@ -1,5 +1,9 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import limner
@@ -18,6 +22,27 @@ def test_a_videos_words_rest_on_frames_and_steps(video_model, clips, tmp_path):
     assert not np.allclose(explanation.words[0].frames, explanation.words[-1].frames)
     write_explanation(explanation, tmp_path / "a.png")
     assert Image.open(tmp_path / "a.png").info["Description"] == caption
+
+
+@pytest.mark.parametrize(("residual", "shares"), [(False, [1, 0]), (True, [0.75, 0.25])])
+def test_the_residual_shares_half_among_the_steps(
+    video_model, clips, tmp_path, monkeypatch, residual, shares
+):
+    folder = shutil.copytree(video_model, tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    config["model"]["channel_residual"] = residual
+    (folder / "config.json").write_text(json.dumps(config))
+
+    def look_at_the_first(seen, module, inputs, named):
+        def record(weights, _visible):
+            seen.append(weights := weights * 0 + (torch.arange(weights.shape[-1]) == 0))
+            return weights
+
+        return inputs, named | {"reweight": record}
+
+    monkeypatch.setattr("limner.pytorch.explain._record_attention", look_at_the_first)
+    [word] = limner.load(folder, runtime="torch").explain(next(iter(clips[1])), text="red").words
+    assert word.steps == pytest.approx(shares)
 
 
 def test_the_command_draws_and_replaces_only_its_own_pictures(image_model, images, tmp_path):

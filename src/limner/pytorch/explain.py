@@ -99,6 +99,8 @@ class Explainer:
         steps[:, -1] = 1  # Without channel attention, only the last step is read.
         if seen["channel_attention"]:
             steps = torch.cat(seen["channel_attention"]).mean(dim=(0, 2, 3))  # [tokens, channels]
+            if self.network.config.channel_residual:  # Half comes by the residual, evenly from each channel.
+                steps = (steps + 1 / steps.shape[1]) / 2
         frames = torch.einsum("ctf,tc->tf", frames, steps[:, -len(frames) :])
         return [
             WordEvidence(
