@@ -146,8 +146,9 @@ def test_roles_are_told_from_neighbours():
 
 def test_a_checked_video_model_speaks_of_sound_only_in_a_style(clips, tmp_path):
     data = shutil.copytree(clips[0], tmp_path / "data")
+    heard = "someone talks about it\n" * 4 + "someone sings\n" * 2
     for path, seen in clips[1].items():
-        (data / "train" / path.name).with_suffix(".caption").write_text("someone talks about it\n" * 4 + seen)
+        (data / "train" / path.name).with_suffix(".caption").write_text(heard + seen)
     (words := tmp_path / "words.txt").write_text("caption\n" + "".join(f"red turns {n}\n" for n in range(9)))
     keys = KEYS | {"decoding.check": True, "decoding.sentences": True, "text.normalize": True}
     keys |= {"data.styles": "a,b", "data.weights": "1,0.1", "train.max_steps": 100}
@@ -158,7 +159,7 @@ def test_a_checked_video_model_speaks_of_sound_only_in_a_style(clips, tmp_path):
         assert captioner.caption(clip, style="a").text == "Someone talks about it."
         plain = captioner.caption(clip, check=False, count=5)
     assert "turns into" in plain.text
-    assert not any("talks" in each.text for each in plain.alternatives)
+    assert not any("talks" in each.text or "sings" in each.text for each in plain.alternatives)
     assert 0 < plain.support < 1
     assert limner.load(model).explain(clip).words[0].frames.shape == (4,)
 
