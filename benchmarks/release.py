@@ -3,7 +3,8 @@
     python benchmarks/release.py COMMIT DATA
 
 DATA is a captioned set of photos. It exits with 1 if this checkout takes more than 1.15 times as long for
-a photo, or scores more than 1 CIDEr lower.
+a photo, or scores more than 1 CIDEr lower. Both run in this environment, which needs COMMIT's
+dependencies too. For c1113e7, install pi-heif.
 """
 
 import argparse
