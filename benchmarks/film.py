@@ -63,13 +63,14 @@ def decoding_seconds(film: Path) -> float:
 def encoding(film: Path) -> tuple[int, float]:
     """Return how many frames the encoder is given, and how long it takes over them by itself."""
     from limner.environment import Engine
+    from limner.library.library import SHOT_LENGTHS
     from limner.loading.models import open_models
     from limner.media.fitted import read_fitted_parts
-    from limner.media.shots import SegmentLengths
 
     [model] = open_models(["uat"], Engine("cpu"))
-    parts = read_fitted_parts(film, SegmentLengths(), model.frames, model.fitting, isolated=False)
-    frames = np.concatenate([np.unique(part.frames, axis=0) for part in parts])
+    parts = read_fitted_parts(film, SHOT_LENGTHS, model.frames, model.fitting, isolated=False)
+    distinct = ({frame.tobytes(): frame for frame in part.frames} for part in parts)
+    frames = np.stack([frame for each in distinct for frame in each.values()])
     model.encoder.tower(frames[:8])
     started = time.perf_counter()
     model.encoder.tower(frames)

@@ -73,6 +73,7 @@ def test_captions_of_files_that_are_no_longer_given_stay(job, photos):
         ({"append": "4k"}, "append"),
         ({"min_confidence": 0.1}, "min_confidence"),
         ({"segments": SegmentLengths()}, "segments"),
+        ({"segments": SegmentLengths(frame_spacing=1)}, "frame_spacing"),
         ({"format": "csv"}, 'format = "jsonl", not "csv"|changed since'),
     ],
 )

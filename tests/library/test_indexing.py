@@ -7,11 +7,12 @@ import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import limner
-from builders import COLOUR_CAPTIONS, Shuffler, paint, write_shots
+from builders import COLOUR_CAPTIONS, Shuffler, paint, write_shots, write_video
 from interruptions import Indexing, run_until
 from limner import DataError, JobError, Library, MediaError, UsageError
 from limner.encoder.images import ImageEncoder
@@ -30,6 +31,22 @@ def embedded(monkeypatch):
         lambda self, clips: paths.extend(each.path for each in clips) or embed(self, clips),
     )
     return paths
+
+
+def test_a_short_shot_costs_the_encoder_fewer_frames(library, video_model, monkeypatch):
+    distinct, embed = [], ImageEncoder.embed
+
+    def counting(self, clips):
+        distinct.extend(len(np.unique(each.pixels, axis=0)) for each in clips)
+        return embed(self, clips)
+
+    monkeypatch.setattr(ImageEncoder, "embed", counting)
+    stripe = np.zeros((32, 256, 3), np.uint8)
+    stripe[:, :32] = 255
+    pan = [np.roll(stripe, 2 * step, axis=1) for step in range(110)]
+    film = write_video(Path("film.mp4"), pan[:55] + [255 - each for each in pan])
+    Library("films.db").add(film, model=video_model)
+    assert distinct == [1, 2]
 
 
 def test_a_second_run_embeds_only_new_content(library, held, embedded):

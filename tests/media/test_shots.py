@@ -62,6 +62,23 @@ def test_parts_cover_the_video_within_their_bounds_and_their_frames_are_even(see
         assert part.start <= part.frames.min() <= part.frames.max() < part.end
 
 
+@pytest.mark.parametrize(
+    ("seconds", "moments"),
+    [
+        (0.4, [0.2] * 4),
+        (2.5, [1.25] * 4),
+        (5, [1.25, 1.25, 3.75, 3.75]),
+        (6, [1, 3, 3, 5]),
+        (24, [3, 9, 15, 21]),
+    ],
+)
+def test_with_a_spacing_a_short_shot_repeats_fewer_frames(seconds, moments):
+    lengths = SegmentLengths(frame_spacing=2.5)
+    [part] = split_at_shots(played([round(seconds * 10)]), lengths, 4, np.asarray)
+    assert len(set(part.frames)) == len(set(moments))
+    assert part.frames == pytest.approx(moments, abs=seconds / 4 if seconds < 3 else seconds / 8)
+
+
 def test_memory_does_not_grow_with_length():
     def peak(seconds):
         tracemalloc.start()
@@ -166,6 +183,12 @@ def test_a_download_cut_short_gives_what_decodes(tmp_path):
 def test_impossible_lengths(lengths):
     with pytest.raises(UsageError, match="--min-segment"):
         SegmentLengths(*lengths)
+
+
+@pytest.mark.parametrize("spacing", [-1, float("inf"), float("nan")])
+def test_impossible_spacing(spacing):
+    with pytest.raises(UsageError, match="frame_spacing"):
+        SegmentLengths(frame_spacing=spacing)
 
 
 def test_a_real_film_with_a_dissolve_and_a_cut(data):

@@ -273,6 +273,7 @@ class CaptionJob:
             "model": captioner.fingerprint(),
             "format": self._format,
             "segments": lengths and [lengths.shortest, lengths.longest],
+            "frame_spacing": lengths and lengths.frame_spacing,
             "keywords_only": self.keywords_only,
             "full_names": self.full_names,
             "embed": self.embed,

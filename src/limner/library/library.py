@@ -53,6 +53,8 @@ from limner.text import as_valid_text
 log = logging.getLogger(__name__)
 
 AnyPath = str | os.PathLike[str]
+# uat learned from clips whose frames lie at least this far apart, and closer ones hardly help a search.
+SHOT_LENGTHS = SegmentLengths(frame_spacing=2.5)
 _KEYWORDS = 5
 _CHUNK = 512  # This many files are told by their content, and then captioned while the disk's cache has them.
 # The least cosine of a good match. docs/reference/library.md says what they were chosen on.
@@ -128,7 +130,7 @@ class Library:
             captioner.check(options)
             stale = adopt_model(database, encoder, name)
             mark_for_another_look(database, roots, overwrite, read)
-            task = CaptionTask(options, SegmentLengths(), captioner.batch_size, for_library=True)
+            task = CaptionTask(options, SHOT_LENGTHS, captioner.batch_size, for_library=True)
             caption = partial(run_task, task, captioner, name, self._engine, cluster, workers)
             indexer = Indexer(database, encoder, read, captioner.batch_size, caption)
             return indexer.run(scan(database, roots + stale, patterns), sys.maxsize if cluster else _CHUNK)

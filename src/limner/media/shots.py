@@ -31,10 +31,13 @@ class SegmentLengths:
     Attributes:
         shortest: The shortest length in seconds, at least 0.01. Shorter shots are joined to a neighbour.
         longest: The longest length in seconds, at least twice `shortest`. Longer shots are divided.
+        frame_spacing: If not 0, a segment gets one frame for each stretch of this many seconds, up to the
+            number that the model reads. Short shots then cost less.
     """
 
     shortest: float = 2.0
     longest: float = 30.0
+    frame_spacing: float = 0.0
 
     def __post_init__(self) -> None:
         # The maximum must be twice the minimum, so that a shot just over it can be divided in two.
@@ -43,13 +46,15 @@ class SegmentLengths:
                 f"segments cannot be {self.shortest:g} to {self.longest:g} seconds long; --min-segment "
                 "must be at least 0.01, and --max-segment finite and at least twice as much"
             )
+        if not 0 <= self.frame_spacing < math.inf:
+            raise UsageError(f"frame_spacing must be 0 or more seconds, not {self.frame_spacing:g}")
 
 
 @dataclass(frozen=True)
 class Part:
     start: float
     end: float
-    frames: np.ndarray  # The shape is [count, ...], and the frames are evenly spaced in time.
+    frames: np.ndarray  # The shape is [count, ...], and the frames are even in time. Neighbours may be equal.
 
 
 def split_at_shots(
@@ -121,6 +126,7 @@ class _KeptFrames:
         self._frames: list[np.ndarray] = []
         self._count = count
         self._shortest, self._longest = lengths.shortest, lengths.longest
+        self._spacing = lengths.frame_spacing
         self._thumbnail = np.zeros(0, np.int16)  # that of the last frame kept
 
     def wants(self, frame: TimedFrame, part_start: float) -> bool:
@@ -129,7 +135,8 @@ class _KeptFrames:
         age = (frame.start - part_start) % self._longest
         # Only a whole video can be shorter than the shortest part.
         length = max(age, self._shortest) if part_start >= self._shortest else age
-        is_due = frame.start - self.moments[-1] > length / max(2 * self._count, _FEWEST_CANDIDATES)
+        gap = max(length / max(2 * self._count, _FEWEST_CANDIDATES), min(self._spacing, length) / 4)
+        is_due = frame.start - self.moments[-1] > gap
         return is_due and np.abs(frame.thumbnail - self._thumbnail).max() > _STILL_LEVELS
 
     def add(self, frame: TimedFrame, pixels: np.ndarray) -> None:
@@ -141,10 +148,16 @@ class _KeptFrames:
         """Yield the stretch as the fewest equal parts that are short enough, and then drop its frames."""
         pieces = max(1, math.ceil((end - start - ROUNDING) / self._longest))
         for first, last in pairwise(np.linspace(start, end, pieces + 1).tolist()):
-            moments = even_moments(first, last, self._count)
+            moments = self._choose_moments(first, last)
             yield Part(first, last, np.stack([self._frames[self._index_at(each)] for each in moments]))
         passed = self._index_at(end)
         del self.moments[:passed], self._frames[:passed]
+
+    def _choose_moments(self, start: float, end: float) -> list[float]:
+        """Return a moment for each of the model's frames. Where fewer will do, each is repeated."""
+        needed = math.ceil((end - start - ROUNDING) / self._spacing) if self._spacing else self._count
+        moments = even_moments(start, end, min(max(needed, 1), self._count))
+        return [moments[int((place + 0.5) * len(moments) / self._count)] for place in range(self._count)]
 
     def _index_at(self, moment: float) -> int:
         return max(0, bisect_right(self.moments, moment) - 1)
