@@ -1,6 +1,7 @@
 """Time Limner beside other ways to run its image tower on a CPU.
 
     pip install openvino nncf
+    opt_in_out --opt_out    # or else both report to their makers over the network
     python benchmarks/runtimes.py PHOTOS
 
 Limner's time includes reading the files and writing the captions. The others only run the tower, a picture
@@ -34,7 +35,7 @@ from limner.media.reader import read_media
 from limner.store.graph_builder import fill_graph, weight_products
 from limner.store.graphs import RowByRow
 
-PICTURES, CALIBRATION_PICTURES, ROUNDS = 32, 16, 3
+PICTURES, CALIBRATION_PICTURES, ROUNDS = 32, 16, 9
 LEAST_COSINE = 0.98  # The tests hold Limner's own int8 to this.
 Tower = Callable[[np.ndarray], np.ndarray]
 
@@ -90,6 +91,12 @@ def in_openvino(model: openvino.Model) -> Tower:
     return run
 
 
+def from_files(paths: list[Path], runtime: str) -> Callable[[np.ndarray], object]:
+    captioner = limner.load(device="cpu", runtime=runtime)
+    captioner.caption(paths[0])
+    return lambda _: list(captioner.caption_many(paths))
+
+
 def int8_peak() -> float:
     """Return the operations a second that all cores reach on nothing but large products of bytes."""
     side, repeats = 1024, 100
@@ -118,8 +125,10 @@ def main(photos: Path, work: Path) -> None:
     calibration = nncf.Dataset(samples, lambda each: each[None])
     rounded = nncf.quantize(openvino.convert_model(fp32), calibration, model_type=nncf.ModelType.TRANSFORMER)
     ours, exact = (image_encoder(SIGLIP_2.config, Engine("cpu", "onnx", each)) for each in ("int8", "fp32"))
+    optional = image_encoder(SIGLIP_2.config, Engine("cpu", "openvino", "int8"))
     towers = {
         "Limner's tower": lambda pictures: ours.tower(pictures)["pooled"],
+        "Limner's tower, --runtime openvino": lambda pictures: optional.tower(pictures)["pooled"],
         "ONNX Runtime, static int8": static_int8(fp32, products, samples),
         "OpenVINO, static int8": in_openvino(rounded),
         "OpenVINO, unquantised": in_openvino(openvino.convert_model(fp32)),
@@ -129,9 +138,10 @@ def main(photos: Path, work: Path) -> None:
         name: (unit_length(run(pictures)) * expected).sum(axis=1).min() for name, run in towers.items()
     }
 
-    captioner = limner.load(device="cpu")
-    captioner.caption(paths[0])
-    everyone = towers | {"Limner": lambda _: list(captioner.caption_many(paths[:PICTURES]))}
+    everyone = towers | {
+        "Limner": from_files(paths[:PICTURES], "onnx"),
+        "Limner, --runtime openvino": from_files(paths[:PICTURES], "openvino"),
+    }
     times: dict[str, list[float]] = {name: [] for name in everyone}
     for _ in range(ROUNDS):
         for name, run in everyone.items():

@@ -34,6 +34,7 @@ def test_a_process_that_is_bound_to_one_core_uses_one():
         (True, {}, ("cuda", "torch", "fp16")),
         (True, {"device": "cpu"}, ("cpu", "onnx", "int8")),
         (True, {"runtime": "onnx"}, ("cpu", "onnx", "int8")),
+        (True, {"runtime": "openvino"}, ("cpu", "openvino", "int8")),
     ],
 )
 def test_auto_settles_by_the_machine(monkeypatch, has_gpu, asked, expected):
@@ -42,8 +43,30 @@ def test_auto_settles_by_the_machine(monkeypatch, has_gpu, asked, expected):
 
 
 @pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        ({}, "openvino"),
+        ({"quality": "best"}, "onnx"),
+        ({"precision": "bf16"}, "torch"),
+        ({"runtime": "onnx"}, "onnx"),
+    ],
+)
+def test_openvino_as_the_default_yields_to_what_it_cannot_do(monkeypatch, asked, expected):
+    monkeypatch.setenv("LIMNER_RUNTIME", "openvino")
+    engine = Engine(**asked).resolved()
+    assert engine.runtime == expected
+    assert engine.resolved() == engine
+
+
+@pytest.mark.parametrize(
     "asked",
-    [{"runtime": "torch", "precision": "int8"}, {"runtime": "onnx", "device": "cuda"}, {"quality": "good"}],
+    [
+        {"runtime": "torch", "precision": "int8"},
+        {"runtime": "onnx", "device": "cuda"},
+        {"runtime": "openvino", "device": "cuda"},
+        {"runtime": "openvino", "quality": "best"},
+        {"quality": "good"},
+    ],
 )
 def test_an_impossible_engine_is_refused(asked):
     with pytest.raises(UsageError):

@@ -316,7 +316,7 @@ class Captioner:
     def _batches_at_once(self, options: CaptionOptions, size: int) -> int:
         """Enough to give each core a frame, and one more, whose words are being searched for meanwhile."""
         cores = usable_cores()
-        is_light = self.is_quick and not options.detail and self._models["image"].engine.runtime == "onnx"
+        is_light = self.is_quick and not options.detail and self._models["image"].engine.runtime != "torch"
         return min(math.ceil(cores / size) + 1, cores) if is_light else 1
 
     def _own_model(self, kind: Kind, refusal: str) -> Model:
@@ -421,7 +421,7 @@ def load(
         model: A built-in name, a model folder or a Hugging Face repository id. A named model takes every
             input. Without one, images go to `mfeam` and videos to `uat`.
         device: "cpu", "cuda", "cuda:1" and so on. "auto" takes a GPU if PyTorch has one.
-        runtime: "onnx" or "torch". "auto" is ONNX Runtime on a CPU, and PyTorch elsewhere.
+        runtime: "onnx", "openvino" or "torch". "auto" is ONNX Runtime on a CPU, and PyTorch elsewhere.
         precision: The backbone's: "int8", "fp32", "bf16" or "fp16". "auto" is int8 in ONNX Runtime, fp16
             on a GPU, and otherwise fp32.
         quality: "default"; "fast", which is twice as quick and sees less; or "best", which reranks

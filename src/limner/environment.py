@@ -13,7 +13,7 @@ import platformdirs
 from limner.errors import UsageError
 
 CHOICES = {
-    "runtime": ("auto", "onnx", "torch"),
+    "runtime": ("auto", "onnx", "openvino", "torch"),
     "precision": ("auto", "int8", "fp32", "bf16", "fp16"),
     "quality": ("fast", "default", "best"),
 }
@@ -55,7 +55,8 @@ class Engine:
 
     def resolved(self) -> Self:
         """Replace each "auto" with what suits this machine."""
-        runtime = os.environ.get("LIMNER_RUNTIME", "auto") if self.runtime == "auto" else self.runtime
+        asked = os.environ.get("LIMNER_RUNTIME", "auto") if self.runtime == "auto" else self.runtime
+        runtime = "onnx" if asked == "openvino" else asked  # OpenVINO takes over only the image tower.
         wants_onnx = runtime == "onnx" or self.precision == "int8"
         device = self.device
         if device == "auto":
@@ -66,6 +67,10 @@ class Engine:
         if precision == "auto":
             precision = "int8" if runtime == "onnx" else "fp16" if device.startswith("cuda") else "fp32"
             precision = "fp32" if self.quality == "best" else precision
+        if asked == "openvino" and (runtime, device, precision) == ("onnx", "cpu", "int8"):
+            runtime = asked
+        elif self.runtime == "openvino":
+            raise UsageError("the openvino runtime runs on the CPU, in int8, and not with --quality best")
         if runtime == "onnx" and (device != "cpu" or precision not in ("int8", "fp32")):
             raise UsageError("the onnx runtime runs on the CPU, in int8 or fp32; use --runtime torch")
         if runtime == "torch" and precision == "int8":
@@ -84,7 +89,8 @@ class Engine:
     @property
     def variant(self) -> str:
         """A name for the settings that change a backbone's features, such as "int8-fast"."""
-        return self.precision + ("-fast" if self.is_fast else "")
+        rounding = "-openvino" if self.runtime == "openvino" else ""
+        return self.precision + rounding + ("-fast" if self.is_fast else "")
 
 
 @cache

@@ -13,6 +13,7 @@ import limner
 from builders import EXAMPLES, without_pytorch
 from limner import ModelError
 from limner.config import Preprocessing
+from limner.encoder.images import unit_length
 from limner.environment import Engine
 from limner.loading.models import image_encoder
 from limner.media.images import fit_frames
@@ -85,6 +86,8 @@ def test_each_family_converts_to_onnx(tmp_path, family, quality):
     )
     for name, values in original.items():
         np.testing.assert_allclose(converted[name], values, atol=5e-3, rtol=5e-3)
+    rounded = image_encoder(config, Engine("cpu", "openvino", "int8", quality)).tower(picture)
+    assert np.vdot(unit_length(rounded["pooled"]), unit_length(original["pooled"])) > 0.98
 
 
 @pytest.mark.parametrize("family", ["siglip", "clip", "vit", "resnet"])

@@ -45,7 +45,7 @@ def evaluate(
         beam: Short for `CaptionOptions(beam=...)`.
         options: How the captions are searched for.
         device: Where the model runs, as in `limner.load`.
-        runtime: "onnx", "torch" or "auto", as in `limner.load`.
+        runtime: What runs the model, as in `limner.load`.
         precision: The backbone's precision, as in `limner.load`.
         quality: "fast", "default" or "best", as in `limner.load`.
         instances: A COCO instances file, as in `limner.score_file`.

@@ -15,7 +15,7 @@ from limner.store.model_folder import WEIGHTS, StoredModel
 
 
 def image_tower(config: BackboneConfig, engine: Engine, model: StoredModel | None, path: Path) -> None:
-    from limner.store.graph_builder import build_graph
+    from limner.store.graph_builder import build_for_openvino, build_graph
 
     folder = model.folder if model else None
     fast = engine.is_fast
@@ -28,10 +28,11 @@ def image_tower(config: BackboneConfig, engine: Engine, model: StoredModel | Non
         graph = stored
     else:
         graph = _exporter(f"{config.name} ({engine.variant})").export_image_tower(config, folder, fast)
-    adapter = fast_adapter(config) if fast else None
-    build_graph(
-        graph, backbone_weights(config, folder), path, engine.precision == "int8", calibration, adapter
-    )
+    weights, adapter = backbone_weights(config, folder), fast_adapter(config) if fast else None
+    if engine.runtime == "openvino":
+        build_for_openvino(graph, weights, path, calibration, adapter)
+    else:
+        build_graph(graph, weights, path, engine.precision == "int8", calibration, adapter)
 
 
 def text_tower(config: BackboneConfig, engine: Engine, path: Path) -> None:

@@ -23,6 +23,7 @@ from limner.decoding.options import CaptionOptions
 from limner.decoding.scope import GENERAL, OWN, ScopedDecoder
 from limner.encoder.checkpoints import CHECKPOINTS, TINY_RANDOM
 from limner.encoder.images import Embedding, Frames, ImageEncoder, ImageTower, OnnxImageTower
+from limner.encoder.openvino import OpenVinoImageTower, import_openvino
 from limner.encoder.texts import OnnxTextTower, TextEncoder, TextTower, has_text_tower, tiny_random_text_tower
 from limner.environment import Engine
 from limner.errors import UsageError, require_pytorch
@@ -199,6 +200,9 @@ def _open_index(config: BackboneConfig, engine: Engine) -> ConceptIndex:
 
 
 def _open_image_tower(config: BackboneConfig, engine: Engine, model: StoredModel | None) -> ImageTower:
+    if engine.runtime == "openvino":
+        import_openvino()  # If it is missing, say so before a download.
+        return OpenVinoImageTower(image_graph(config, engine, model))
     if engine.runtime == "onnx":
         return OnnxImageTower(image_graph(config, engine, model), config.name not in CHECKPOINTS)
     return _pytorch(engine).TorchImageTower(config, engine, model and model.folder)
@@ -207,13 +211,13 @@ def _open_image_tower(config: BackboneConfig, engine: Engine, model: StoredModel
 def _open_text_tower(config: BackboneConfig, engine: Engine) -> TextTower:
     if config.name == TINY_RANDOM:
         return tiny_random_text_tower
-    if engine.runtime == "onnx":
+    if engine.runtime != "torch":
         return OnnxTextTower(config, text_graph(config, engine))
     return _pytorch(engine).TorchTextTower(config, engine.device)
 
 
 def _open_network(model: StoredModel, engine: Engine) -> Network:
-    if engine.runtime == "onnx":
+    if engine.runtime != "torch":
         return OnnxNetwork(
             network_graph(model, "encoder"), network_graph(model, "decoder"), model.config.vocabulary
         )
@@ -247,7 +251,7 @@ def _on_first_call(open_part: Callable[..., Callable[..., Any]], *arguments: obj
 
 def _resolve_engine(engine: Engine, model: StoredModel) -> Engine:
     """Unless it is told otherwise, an exported model runs on the CPU in the precision of its export."""
-    if engine.runtime != "torch" and engine.precision == "auto" and engine.device in ("auto", "cpu"):
+    if engine.runtime in ("auto", "onnx") and engine.precision == "auto" and engine.device in ("auto", "cpu"):
         for precision in ("int8", "fp32"):
             exported = replace(engine, device="cpu", runtime="onnx", precision=precision)
             if model.exported_graph(f"backbone-{exported.variant}"):

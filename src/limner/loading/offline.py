@@ -44,7 +44,7 @@ def fetch(model: str | os.PathLike[str] | None = None, *, text: bool = False) ->
             )  # Training and explaining read it.
         blank = Frames(each.fit([Image.new("RGB", (1, 1))]), "image")
         each.decoder.decode(each.encoder.embed([blank]), CaptionOptions())
-        if each.engine.runtime == "onnx":
+        if each.engine.runtime != "torch":
             _network_graphs(each.stored)
         if text:
             text_encoder(backbone, each.engine).directions([""])

@@ -51,7 +51,11 @@ class VisionLanguageModel:
 
     def __init__(self, name: str, folder: Path, engine: Engine, fastest: bool = False) -> None:
         """With `fastest`, a CPU that is quicker in bf16 and int8 uses those, whatever the precision."""
-        if engine.runtime == "onnx" or engine.precision == "int8" or engine.quality != "default":
+        if (
+            engine.runtime in ("onnx", "openvino")
+            or engine.precision == "int8"
+            or engine.quality != "default"
+        ):
             raise UsageError(
                 f"{name} runs in PyTorch, at one quality; leave out --runtime, --quality and int8"
             )

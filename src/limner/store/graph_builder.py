@@ -55,6 +55,16 @@ def build_graph(
         raise OSError(f"a graph cannot be written ({first_line(error)[:200]})") from error
 
 
+def build_for_openvino(
+    weightless: bytes, weights_file: Path | None, path: Path, calibration: Path | None, adapter: Path | None
+) -> None:
+    """Like `build_graph` in int8, but in plain ONNX, which OpenVINO optimises as it opens it."""
+    model, weights = fill_graph(weightless, weights_file, adapter)
+    _quantize(model.graph, weights, load_file(calibration) if calibration else {}, for_openvino=True)
+    _move_weights(model.graph, weights)
+    onnx.save(model, path)
+
+
 def copy_as_one_file(graph: Path, path: Path) -> None:
     """Copy a runnable graph with its weights inside it."""
     onnx.save(onnx.load(graph), path)
@@ -88,11 +98,7 @@ def start_session(
     model: onnx.ModelProto, weights: Weights, options: onnxruntime.SessionOptions
 ) -> onnxruntime.InferenceSession:
     """Move the values that a graph reads out of `weights` and into it, and open it."""
-    used = {name for node in model.graph.node for name in node.input}
-    for name in sorted(weights):
-        values = weights.pop(name)  # A text tower takes a gigabyte, so it is not held twice.
-        if name in used:
-            model.graph.initializer.append(numpy_helper.from_array(np.asarray(values), name))
+    _move_weights(model.graph, weights)
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
@@ -103,6 +109,14 @@ def weight_products(graph: onnx.GraphProto, weights: Weights) -> list[onnx.NodeP
     """Return the nodes that multiply an activation by a weight matrix."""
     products = [node for node in graph.node if node.op_type == "MatMul" and node.input[1] in weights]
     return [node for node in products if weights[node.input[1]].ndim == 2]
+
+
+def _move_weights(graph: onnx.GraphProto, weights: Weights) -> None:
+    used = {name for node in graph.node for name in node.input}
+    for name in sorted(weights):
+        values = weights.pop(name)  # A text tower takes a gigabyte, so it is not held twice.
+        if name in used:
+            graph.initializer.append(numpy_helper.from_array(np.asarray(values), name))
 
 
 def _take_weights(graph: onnx.GraphProto, path: Path, adapter: Weights) -> Weights:
@@ -129,7 +143,9 @@ def _take_weights(graph: onnx.GraphProto, path: Path, adapter: Weights) -> Weigh
     return weights
 
 
-def _quantize(graph: onnx.GraphProto, weights: Weights, calibration: Weights) -> None:
+def _quantize(
+    graph: onnx.GraphProto, weights: Weights, calibration: Weights, for_openvino: bool = False
+) -> None:
     """Run each product with a weight matrix in 8 bits, and keep each table of tokens in 16.
 
     A few of a transformer's values are hundreds of times the rest, which one scale for all would round away.
@@ -139,6 +155,9 @@ def _quantize(graph: onnx.GraphProto, weights: Weights, calibration: Weights) ->
       al. 2023). This costs next to nothing.
     - Each token is divided by its largest value, and the product is multiplied by that again. This takes
       longer, and is done if there is no calibration at all, or if it has the key `NAME.by_token`.
+
+    OpenVINO is fast only if an activation's range is known ahead. There every token is divided, so that all
+    values lie between -1 and 1.
     """
     products = {node.output[0] for node in weight_products(graph, weights)}
     nodes: list[onnx.NodeProto] = []
@@ -146,11 +165,11 @@ def _quantize(graph: onnx.GraphProto, weights: Weights, calibration: Weights) ->
     for node in graph.node:
         if node.output[0] in products:
             x = node.input[0]
-            by_token = not calibration or x + BY_TOKEN in calibration
+            by_token = for_openvino or not calibration or x + BY_TOKEN in calibration
             if x not in quantized:
                 quantized.add(x)
-                nodes += _int8_activation(x, weights, calibration.get(x), by_token)
-            nodes += _int8_product(node, weights, calibration.get(x), by_token)
+                nodes += _int8_activation(x, weights, calibration.get(x), by_token, for_openvino)
+            nodes += _int8_product(node, weights, calibration.get(x), by_token, for_openvino)
         elif node.op_type == "Gather" and node.input[0] in weights:
             y = node.output[0]
             weights[f"{y}.table"] = weights[node.input[0]].astype(np.float16)
@@ -165,7 +184,7 @@ def _quantize(graph: onnx.GraphProto, weights: Weights, calibration: Weights) ->
 
 
 def _int8_activation(
-    x: str, weights: Weights, divisors: np.ndarray | None, by_token: bool
+    x: str, weights: Weights, divisors: np.ndarray | None, by_token: bool, for_openvino: bool
 ) -> list[onnx.NodeProto]:
     nodes, even = [], x
     if divisors is not None:
@@ -178,18 +197,31 @@ def _int8_activation(
             make_node("Max", [f"{x}.largest", "smallest_size"], [f"{x}.size"]),
             make_node("Div", [even, f"{x}.size"], [even := f"{x}.unit"]),
         ]
+    if for_openvino:
+        weights[f"{x}.scale"], weights[f"{x}.zero"] = np.array(1 / 127, np.float32), np.array(0, np.int8)
+        return [
+            *nodes,
+            make_node("QuantizeLinear", [even, f"{x}.scale", f"{x}.zero"], [f"{x}.q"]),
+            make_node("DequantizeLinear", [f"{x}.q", f"{x}.scale", f"{x}.zero"], [f"{x}.rounded"]),
+        ]
     return [*nodes, make_node("DynamicQuantizeLinear", [even], [f"{x}.q", f"{x}.scale", f"{x}.zero"])]
 
 
 def _int8_product(
-    node: onnx.NodeProto, weights: Weights, divisors: np.ndarray | None, by_token: bool
+    node: onnx.NodeProto, weights: Weights, divisors: np.ndarray | None, by_token: bool, for_openvino: bool
 ) -> list[onnx.NodeProto]:
-    """Round the matrix with a scale for each column. ONNX Runtime fuses the first four nodes into one."""
+    """Round the matrix with a scale for each column. Each runtime fuses its own pattern into one product."""
     x, y = node.input[0], node.output[0]
     matrix = weights[node.input[1]] if divisors is None else weights[node.input[1]] * divisors[:, None]
     scales = np.abs(matrix).max(axis=0).clip(min=1e-12) / _LARGEST_WEIGHT
     weights[f"{y}.matrix"] = (matrix / scales).round().astype(np.int8)
     weights[f"{y}.scales"] = scales
+    if for_openvino:
+        return [
+            make_node("DequantizeLinear", [f"{y}.matrix", f"{y}.scales"], [f"{y}.rounded_matrix"], axis=1),
+            make_node("MatMul", [f"{x}.rounded", f"{y}.rounded_matrix"], [f"{y}.unit"]),
+            make_node("Mul", [f"{y}.unit", f"{x}.size"], [y]),
+        ]
     weights[f"{y}.zeros"] = np.zeros(len(scales), np.int8)
     nodes = [
         make_node("MatMulInteger", [f"{x}.q", f"{y}.matrix", f"{x}.zero", f"{y}.zeros"], [f"{y}.integers"]),
