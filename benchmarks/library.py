@@ -22,9 +22,9 @@ from processes import run
 
 import limner
 from limner.encoder.images import unit_length
-from limner.jobs.contents import stamp_of
 from limner.library.database import WHOLE, connect, transaction
 from limner.library.vectors import pack
+from limner.store.files import stamp_of
 
 
 def seconds_in_turns(first: Callable[[], object], second: Callable[[], object], repeats: int) -> list[float]:

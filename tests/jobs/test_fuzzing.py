@@ -8,9 +8,9 @@ import av
 import pytest
 
 from limner import MediaError, UsageError
-from limner.jobs import xmp
 from limner.jobs.journal import RecordLog
 from limner.jobs.writers import SrtWriter, VttWriter
+from limner.metadata import xmp
 
 PIECES = [
     *"<>&\"'{}\\\n\r\t\0 1é犬",

@@ -12,18 +12,7 @@ from limner.jobs.inputs import file_key, relative_path
 from limner.jobs.journal import RecordLog
 from limner.jobs.records import Record
 from limner.media.reader import media_digest
-
-
-def stamp_of(status: os.stat_result) -> int:
-    """Return a number that changes when a file is written or replaced. It only saves reading the file."""
-    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
-
-
-def current_stamp(path: str) -> int | None:
-    try:
-        return stamp_of(os.stat(path))  # noqa: PTH116
-    except (OSError, ValueError):
-        return None
+from limner.store.files import stamp_of
 
 
 def text_digest(value: object) -> str:

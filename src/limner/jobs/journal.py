@@ -1,6 +1,5 @@
 """Files of JSON lines that a job appends to, and that survive a kill or a full disk."""
 
-import errno
 import json
 import logging
 import math
@@ -12,11 +11,10 @@ from limner.errors import JobError, UsageError, first_line
 from limner.jobs.inputs import file_key
 from limner.jobs.records import Record
 from limner.jobs.writers import JsonlWriter
-from limner.store.files import write_atomically
+from limner.store.files import DISK_FULL, write_atomically
 
 log = logging.getLogger(__name__)
 
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LINE_START = b'{"path": '
 
 

@@ -18,13 +18,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from limner.errors import UsageError
-from limner.jobs.contents import ContentLog, current_stamp
+from limner.jobs.contents import ContentLog
 from limner.jobs.corrections import follow_contents, with_csv_corrections, words_digest
 from limner.jobs.inputs import file_key
 from limner.jobs.journal import Journal, stopping_on_write_failure
 from limner.jobs.records import Destination, Record
 from limner.jobs.writers import CsvWriter, JsonlWriter, Writer
-from limner.store.files import write_atomically
+from limner.store.files import current_stamp, write_atomically
 
 log = logging.getLogger(__name__)
 

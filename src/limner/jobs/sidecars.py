@@ -11,17 +11,17 @@ from pathlib import Path
 from limner.datasets.sidecars import possible_sidecars
 from limner.environment import cache_folder
 from limner.errors import MediaError
-from limner.jobs import xmp
-from limner.jobs.contents import ContentLog, current_stamp, text_digest
+from limner.jobs.contents import ContentLog, text_digest
 from limner.jobs.formats import SUBTITLES
 from limner.jobs.inputs import file_key
 from limner.jobs.journal import RecordLog, stopping_on_write_failure
 from limner.jobs.records import Destination, Record, RecordProcessor
-from limner.jobs.sidecar_names import SidecarNames, as_media_error
 from limner.jobs.writers import SrtWriter, VttWriter
-from limner.jobs.xmp_files import XmpFiles
 from limner.media.reader import guess_kind, media_digest
-from limner.store.files import write_atomically
+from limner.metadata import xmp
+from limner.metadata.sidecar_names import SidecarNames, as_media_error
+from limner.metadata.xmp_files import XmpFiles
+from limner.store.files import current_stamp, write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from limner.errors import MediaError, UsageError
-from limner.jobs.contents import current_stamp
 from limner.jobs.inputs import file_key
 from limner.library.database import CORRECTION, FILES_AND_CONTENTS, WHOLE, update_words
 from limner.library.search import SELECT_HITS, Hit, as_hit
 from limner.media.reader import media_digest
+from limner.store.files import current_stamp
 from limner.text import as_valid_text
 
 File = str | os.PathLike[str] | int  # a path, or a `Hit.id`

@@ -16,8 +16,6 @@ import numpy as np
 from limner.encoder.images import unit_length
 from limner.environment import usable_cores
 from limner.errors import MediaError, first_line
-from limner.jobs.contents import current_stamp
-from limner.jobs.descriptions import read_facts
 from limner.jobs.records import Record
 from limner.library.database import COPY_CORRECTIONS, WHOLE, drop_moments, transaction, update_words
 from limner.library.scan import Changes, Found, was_moved
@@ -25,7 +23,9 @@ from limner.library.search import stored_vector
 from limner.library.vectors import pack
 from limner.media.prefetch import map_ahead
 from limner.media.reader import media_digest
+from limner.metadata.facts import read_facts
 from limner.progress import track
+from limner.store.files import current_stamp
 from limner.text import printable
 
 log = logging.getLogger(__name__)

@@ -7,12 +7,12 @@ from pathlib import Path
 from limner.errors import MediaError, UsageError
 from limner.jobs.journal import stopping_on_write_failure
 from limner.jobs.records import JobSummary, Record
-from limner.jobs.sidecar_names import as_media_error
-from limner.jobs.xmp_files import XmpFiles
 from limner.library.database import COPY_CORRECTIONS, FILES_AND_CONTENTS, WHOLE, transaction, update_words
 from limner.library.entries import check_unchanged
 from limner.library.search import SELECT_HITS, Hit, as_hit
 from limner.media.reader import media_digest
+from limner.metadata.sidecar_names import as_media_error
+from limner.metadata.xmp_files import XmpFiles
 from limner.progress import track
 
 log = logging.getLogger(__name__)

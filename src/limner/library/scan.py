@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from limner.errors import MediaError, first_line
-from limner.jobs.contents import stamp_of
 from limner.jobs.inputs import file_key, is_excluded, is_folder
 from limner.library.database import drop_moments, read_settings, transaction
 from limner.library.search import paths_below
 from limner.media.walk import is_media, walk_folders
+from limner.store.files import stamp_of
 
 log = logging.getLogger(__name__)
 

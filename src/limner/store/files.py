@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextmanager
 def atomic_path(path: Path, *, replace: bool = True) -> Iterator[Path]:
@@ -65,6 +67,18 @@ def file_digest(path: Path) -> str:
     """Return the SHA-256 of a file's content, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp_of(status: os.stat_result) -> int:
+    """Return a number that changes when a file is written or replaced. It only saves reading the file."""
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+
+
+def current_stamp(path: str) -> int | None:
+    try:
+        return stamp_of(os.stat(path))  # noqa: PTH116
+    except (OSError, ValueError):
+        return None
 
 
 def _set_aside(folder: Path) -> Path:

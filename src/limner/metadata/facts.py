@@ -13,9 +13,9 @@ from PIL import ExifTags, Image, IptcImagePlugin
 from PIL.ImageFile import ImageFile
 
 from limner.errors import DataError, MediaError
-from limner.jobs import xmp
 from limner.media.isolation import Result, run_isolated
 from limner.media.reader import open_header, open_regular_file
+from limner.metadata import xmp
 from limner.text import as_valid_text
 
 _IPTC_KEYWORDS, _IPTC_CAPTION = (2, 25), (2, 120)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from limner.errors import MediaError, first_line
-from limner.jobs.journal import DISK_FULL
 from limner.media.walk import list_media, name_key
+from limner.store.files import DISK_FULL
 
 
 class SidecarNames:

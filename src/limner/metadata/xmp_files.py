@@ -8,13 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from limner.errors import MediaError
-from limner.jobs import xmp
-from limner.jobs.contents import current_stamp
-from limner.jobs.descriptions import read_facts
-from limner.jobs.embedded_xmp import SIGNATURES, find_slot
-from limner.jobs.sidecar_names import SidecarNames
 from limner.media.reader import open_regular_file
-from limner.store.files import atomic_path, write_atomically
+from limner.metadata import xmp
+from limner.metadata.embedded_xmp import SIGNATURES, find_slot
+from limner.metadata.facts import read_facts
+from limner.metadata.sidecar_names import SidecarNames
+from limner.store.files import atomic_path, current_stamp, write_atomically
 
 
 class XmpFiles:

@@ -1,0 +1,1 @@
+"""What a file and its sidecars say of it, and writing XMP."""
