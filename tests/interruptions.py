@@ -14,6 +14,7 @@ _WRITING_CODE = (
     "sidecars.py",
     "xmp_files.py",
     "store/files.py",
+    "store/user_files.py",
     "indexing.py",
 )
 

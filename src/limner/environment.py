@@ -23,6 +23,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("LIMNER_CACHE") or platformdirs.user_cache_dir("limner")).expanduser()
 
 
+def data_folder() -> Path:
+    """Return the folder for what, unlike the cache, cannot be made again."""
+    return Path(platformdirs.user_data_dir("limner", appauthor=False))
+
+
 def limit(variable: str, default: int) -> int:
     """Read a whole number from an environment variable."""
     setting = os.environ.get(variable) or str(default)

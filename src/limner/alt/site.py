@@ -18,7 +18,7 @@ from limner.media.reader import open_regular_file
 from limner.media.walk import is_hidden
 from limner.progress import track
 from limner.reading import ocr
-from limner.store.files import write_atomically
+from limner.store.user_files import Bounds, write_user_file
 
 StrPath = str | os.PathLike[str]
 _MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
@@ -69,7 +69,8 @@ class AltReport:
 @dataclass(frozen=True)
 class _Document:
     path: Path
-    root: Path  # Nothing outside this folder is read or written.
+    given: Path  # the file or the folder that the user named
+    root: Path  # No picture outside this folder is read.
     content: bytes
 
     @property
@@ -158,7 +159,8 @@ def _change(document: _Document, gaps: dict[Gap, MissingAlt], write: bool, repor
         if write and filled:
             if _read(document.path) != document.content:
                 raise MediaError("it was edited meanwhile; run the command again")
-            write_atomically(document.path.resolve(), new.encode(errors="surrogateescape"))
+            Bounds([document.given, document.root]).check(document.path, document.path)
+            write_user_file(document.path, new.encode(errors="surrogateescape"))
     except (MediaError, OSError) as error:
         cause = error.cause if isinstance(error, MediaError) else first_line(error).lower()
         report.failed.append(MediaError(cause, str(document.path)))
@@ -208,7 +210,7 @@ def _read_documents(
             if (real := os.path.realpath(file)) not in seen:
                 seen.add(real)
                 try:
-                    yield _Document(file, folder, _read(file))
+                    yield _Document(file, given, folder, _read(file))
                 except MediaError as error:
                     report.failed.append(error)
 

@@ -83,9 +83,7 @@ def with_csv_corrections(
     """
 
     def refusal(cause: str) -> UsageError:
-        return UsageError(
-            f"{cause}; undo that, choose another --output, or pass --overwrite to lose the changes"
-        )
+        return UsageError(f"{cause}; undo that, choose another --output, or pass --overwrite to start again")
 
     try:
         rows = csv_records(read_text(path), path, Columns())

@@ -27,6 +27,7 @@ from limner.jobs.sidecars import Sidecars, overwrite_log
 from limner.media.shots import SegmentLengths
 from limner.media.walk import is_media_name
 from limner.progress import track
+from limner.store.user_files import Bounds
 
 AnyPath = str | os.PathLike[str]
 
@@ -132,7 +133,7 @@ class CaptionJob:
                     else:
                         destination.add([processor.process(record) for record in records])
                 destination.finish()
-        return processor.summary(len(inputs))
+        return processor.summary(len(inputs), destination.replaced)
 
     @property
     def prints_one_file(self) -> bool:
@@ -246,6 +247,7 @@ class CaptionJob:
             overwritten if self.overwrite else None,
             self.full_names,
             self.embed,
+            Bounds(self._paths),
         )
 
     def _writer(self, captioner: Captioner) -> writers.Writer:

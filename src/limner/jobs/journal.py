@@ -3,15 +3,14 @@
 import json
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from limner.errors import JobError, UsageError, first_line
+from limner.errors import UsageError
 from limner.jobs.inputs import file_key
 from limner.jobs.records import Record
 from limner.jobs.writers import JsonlWriter
-from limner.store.files import DISK_FULL, write_atomically
+from limner.store.files import write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +20,8 @@ _LINE_START = b'{"path": '
 class RecordLog:
     """A JSONL file that is appended to. A last line that a kill left incomplete is ignored."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, write: Callable[[Path, bytes], None] = write_atomically) -> None:
+        self.path, self._write = path, write
 
     def read(self) -> list[Record]:
         lines = self.path.read_bytes().split(b"\n") if self.path.exists() else []
@@ -46,14 +45,14 @@ class RecordLog:
 
     def replace(self, records: Iterable[Record]) -> None:
         """Rewrite the file. Do this before appending, so that no record follows an incomplete line."""
-        write_atomically(self.path, JsonlWriter().document(records).encode())
+        self._write(self.path, JsonlWriter().document(records).encode())
 
 
 class Journal:
     """Stores records by their `file_key`, and reads back either all of a file's records or none."""
 
-    def __init__(self, records: Path, counts: Path) -> None:
-        self._records = RecordLog(records)
+    def __init__(self, records: RecordLog, counts: Path) -> None:
+        self._records = records
         # A kill may cut a video's segments off between two lines. Only their count can reveal that.
         self._counts = RecordLog(counts)
 
@@ -78,17 +77,6 @@ class Journal:
         counts = [*self._counts.read(), *_count_segments(results.values())]
         self._counts.replace({each["path"]: each for each in counts}.values())
         self._records.replace(record for records in results.values() for record in records)
-
-
-@contextmanager
-def stopping_on_write_failure(path: Path) -> Iterator[None]:
-    """Turn an OSError into a JobError that tells the user how to resume."""
-    try:
-        yield
-    except OSError as error:
-        remedy = "make room" if error.errno in DISK_FULL else "put that right"
-        cause = first_line(error).lower()
-        raise JobError(f"{path}: {cause}; {remedy} and run the same command to go on") from None
 
 
 def _count_segments(results: Iterable[list[Record]]) -> list[Record]:

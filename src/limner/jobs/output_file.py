@@ -21,10 +21,12 @@ from limner.errors import UsageError
 from limner.jobs.contents import ContentLog
 from limner.jobs.corrections import follow_contents, with_csv_corrections, words_digest
 from limner.jobs.inputs import file_key
-from limner.jobs.journal import Journal, stopping_on_write_failure
+from limner.jobs.journal import Journal, RecordLog
 from limner.jobs.records import Destination, Record
+from limner.jobs.replaced import ReplacedWords, whole_text
 from limner.jobs.writers import CsvWriter, JsonlWriter, Writer
-from limner.store.files import current_stamp, write_atomically
+from limner.store.files import current_stamp, stopping_on_write_failure, write_atomically
+from limner.store.user_files import check_rewritable, write_user_file
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +66,10 @@ class OutputFile(Destination):
         self._path = Path(os.path.realpath(self.name))  # A link is kept, and shares its target's lock.
         self._folder = self._path.with_name(f".{self._path.name}.limner")
         self._journal_path = self._folder / "journal.jsonl" if self.writer else self._path
-        self._journal = Journal(self._journal_path, self._folder / "segments.jsonl")
+        records = RecordLog(self._journal_path, write_atomically if self.writer else write_user_file)
+        self._journal = Journal(records, self._folder / "segments.jsonl")
+        self.replaced: ReplacedWords = ReplacedWords()
+        self._replaces_words = False
         self._finished: dict[str, list[Record]] = {}
         self._digest_at_start: str | None = None
         self._has_started = self._is_rearranged = False
@@ -76,7 +81,9 @@ class OutputFile(Destination):
         if not self.overwrite and not self._folder.exists():
             self._refuse_foreign_file()  # Refuse now, so that no folder is left beside the file.
         with stopping_on_write_failure(self.name):
-            self._folder.mkdir(parents=True, exist_ok=True)
+            if self._path.exists():
+                check_rewritable(self._path)
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)  # The output may be made private later.
             try:
                 lock = FileLock(self._folder / "lock").acquire(blocking=False)
             except Timeout:
@@ -88,6 +95,7 @@ class OutputFile(Destination):
                 self._digest_at_start = self._digest()
                 self._contents = self._open_contents()
                 earlier = self._read_earlier_results()
+                self._replaces_words = self.overwrite and not earlier and not self._is_all_limners()
                 self._finished = follow_contents(earlier, self.inputs, self._contents)
                 self._is_rearranged |= self._finished != earlier
             yield
@@ -111,6 +119,9 @@ class OutputFile(Destination):
     def _start_journal(self) -> None:
         """Replace the old journal only once there is a result, so that a broken model destroys nothing."""
         if not self._has_started:
+            if self._replaces_words:
+                self.replaced.save(self.name, [whole_text(self._path)])
+                self.replaced.count = 1
             # Records may have changed places, so the two files are replaced as one. See `_open_contents`.
             upcoming = self._upcoming_contents(
                 JsonlWriter().document(chain(*self._finished.values())).encode()
@@ -181,6 +192,23 @@ class OutputFile(Destination):
             )
         return results
 
+    def _is_all_limners(self) -> bool:
+        """Whether the output holds nothing that a person may have written."""
+        if not self._has_content():
+            return True
+        state = self._load_state()
+        if state is None or (self.writer and self._digest_at_start not in state.digests):
+            return False
+        try:
+            results = self._journal.read()
+        except UsageError:
+            return False
+        entries = self._contents.entries
+        return all(
+            _is_failure(records[-1]) or words_digest(records) == entries.get(key, {}).get("wrote")
+            for key, records in results.items()
+        )
+
     def _write_output(self) -> None:
         results = self._journal.read()
         # Files of earlier runs that this run was not given keep their captions, and come first.
@@ -196,7 +224,7 @@ class OutputFile(Destination):
             raise self._changed_by_others()
         digest = hashlib.sha256(content).hexdigest() if content else None
         self._save_state([self._digest_at_start, digest])  # A kill now may leave the old content or the new.
-        write_atomically(self._path, content)
+        write_user_file(self._path, content)
         self._save_state([digest], finished=True)
 
     def _has_content(self) -> bool:
@@ -228,7 +256,7 @@ class OutputFile(Destination):
     def _changed_by_others(self) -> UsageError:
         return UsageError(
             f"{self.name}: it has been changed since Limner wrote it; "
-            "choose another --output, or pass --overwrite to lose the changes"
+            "choose another --output, or pass --overwrite to start again"
         )
 
 

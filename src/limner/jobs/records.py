@@ -13,6 +13,7 @@ from typing import Any, Literal
 from limner.captioner import Captioner
 from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
+from limner.jobs.replaced import ReplacedWords
 from limner.media.formats import VIDEO_SUFFIXES
 from limner.media.shots import SegmentLengths
 
@@ -27,6 +28,8 @@ _IMAGE_HAS_NO_TIMES = "an image has no times for subtitles; choose another --for
 
 class Destination(ABC):
     """Receives a job's records. The job opens it, adds each file's records, and then finishes it."""
+
+    replaced: ReplacedWords | None = None  # from a destination that can overwrite
 
     def open(self) -> AbstractContextManager[None]:
         """Prepare to write, and hold any lock until the `with` block ends."""
@@ -106,17 +109,24 @@ class JobSummary:
         skipped: The number of files that had a caption already, or got only a doubtful one.
         failed: The error of each file that could not be captioned or written.
         doubtful: The records below the minimum confidence or support, with their unwritten captions.
+        replaced: The number of files in which `overwrite` replaced words that may be a person's.
+        replaced_words: The file in which those words were saved first, if there were any.
     """
 
     done: int
     skipped: int
     failed: tuple[MediaError, ...]
     doubtful: tuple[Record, ...]
+    replaced: int = 0
+    replaced_words: Path | None = None
 
     def __str__(self) -> str:
         text = f"{self.done:,} done, {self.skipped:,} skipped, {len(self.failed):,} failed"
         if self.doubtful:
             text += f"; {len(self.doubtful):,} left unwritten for low confidence or support"
+        if self.replaced:
+            text += f"; a person's words were replaced in {self.replaced:,}, and are saved in "
+            text += str(self.replaced_words)
         return text
 
 
@@ -169,9 +179,10 @@ class RecordProcessor:
         self.failed.append(error)
         log.error("%s", error)
 
-    def summary(self, total_files: int) -> JobSummary:
+    def summary(self, total_files: int, replaced: ReplacedWords | None) -> JobSummary:
         skipped = total_files - len(self.done) - len(self.failed)
-        return JobSummary(len(self.done), skipped, tuple(self.failed), tuple(self.doubtful))
+        saved = (replaced.count, replaced.path) if replaced else ()
+        return JobSummary(len(self.done), skipped, tuple(self.failed), tuple(self.doubtful), *saved)
 
     def _add_fixed_text(self, record: Record) -> Record:
         return record | {"caption": _join(_join(self.prepend, record["caption"]), self.append)}

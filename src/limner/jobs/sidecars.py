@@ -14,14 +14,16 @@ from limner.errors import MediaError
 from limner.jobs.contents import ContentLog, text_digest
 from limner.jobs.formats import SUBTITLES
 from limner.jobs.inputs import file_key
-from limner.jobs.journal import RecordLog, stopping_on_write_failure
+from limner.jobs.journal import RecordLog
 from limner.jobs.records import Destination, Record, RecordProcessor
+from limner.jobs.replaced import ReplacedWords, whole_text
 from limner.jobs.writers import SrtWriter, VttWriter
 from limner.media.reader import guess_kind, media_digest
 from limner.metadata import xmp
 from limner.metadata.sidecar_names import SidecarNames, as_media_error
 from limner.metadata.xmp_files import XmpFiles
-from limner.store.files import current_stamp, write_atomically
+from limner.store.files import current_stamp, stopping_on_write_failure
+from limner.store.user_files import Bounds, write_user_file
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ class Sidecars(Destination):
         overwritten: RecordLog | None,
         full_names: bool,
         embed: bool,
+        bounds: Bounds,
     ) -> None:
         """If `overwritten` is given, replace existing captions and log each there, so as to resume later."""
         self._format = format_name
@@ -44,7 +47,9 @@ class Sidecars(Destination):
         self._overwritten = overwritten
         self._suffix = suffix = text_suffix if format_name == "sidecar" else f".{format_name}"
         self._names = SidecarNames(suffix, self._applies_to, full_names)
-        self._xmp = XmpFiles(full_names, embed) if format_name == "xmp" else None
+        self._xmp = XmpFiles(full_names, embed, bounds) if format_name == "xmp" else None
+        self._bounds = bounds
+        self.replaced: ReplacedWords = ReplacedWords()
         self._contents = cache(_content_log)
         self._stamps: dict[str, int | None] = {}  # of the files as they were before they were captioned
         self._finished: set[str] = set()
@@ -92,6 +97,8 @@ class Sidecars(Destination):
     def _write_beside(self, media: Path, records: list[Record]) -> None:
         path, place = records[0]["path"], self._place_of(media)
         exists = os.path.lexists(place)
+        if words := self._overwritten and self._words_of_people(media, place):
+            self.replaced.save(media, words)
         try:
             # Check again, because someone else may have written the sidecar while the model ran.
             if not self._overwritten and exists and self._is_taken(media):
@@ -101,10 +108,12 @@ class Sidecars(Destination):
                     media, records[0]["caption"], records[0].get("keywords", ()), records[0]["model"]
                 )
             else:
-                write_atomically(Path(os.path.realpath(place)), self._render(records), replace=exists)
+                self._bounds.check(place, media)
+                write_user_file(place, self._render(records), replace=exists, picture=media)
         except FileExistsError:
             self._processor.done.discard(path)  # The file now counts as skipped.
             return
+        self.replaced.count += bool(words)
         if self._overwritten:
             self._overwritten.append([{"path": file_key(path)}])
         if place != media:
@@ -114,6 +123,16 @@ class Sidecars(Destination):
             log.warning(
                 "%s: its caption is in %s, since %s has the same stem", media, place.name, same_stem[0].name
             )
+
+    def _words_of_people(self, media: Path, place: Path) -> list[str]:
+        """Return what overwriting would take away. Text that Limner cannot tell for its own is a person's."""
+        if self._xmp:
+            return self._xmp.words_of_people(media)
+        if not place.is_file():
+            return []
+        wrote = self._contents_of(str(media)).entries.get(file_key(str(media)), {}).get("wrote")
+        text = "" if wrote == self._words_in(place) else whole_text(place)
+        return [text] if text.strip() else []
 
     def _place_of(self, media: Path) -> Path:
         return media if self._xmp and self._xmp.embeds_in(media) else self._names.sidecar_of(media)

@@ -1,13 +1,14 @@
 """Opens a library's SQLite file. docs/reference/library.md describes the tables."""
 
+import json
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
+from limner.environment import data_folder
 from limner.errors import DataError, JobError, first_line
 
 FORMAT_VERSION = 1
@@ -56,7 +57,7 @@ COPY_CORRECTIONS = "REPLACE INTO corrections SELECT ?, time, caption FROM correc
 
 
 def default_path() -> Path:
-    return Path(platformdirs.user_data_dir("limner", appauthor=False), "library.db")
+    return data_folder() / "library.db"
 
 
 @contextmanager
@@ -65,7 +66,9 @@ def connect(path: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
     if not (create or path.is_file()):
         raise DataError(f"{path}: no such library; make one with limner index")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(0o600)  # It tells what is in private photos. SQLite gives its journal the same mode.
         with closing(sqlite3.connect(path, _SECONDS_TO_WAIT, isolation_level=None)) as database:
             _check_format(database, path, create)
             yield database
@@ -89,6 +92,19 @@ def transaction(database: sqlite3.Connection, writes: bool = True) -> Iterator[N
 
 def read_settings(database: sqlite3.Connection) -> dict[str, str]:
     return dict(database.execute("SELECT name, value FROM settings"))
+
+
+def given_paths(database: sqlite3.Connection) -> list[str]:
+    """Return the folders that the library was given, and the files that it was given by way of a link."""
+    return json.loads(read_settings(database).get("given", "[]"))
+
+
+def remember_given(database: sqlite3.Connection, roots: Sequence[str]) -> None:
+    telling = {root for root in roots if os.path.isdir(root) or os.path.realpath(root) != root}  # noqa: PTH112
+    if not telling.issubset(given_paths(database)):
+        with transaction(database):
+            given = json.dumps(sorted(telling.union(given_paths(database))))
+            database.execute("REPLACE INTO settings VALUES ('given', ?)", [given])
 
 
 def update_words(database: sqlite3.Connection, content: int) -> None:

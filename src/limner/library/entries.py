@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from limner.errors import MediaError, UsageError
-from limner.jobs.inputs import file_key
 from limner.library.database import CORRECTION, FILES_AND_CONTENTS, WHOLE, update_words
 from limner.library.search import SELECT_HITS, Hit, as_hit
 from limner.media.reader import media_digest
+from limner.media.walk import as_listed
 from limner.store.files import current_stamp
 from limner.text import as_valid_text
 
@@ -21,7 +21,7 @@ _UNCHECKED = f"start = {WHOLE} AND description IS NULL AND {CORRECTION} IS NULL"
 def rows_of(database: sqlite3.Connection, file: File) -> list[Any]:
     """Return the rows of a file's moments, the whole first."""
     column, key = (
-        ("files.id", file) if isinstance(file, int) else ("path", os.fsencode(file_key(os.fspath(file))))
+        ("files.id", file) if isinstance(file, int) else ("path", os.fsencode(as_listed(Path(file))))
     )
     if not (rows := database.execute(f"{SELECT_HITS} WHERE {column} = ? ORDER BY start", [key]).fetchall()):
         raise MediaError("it is not in the library; add it with limner index", str(file))

@@ -30,6 +30,7 @@ from limner.library.database import (
     default_path,
     drop_moments,
     read_settings,
+    remember_given,
     transaction,
 )
 from limner.library.entries import File
@@ -48,6 +49,7 @@ from limner.library.vectors import Vectors
 from limner.loading.models import text_encoder
 from limner.media.reader import Source
 from limner.media.shots import SegmentLengths
+from limner.media.walk import as_listed
 from limner.text import as_valid_text
 
 log = logging.getLogger(__name__)
@@ -111,7 +113,7 @@ class Library:
             workers: How many workers to start on the cluster.
         """
         roots = [
-            os.fspath(Path(each).expanduser())
+            as_listed(Path(each).expanduser())
             for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)
         ]
         patterns = check_patterns(exclude)
@@ -129,6 +131,7 @@ class Library:
             encoder = _encoder_of(captioner)
             captioner.check(options)
             stale = adopt_model(database, encoder, name)
+            remember_given(database, roots)
             mark_for_another_look(database, roots, overwrite, read)
             task = CaptionTask(options, SHOT_LENGTHS, captioner.batch_size, for_library=True)
             caption = partial(run_task, task, captioner, name, self._engine, cluster, workers)
@@ -266,7 +269,8 @@ class Library:
             min_support: Leave out a model's captions that have less support than this.
         """
         roots = [
-            file_key(os.fspath(each)) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+            as_listed(Path(each).expanduser())
+            for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)
         ]
         with connect(self.path) as database:
             return metadata.write_xmp(database, roots, full_names, embed, min_support)

@@ -5,15 +5,24 @@ import sqlite3
 from pathlib import Path
 
 from limner.errors import MediaError, UsageError
-from limner.jobs.journal import stopping_on_write_failure
+from limner.jobs.inputs import is_folder
 from limner.jobs.records import JobSummary, Record
-from limner.library.database import COPY_CORRECTIONS, FILES_AND_CONTENTS, WHOLE, transaction, update_words
+from limner.library.database import (
+    COPY_CORRECTIONS,
+    FILES_AND_CONTENTS,
+    WHOLE,
+    given_paths,
+    transaction,
+    update_words,
+)
 from limner.library.entries import check_unchanged
 from limner.library.search import SELECT_HITS, Hit, as_hit
 from limner.media.reader import media_digest
 from limner.metadata.sidecar_names import as_media_error
 from limner.metadata.xmp_files import XmpFiles
 from limner.progress import track
+from limner.store.files import stopping_on_write_failure
+from limner.store.user_files import Bounds
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +37,12 @@ def write_xmp(
     chosen = [
         hit for hit in hits if not roots or not wanted.isdisjoint([Path(hit.path), *Path(hit.path).parents])
     ]
-    files = XmpFiles(full_names, embed)
+    # A folder that is named now is a closer bound than one above it that was indexed.
+    folders = [root for root in wanted if is_folder(str(root))]
+    indexed = [
+        each for each in given_paths(database) if not any(root.is_relative_to(each) for root in folders)
+    ]
+    files = XmpFiles(full_names, embed, Bounds([*folders, *indexed]))
     done, failed, doubtful = 0, list[MediaError](), list[Record]()
     for hit in track(chosen, "Writing XMP", len(chosen)):
         if hit.caption_from == "model" and (hit.support or 0) < min_support:

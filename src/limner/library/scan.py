@@ -127,18 +127,23 @@ def _look_at_entries(
         if entry.name.lower().endswith(_SIDECAR_SUFFIXES):
             with suppress(OSError):
                 stem = entry.name.partition(".")[0]
-                sidecars[stem] = sidecars.get(stem, 0) ^ stamp_of(entry.stat())
+                sidecars[stem] = sidecars.get(stem, 0) ^ stamp_of(_status(entry))
     for entry in entries:
         if is_named or (
             not (sidecars and entry.name.lower().endswith(_SIDECAR_SUFFIXES)) and is_media(entry)
         ):
             try:
-                status = entry.stat()
+                status = _status(entry)
             except OSError as error:
                 yield MediaError(f"cannot be read: {first_line(error).lower()}", entry.path)
             else:
                 stamp = sidecars.get(entry.name.partition(".")[0], 0) if sidecars else 0
                 yield entry.path, stamp_of(status), stamp, status.st_dev
+
+
+def _status(entry: os.DirEntry[str]) -> os.stat_result:
+    """On Windows an entry's own `stat` has no inode and no device, and its size and times may be stale."""
+    return os.stat(entry.path)  # noqa: PTH116
 
 
 def was_moved(path: bytes, device: str) -> bool:
@@ -157,7 +162,8 @@ def was_moved(path: bytes, device: str) -> bool:
 def adopt_model(database: sqlite3.Connection, encoder: str, model: str | None) -> list[str]:
     """Record the model. Return the files that another encoder embedded, and that can be reached."""
     wanted = {"encoder": encoder} | ({"model": model} if model else {})
-    if (stored := read_settings(database)) != wanted:
+    stored = {name: value for name, value in read_settings(database).items() if name in ("encoder", "model")}
+    if stored != wanted:
         with transaction(database):
             if stored.get("encoder", encoder) != encoder:
                 log.warning(
@@ -166,7 +172,7 @@ def adopt_model(database: sqlite3.Connection, encoder: str, model: str | None) -
                 drop_moments(database, "1")
                 database.execute("UPDATE contents SET encoder = ''")
                 database.execute("UPDATE files SET stamp = 0")
-            database.execute("DELETE FROM settings")
+            database.execute("DELETE FROM settings WHERE name IN ('encoder', 'model')")
             database.executemany("INSERT INTO settings VALUES (?, ?)", wanted.items())
     query = "SELECT path FROM contents CROSS JOIN files ON contents.id = content WHERE encoder = ''"
     return [os.fsdecode(path) for (path,) in database.execute(query) if os.path.isfile(path)]  # noqa: PTH113

@@ -7,6 +7,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from limner.decoding.wording import split_words
 from limner.errors import UsageError
 from limner.library.database import CORRECTION, WHOLE
 from limner.library.vectors import Vectors, unpack
+from limner.media.walk import as_listed
 from limner.text import FUNCTION_WORDS
 
 Date = datetime.date | str
@@ -114,7 +116,7 @@ class Filter:
         if kind:
             terms["kind = ?"] = [kind]
         if folder is not None:
-            terms["path >= ? AND path < ?"] = paths_below(os.path.abspath(os.path.expanduser(folder)))  # noqa: PTH100, PTH111
+            terms["path >= ? AND path < ?"] = paths_below(as_listed(Path(folder).expanduser()))
         if since is not None:
             terms["taken >= ?"] = [_date_text(since)]
         if until is not None:  # "2024" takes in all that starts with it.

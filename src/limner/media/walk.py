@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -67,6 +68,21 @@ def _visible(folder: str | Path) -> list[os.DirEntry[str]]:
 def name_key(name: str) -> str:
     """Normalise a name for comparing, as Windows ignores case and macOS stores accents separately."""
     return unicodedata.normalize("NFC", name).lower()
+
+
+def as_listed(path: Path) -> str:
+    """Return the absolute path as its folders spell it. On Windows and macOS other spellings open it too."""
+    whole = Path(os.path.abspath(path))  # noqa: PTH100 (Path.resolve would follow links)
+    spelled = Path(whole.anchor.upper() if whole.drive.endswith(":") else whole.anchor)
+    for name in whole.parts[1:]:
+        # Listing a large folder is slow, so first see whether this disk takes another spelling at all.
+        others = {name.swapcase(), *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))} - {name}
+        if os.path.lexists(spelled / name) and any(os.path.lexists(spelled / each) for each in others):
+            with suppress(OSError):
+                listed = [each for each in os.listdir(spelled) if name_key(each) == name_key(name)]  # noqa: PTH208
+                name = listed[0] if len(listed) == 1 else name
+        spelled /= name
+    return str(spelled)
 
 
 def is_hidden(name: str) -> bool:

@@ -16,6 +16,7 @@ from limner.errors import DataError, MediaError
 from limner.media.isolation import Result, run_isolated
 from limner.media.reader import open_header, open_regular_file
 from limner.metadata import xmp
+from limner.metadata.encodings import as_text, iptc_texts
 from limner.text import as_valid_text
 
 _IPTC_KEYWORDS, _IPTC_CAPTION = (2, 25), (2, 120)
@@ -23,12 +24,14 @@ _IPTC_KEYWORDS, _IPTC_CAPTION = (2, 25), (2, 120)
 _VIDEO_TAGS = ("description", "dscp", "[169]des", "com.apple.quicktime.description")
 _VIDEO_DATES = ("com.apple.quicktime.creationdate", "creation_time")
 _XMP_DATES = ("exif:DateTimeOriginal", "photoshop:DateCreated", "xmp:CreateDate")
-# Cameras, phones and editors fill the field with such texts themselves.
+# Cameras and editors write these themselves, to the letter, and other programs copy them to any field.
 _BY_A_DEVICE = re.compile(
-    r"\w* ?digital (?:still )?camera|\w+ DSC|dcim[\\/].*|default|screenshot|exif_jpeg_\w+|[\s\0]*"
-    r"|binary comment|created with (?:the )?gimp",
-    re.IGNORECASE | re.DOTALL,
+    r"(?:OLYMPUS|(?:KONICA )?MINOLTA|KONICA|SAMSUNG|SANYO|KODAK|PENTAX|RICOH|TOSHIBA) "
+    r"(?:DIGITAL (?:STILL )?CAMERA|Digital (?:Still )?Camera)|SONY DSC|SAMSUNG (?:CSC|CAMERA PICTURES)"
+    r"|DCIM[\\/]\d{3}\w{5}(?:[\\/]\w+\.?\w*)?|Exif_JPEG_\w+|binary comment|Created with (?:The )?GIMP"
 )
+# A person could have typed these, so they count as a device's only in the one field where devices put them.
+_BY_A_DEVICE_IN_EXIF = {"default", "Screenshot", "DIGITAL CAMERA", "Digital Camera", "Digital StillCamera"}
 
 
 @dataclass
@@ -73,11 +76,13 @@ def read_facts(media: Path, with_text_sidecars: bool = False) -> Facts:
     [(in_file, _)] = run_isolated(_serve_facts, str(media))
     for name, found in in_file.items():
         getattr(facts, name).extend(found)
-    texts = (text.strip("\0 \n") for text in facts.by_people)
-    facts.by_people = list(
-        dict.fromkeys(as_valid_text(text) for text in texts if not _BY_A_DEVICE.fullmatch(text))
-    )
+    texts = (as_valid_text(text).strip() for text in facts.by_people)
+    facts.by_people = list(dict.fromkeys(text for text in texts if text and not is_by_a_device(text)))
     return facts
+
+
+def is_by_a_device(text: str) -> bool:
+    return _BY_A_DEVICE.fullmatch(text) is not None
 
 
 def _add_sidecars(facts: Facts, media: Path) -> None:
@@ -127,18 +132,14 @@ def _serve_facts(path: str) -> Iterator[Result]:
 
 def _add_picture(facts: Facts, picture: ImageFile) -> None:
     exif = picture.getexif()  # This also reads the texts that follow a PNG's pixels.
-    facts.by_people.append(_as_text(exif.get(ExifTags.Base.ImageDescription)))
+    if (text := as_text(exif.get(ExifTags.Base.ImageDescription))) not in _BY_A_DEVICE_IN_EXIF:
+        facts.by_people.append(text)
     for tag in (ExifTags.Base.XPTitle, ExifTags.Base.XPComment):  # Windows writes these.
         facts.by_people.append(bytes(exif.get(tag) or b"").decode("utf-16-le", errors="replace"))
-    facts.by_people.append(_as_text(picture.info.get("Description")))
-    facts.dates.append(_as_text(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)))
+    facts.by_people.append(as_text(picture.info.get("Description")))
+    facts.dates.append(as_text(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)))
     if packet := picture.info.get("xmp"):
         facts.add_xmp((packet.encode() if isinstance(packet, str) else packet).strip(b"\0"))
     iptc = IptcImagePlugin.getiptcinfo(picture) or {}
-    facts.by_people.append(_as_text(iptc.get(_IPTC_CAPTION)))
-    keywords = iptc.get(_IPTC_KEYWORDS) or []
-    facts.keywords += map(_as_text, keywords if isinstance(keywords, list) else [keywords])
-
-
-def _as_text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value or "")
+    facts.by_people += iptc_texts(iptc, _IPTC_CAPTION, facts.by_people)
+    facts.keywords += iptc_texts(iptc, _IPTC_KEYWORDS, facts.keywords)

@@ -5,19 +5,24 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from limner.errors import JobError, first_line
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def atomic_path(path: Path, *, replace: bool = True) -> Iterator[Path]:
+def atomic_path(
+    path: Path, *, replace: bool = True, swap: Callable[[Path, Path], object] = Path.replace
+) -> Iterator[Path]:
     """Yield a temporary path beside `path`. The file or folder made there takes its place at the end.
 
     Readers see the old content or the whole new content. If the block raises, nothing changes.
     Without `replace`, a file that is already there stays, and FileExistsError is raised.
+    `swap` is what puts a new file in its place.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -37,16 +42,27 @@ def atomic_path(path: Path, *, replace: bool = True) -> Iterator[Path]:
         else:
             with suppress(OSError):  # There may be no old file, or no permissions on this kind of disk.
                 shutil.copymode(path, temporary)
-            temporary.replace(path)
+            swap(temporary, path)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
         temporary.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> None:
-    """Write bytes through `atomic_path`."""
-    with atomic_path(path, replace=replace) as temporary:
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write one of Limner's own files through `atomic_path`. A user's file needs `write_user_file`."""
+    with atomic_path(path) as temporary:
         temporary.write_bytes(content)
+
+
+@contextmanager
+def stopping_on_write_failure(path: Path) -> Iterator[None]:
+    """Turn an OSError into a JobError that tells the user how to resume."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "make room" if error.errno in DISK_FULL else "put that right"
+        cause = first_line(error).lower()
+        raise JobError(f"{path}: {cause}; {remedy} and run the same command to go on") from None
 
 
 def recover_folder(path: Path) -> None:

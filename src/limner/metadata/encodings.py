@@ -1,0 +1,42 @@
+"""Reads the text of EXIF and IPTC fields, by the Metadata Working Group's guidelines (2.0).
+
+Neither format reliably states its encoding. The guidelines take bytes that are valid UTF-8 for that, and
+others for a local encoding. Here that is Windows-1252, which ExifTool writes by default.
+"""
+
+import codecs
+from collections.abc import Mapping, Sequence
+
+from PIL.PngImagePlugin import iTXt
+
+Tag = tuple[int, int]
+_CHARACTER_SET, _UTF_8 = (1, 90), b"\x1b%G"
+_SHORTEST_LIMIT = 60  # IPTC cuts a keyword at 64 bytes, and some programs at the character before.
+
+
+def as_text(value: object, is_utf_8: bool = False) -> str:
+    """Decode a field. One that is known to be in UTF-8 may have been cut in the middle of a character."""
+    if isinstance(value, str) and not isinstance(value, iTXt):
+        value = value.encode("latin-1")  # That undoes Pillow's decoding.
+    if not isinstance(value, bytes):
+        return str(value or "").strip("\0 ")
+    try:
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(value, final=not is_utf_8)
+    except UnicodeDecodeError:
+        text = value.decode("cp1252", errors="ignore")
+    return text.strip("\0 ")
+
+
+def iptc_texts(iptc: Mapping[Tag, bytes | list[bytes]], tag: Tag, known: Sequence[str]) -> list[str]:
+    """Return a field's texts, without those that are only what IPTC could hold of a `known` one."""
+    values = iptc.get(tag) or []
+    is_utf_8 = iptc.get(_CHARACTER_SET) == _UTF_8
+    texts = [as_text(each, is_utf_8) for each in (values if isinstance(values, list) else [values])]
+    return [text for text in texts if not any(_is_copy(text, each) for each in known)]
+
+
+def _is_copy(text: str, original: str) -> bool:
+    forms = (original, original.encode("cp1252", errors="replace").decode("cp1252"))  # "Łódź" becomes "?ód?".
+    may_be_cut = len(text.encode()) >= _SHORTEST_LIMIT
+    # ExifTool puts a full stop in place of half a character.
+    return any(form.startswith(text.rstrip(".")) if may_be_cut else form == text for form in forms)
