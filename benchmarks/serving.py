@@ -95,8 +95,9 @@ def main() -> None:
         text=True,
     ) as server:
         try:
-            url = next(line for line in server.stderr if "http://" in line).split()[-1]
-            with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+            url, key = next(line for line in server.stderr if "http://" in line).split()[-1].split("#key=")
+            headers = {"Authorization": f"Bearer {key}"}
+            with httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as client:
                 for _ in range(given.rounds):
                     expected, alone = command_line(photos)
                     seen, served = load(client, photos, expected)

@@ -8,13 +8,13 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
 from limner.config import BackboneConfig, Kind
-from limner.decoding.options import CaptionOptions, as_options, check_counts
+from limner.decoding.options import CaptionOptions, as_options, changed_flags, check_counts
 from limner.detail.describer import check_detail
 from limner.detail.pipeline import READING_SIDE, read_original, with_text
 from limner.encoder.images import Embedding, Frames
@@ -54,6 +54,8 @@ class Captioner:
         self.gives_support = any(isinstance(each, Model) and each.has_check for each in (image, video))
         self.takes_prompts = not any(isinstance(each, Model) for each in (image, video))
         self._is_isolated = self._keeps_vectors = False
+        # Copies and threads share these counts, so that only the first video gets a warning.
+        self._videos_without: dict[bool, Iterator[int]] = {each: count() for each in (False, True)}
 
     @property
     def backbone(self) -> BackboneConfig | None:
@@ -99,6 +101,10 @@ class Captioner:
                     made[at] = replace(caption, vector=embedding.vector)
             if options.read and kind == "image":
                 made = with_text(model, items, embeddings, made, options)
+            elif options.read and next(self._videos_without[options.detail]) == 0:
+                log.warning(
+                    "%s is for images, so videos go without it", "--detail" if options.detail else "--read"
+                )
             captions.update(zip(items, made, strict=True))
         return [each if isinstance(each, MediaError) else captions[each] for each in batch]
 
@@ -264,6 +270,8 @@ class Captioner:
         options = self._checked(options, **changes)
         if options.read:
             raise UsageError("only the network's own words can be explained; leave out read and detail")
+        if text.strip() and (unused := changed_flags(options, "style")):
+            raise UsageError(f"the given text is explained, and no caption is made; leave out {unused[0]}")
         media = read_media(source, self._models["video"].frames, self._models["image"].side_needed)
         model = self._own_model(media.kind, "cannot be explained")
         frames = Frames(model.fit(media.frames), media.kind, source_path(source))
@@ -366,10 +374,10 @@ class Captioner:
         items = map_ahead(
             read, sources, threads=threads, ahead=size, must_wait=None if is_fixed else _may_be_reused
         )
-        for count, item in enumerate(items, 1):
+        for number, item in enumerate(items, 1):
             batch.append(item)
             frames += len(item.pixels) if isinstance(item, Frames) else 1
-            if frames >= size or count % size == 0 or not self.is_quick:
+            if frames >= size or number % size == 0 or not self.is_quick:
                 yield batch
                 batch, frames = [], 0
         if batch:

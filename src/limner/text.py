@@ -27,3 +27,11 @@ def name_some(names: list[str], most: int = 5) -> str:
 def as_valid_text(text: str) -> str:
     """Replace what UTF-8 cannot hold, and zero bytes, so that a database or a tokenizer takes the text."""
     return text.encode(errors="replace").decode().replace("\0", " ")
+
+
+def without_place(name: str) -> str:
+    """Cut a path that is absolute, or that climbs, to its last part. It may be another system's."""
+    parts = re.split(r"[/\\]", name)
+    if parts[0] and not parts[0].startswith("~") and not parts[0].endswith(":") and ".." not in parts:
+        return name
+    return next(filter(None, reversed(parts)), "")

@@ -45,7 +45,12 @@ def start_server(captioners):
 
             stops.append(stop)
             running.callback(stop)
-            return running.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
+            client = running.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
+            # A key that the server made is sent along. A test sends one of its own by itself.
+            client.key = None if "api_key" in settings else app.state.api_key
+            if client.key:
+                client.headers["Authorization"] = f"Bearer {client.key}"
+            return client
 
         start.stop = lambda: stops[-1]()
         yield start
@@ -95,14 +100,15 @@ def open_page(browser, start_server):
     with browser.new_context(viewport={"width": 360, "height": 700}) as context:
 
         def open_(**settings):
-            page, url = context.new_page(), str(start_server(**settings).base_url)
+            page, client = context.new_page(), start_server(**settings)
+            url = str(client.base_url)
             page.on("pageerror", trouble.append)
             page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
             page.on(
                 "request",
                 lambda each: each.url.startswith((url, "blob:", "data:")) or trouble.append(each.url),
             )
-            page.goto(url)
+            page.goto(f"{url}/#key={client.key}" if client.key else url)
             page.faults = lambda: faults_of(page)
             return page
 

@@ -45,6 +45,9 @@ def main() -> None:
     set_up_terminal()
     try:
         sys.exit(app(prog_name="limner", standalone_mode=False))
+    except click.BadParameter as error:
+        report_error(error.format_message())
+        sys.exit(2)
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

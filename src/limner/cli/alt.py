@@ -7,13 +7,14 @@ from pathlib import Path
 import click
 
 from limner.cli.terminal import PATH, engine_options
+from limner.cli.typed import Command, typed
 from limner.errors import UsageError
 from limner.text import printable
 
 log = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
 @click.option("--write", is_flag=True, help="Make the changes.")
 @click.option("--check", is_flag=True, help="Only list the images without alt text, and exit with 1 if any.")
@@ -41,6 +42,10 @@ def alt(
     if check and write:
         raise UsageError("--check changes nothing; leave out --write")
     if check:
+        flags = ["--min-support", "--read", "--root", "--model", *(f"--{name}" for name in engine)]
+        if found := typed(*flags):
+            flag = "--no-read" if found[0] == "--read" and not read else found[0]
+            raise UsageError(f"--check captions nothing; leave out {flag}")
         report = find_missing_alt(paths)
     else:
         captioner = load(model, **engine)

@@ -9,12 +9,13 @@ from typing import Any
 import click
 
 from limner.cli.terminal import PATH, beam_option, check_options, engine_options, model_option, xmp_options
-from limner.jobs.formats import FORMATS
+from limner.cli.typed import Command, refuse
+from limner.jobs.formats import FORMATS, SUBTITLES, format_for
 
 log = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @model_option
 @beam_option
@@ -34,8 +35,8 @@ log = logging.getLogger(__name__)
     "--min-support", default=0.0, metavar="X", help="The same, for the chance that a caption is true."
 )
 @click.option("--segments", is_flag=True, help="Caption a video shot by shot, with times.")
-@click.option("--min-segment", type=float, metavar="SECONDS", help="Default: 2.")
-@click.option("--max-segment", type=float, metavar="SECONDS", help="Default: 30.")
+@click.option("--min-segment", type=float, metavar="SECONDS", help="For segments. Default: 2.")
+@click.option("--max-segment", type=float, metavar="SECONDS", help="For segments. Default: 30.")
 @click.option("--count", "-n", default=1, metavar="N", help="The N best captions, or N samples.")
 @click.option("--sample", is_flag=True, help="Draw captions instead of searching for the likeliest.")
 @click.option("--seed", default=0, help="For --sample.")
@@ -73,6 +74,7 @@ def caption(segments: bool, min_segment: float | None, max_segment: float | None
     from limner.jobs.job import CaptionJob
     from limner.media.shots import SegmentLengths
 
+    _check_flags(segments, given)
     given["banned"] = ",".join(given["banned"])
     given["vocabulary"] = given["vocabulary"] or ()
     # Every other option has the name of a field of CaptionOptions or of CaptionJob.
@@ -93,3 +95,15 @@ def caption(segments: bool, min_segment: float | None, max_segment: float | None
     if not job.prints_one_file:
         log.info("%s", summary)
     sys.exit(int(bool(summary.failed)))
+
+
+def _check_flags(segments: bool, given: dict[str, Any]) -> None:
+    form = given["format"] or format_for(given["output"])
+    if not (segments or form in SUBTITLES):
+        refuse("--min-segment", "--max-segment", because="bounds a video's segments; give --segments too")
+    if form != "sidecar":
+        refuse("--sidecar-extension", because="needs --format sidecar; give that, or leave it out")
+    if not given["sample"]:
+        refuse("--seed", "--temperature", because="acts only on samples; give --sample too")
+    if given["vocabulary"] and given["keywords"] == 0:
+        refuse("--keywords", because="0 leaves --vocabulary unused; give 1 or more")

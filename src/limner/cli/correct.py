@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from limner.cli.terminal import library_option
+from limner.cli.typed import Command
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("path")
 @click.argument("caption")
 @click.option("--at", type=float, metavar="SECONDS", help="Correct the shot of a video at this time.")

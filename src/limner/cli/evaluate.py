@@ -6,11 +6,13 @@ from typing import Any
 
 import click
 
-from limner.cli.scores import ScoreOutput, check_output, output_options, scoring_options
+from limner.cli.scores import ScoreOutput, check_flags, check_output, output_options, scoring_options
 from limner.cli.terminal import PATH, beam_option, check_options, engine_options, model_option
+from limner.cli.typed import Command
+from limner.text import without_place
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--data", type=PATH, required=True, help="An annotation file or a folder.")
 @model_option
 @click.option("--split", help="train, val, test or all. Default: test, or the only split.")
@@ -55,14 +57,15 @@ def evaluate(
     passed_on = {name: shown.pop(name) for name in names}
     options = limner.CaptionOptions(style=style, prompt=prompt, keywords=keywords, check=check, gender=gender)
     output = ScoreOutput(**shown)
-    check_output(output.per_item, (".jsonl",), data)
-    check_output(report, (".html", ".htm"))
+    check_flags(metrics, ("--intervals", "--report"), ("--tokenizer", "--keywords"))
+    check_output("--per-item", output.per_item, (".jsonl",), data)
+    check_output("--report", report, (".html", ".htm"))
     evaluation = limner.evaluate(
         data, model, split=split, metrics=metrics, beam=beam, options=options, **passed_on
     )
     output.show(evaluation.scores)
     if report:
-        title = f"{model or 'Limner'} on {data.resolve().name}"
+        title = f"{without_place(model or 'Limner')} on {data.resolve().name}"
         page = report_page(title, evaluation.scores, evaluation.items, output.samples, output.seed)
         write_atomically(report, page.encode(errors="replace"))
     sys.exit(int(bool(evaluation.failed)))

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
-from limner.cli.terminal import PATH, beam_option, device_option, model_option
+from limner.cli.terminal import PATH, beam_option, check_file_name, device_option, model_option
+from limner.cli.typed import Command
 from limner.errors import UsageError
 from limner.text import printable
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("path")
 @model_option
 @click.option("--output", "-o", type=PATH, required=True, metavar="FILE.png")
@@ -26,6 +27,7 @@ def explain(
 
     if output.suffix.lower() != ".png":
         raise UsageError(f"{output}: the picture is a PNG; end the name in .png")
+    check_file_name("--output", output)
     if os.path.realpath(output) == os.path.realpath(path):
         raise UsageError(f"{output}: that is the picture to explain; choose another --output")
     if output.exists() and not (overwrite or is_explanation(output)):

@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from limner.cli.terminal import PATH
+from limner.cli.typed import Command
 from limner.text import printable
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--model", required=True, help="A built-in name, a model folder or a Hugging Face repository id."
 )

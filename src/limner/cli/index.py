@@ -8,11 +8,12 @@ from typing import Any
 import click
 
 from limner.cli.terminal import engine_options, library_option, xmp_options
+from limner.cli.typed import Command, refuse
 
 log = logging.getLogger(__name__)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @library_option
 @click.option(
@@ -32,12 +33,14 @@ log = logging.getLogger(__name__)
 @click.option("--workers", type=int, help="On the cluster. Default: one for each GPU, or else each CPU.")
 def index(paths: tuple[str, ...], library: Path | None, prune: bool, xmp: bool, **given: Any) -> None:
     """Add files and folders to a library, or bring it up to date."""
+    from limner.decoding.options import check_shares
     from limner.library.library import Library
 
     engine = {name: given.pop(name) for name in ("device", "runtime", "precision", "quality")}
     for_xmp = {name: given.pop(name) for name in ("full_names", "embed", "min_support")}
-    if any(for_xmp.values()) and not xmp:
-        raise click.UsageError("--full-names, --embed and --min-support need --xmp")
+    if not xmp:
+        refuse("--full-names", "--embed", "--min-support", because="is for writing XMP; give --xmp too")
+    check_shares(min_support=for_xmp["min_support"])  # XMP is written only after all the indexing.
     opened = Library(library, **engine)
     summary = opened.add(paths, **given)
     log.info("%s: %s", opened.path, summary)

@@ -8,12 +8,13 @@ from typing import Any
 import click
 
 from limner.cli.terminal import PATH, column_options, json_option
+from limner.cli.typed import Command
 from limner.text import name_some, printable
 
 _LEAKS_SHOWN = 5
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("data", type=PATH)
 @column_options
 @json_option

@@ -5,11 +5,13 @@ from typing import Any
 
 import click
 
-from limner.cli.scores import ScoreOutput, check_output, output_options, scoring_options
+from limner.cli.scores import ScoreOutput, check_flags, check_output, output_options, scoring_options
 from limner.cli.terminal import PATH, device_option
+from limner.cli.typed import Command
+from limner.errors import UsageError
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("results", type=PATH)
 @click.option("--references", type=PATH, help="An annotation file or a folder. Only siglip needs none.")
 @scoring_options
@@ -34,6 +36,9 @@ def score(
         for name in ("device", "instances", "tokenizer", "media_column", "caption_column")
     }
     output = ScoreOutput(**shown)
-    check_output(output.per_item, (".jsonl",), results, references, against)
+    check_flags(metrics, ("--intervals", "--against"), ("--tokenizer", "--device"))
+    check_output("--per-item", output.per_item, (".jsonl",), results, references, against)
+    if against and not against.exists():
+        raise UsageError(f"{against}: no such file; give --against a file of results")
     scores = [score_file(each, references, metrics, **passed_on) for each in filter(None, (results, against))]
     output.show(scores[0], scores[1] if against else None)

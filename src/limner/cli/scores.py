@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from limner.cli.terminal import PATH, column_options, json_option
+from limner.cli.terminal import PATH, check_file_name, column_options, json_option
+from limner.cli.typed import refuse, typed
 from limner.errors import UsageError
 from limner.text import printable
 
@@ -50,16 +51,29 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def check_output(path: Path | None, suffixes: tuple[str, ...], *inputs: Path | None) -> None:
+def check_output(flag: str, path: Path | None, suffixes: tuple[str, ...], *inputs: Path | None) -> None:
     """Fail before the work rather than after it, and never write over an input."""
     if path is None:
         return
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise UsageError(f"{path}: expected the name of a {suffixes[0]} file")
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"{path}: give {flag} the name of a {suffixes[0]} file")
+    check_file_name(flag, path)
     if not path.parent.is_dir():
-        raise UsageError(f"{path}: its folder does not exist")
+        raise UsageError(f"{path}: its folder does not exist; make it, or choose another {flag}")
     if path.exists() and any(each and path.resolve().is_relative_to(each.resolve()) for each in inputs):
-        raise UsageError(f"{path}: it is among the inputs, and would be lost; choose another name")
+        raise UsageError(f"{path}: it is among the inputs, and would be lost; choose another {flag}")
+
+
+def check_flags(metrics: str | None, resampling: tuple[str, ...], for_metrics: tuple[str, ...]) -> None:
+    """Refuse a seed without one of the `resampling` flags, and any of `for_metrics` without its metric."""
+    from limner.evaluation.results import check_used
+    from limner.metrics.scoring import choose_metrics
+
+    if not typed(*resampling):
+        refuse("--samples", "--seed", because=f"is for resampling; give {' or '.join(resampling)} too")
+    if found := typed(*for_metrics):
+        # Only the names matter here, and BLEU reads the same options as the other defaults.
+        check_used(choose_metrics(metrics or "bleu", has_model=True), dict.fromkeys(found, True))
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,16 @@ from typing import Any
 
 import click
 
-from limner.cli.terminal import PATH, library_option
+from limner.cli.terminal import PATH, check_file_name, library_option
+from limner.cli.typed import Command, refuse
+from limner.errors import UsageError
 
 log = logging.getLogger(__name__)
 
 _FORMATS = ("text", "jsonl", "csv", "html")
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("words", metavar="[QUERY]", nargs=-1)
 @click.option("--like", metavar="PATH", help="Search by this picture or video, in place of a query.")
 @click.option("--duplicates", is_flag=True, help="List the groups of files that look nearly the same.")
@@ -50,10 +52,14 @@ def search(
 
     query = " ".join(words)
     if duplicates and (query or like):
-        raise click.UsageError("--duplicates takes no query and no --like")
-    if output and output.exists() and not overwrite:
-        raise click.UsageError(f"{output}: it exists; choose another --output, or pass --overwrite")
+        raise UsageError("--duplicates takes no query and no --like; leave one of them out")
+    if duplicates:
+        refuse("--count", because="(-n) does not limit --duplicates, which lists every group; leave it out")
     opened = Library(library)
+    if output:
+        _check_output(output, overwrite, opened.path)
+    else:
+        refuse("--overwrite", because="replaces a file; give --output too, or leave it out")
     groups = (
         opened.duplicates(**filters) if duplicates else [opened.search(query, count, like=like, **filters)]
     )
@@ -62,10 +68,21 @@ def search(
     elif not groups[0][0].is_good:
         log.warning("Nothing matches well; these are only the nearest")
     form = form or next((each for each in _FORMATS if output and output.suffix.lower() == f".{each}"), "text")
-    text = format_hits(groups, form, "Duplicates" if duplicates else query or f"Like {like}", duplicates)
+    title = "Duplicates" if duplicates else f"Like {Path(like).name}" if like else query
+    text = format_hits(groups, form, title, duplicates, output)
     if output:
         write_atomically(output, text.encode())
         return
     if form != "text" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # A file format is UTF-8, whatever the console uses.
     print(text, end="")
+
+
+def _check_output(output: Path, overwrite: bool, library: Path) -> None:
+    from limner.media.walk import is_media_name
+
+    check_file_name("--output", output)
+    if is_media_name(output.name) or output.resolve() == library.resolve():
+        raise UsageError(f"{output}: that names the library, a picture or a video; choose another --output")
+    if output.exists() and not overwrite:
+        raise UsageError(f"{output}: it exists; choose another --output, or pass --overwrite")

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from limner.environment import CHOICES
+from limner.errors import UsageError
 from limner.text import printable
 
 # The library checks paths itself, so that Python callers get the same errors.
@@ -81,6 +82,14 @@ def engine_options(command: Any) -> Any:
     for option in reversed(_ENGINE_OPTIONS):
         command = option(command)
     return command
+
+
+def check_file_name(flag: str, path: Path) -> None:
+    """Fail before the work, if its result could not be written."""
+    if path.is_dir():
+        raise UsageError(f"{path}: it is a folder; give {flag} a file's name")
+    if file := next(filter(Path.is_file, path.parents), None):
+        raise UsageError(f"{path}: {file} is not a folder; choose another {flag}")
 
 
 class _Messages(logging.Handler):

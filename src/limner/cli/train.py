@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 
 from limner.cli.terminal import PATH, column_options
+from limner.cli.typed import Command, refuse
 from limner.text import printable
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("recipe")
 @click.option(
     "--data", type=PATH, multiple=True, required=True, help="An annotation file or a folder; repeatable."
@@ -36,7 +37,12 @@ def train(
     from limner import training
     from limner.training.recipes import parse_overrides
 
-    overrides = parse_overrides(assignments) | {f"data.{key}": name for key, name in columns.items() if name}
+    overrides = parse_overrides(assignments)
+    for key in ("init", "data.media_column", "data.caption_column"):
+        if key in overrides:
+            flag = "--" + key.removeprefix("data.").replace("_", "-")
+            refuse(flag, because=f"and --set {key} set the same thing; leave one of them out")
+    overrides |= {f"data.{key}": name for key, name in columns.items() if name}
     result = training.train(recipe, data, out, init=init, overrides=overrides)
     if os.environ.get("RANK", "0") == "0":  # Under a launcher, only the first process prints.
         print(f"{printable(str(result.model))}\tvalidation CIDEr {result.cider:.1f} at step {result.step}")

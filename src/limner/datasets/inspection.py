@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any
 
 from limner.datasets.dataset import Dataset, Item
-from limner.datasets.reader import read_dataset
+from limner.datasets.reader import check_columns, read_dataset
 from limner.datasets.splits import UNASSIGNED
 
 
@@ -30,6 +30,7 @@ def inspect_dataset(
         The dictionary that `limner inspect --json` prints.
     """
     dataset = read_dataset(source, allow_leaks=True, media_column=media_column, caption_column=caption_column)
+    check_columns(dataset, media_column, caption_column)
     without_media = [item for item in dataset.items if item.path is None]
     # An accented letter counts as one character, even where its accent is stored separately.
     captions = [unicodedata.normalize("NFC", caption) for item in dataset.items for caption in item.captions]

@@ -20,7 +20,7 @@ from limner.datasets.remarks import REJECTED, warn_of_remarks
 from limner.datasets.sidecars import read_sidecars
 from limner.datasets.spans import separate_moments
 from limner.datasets.tables import Columns
-from limner.errors import DataError
+from limner.errors import DataError, UsageError
 from limner.media.moments import Span, fragment
 from limner.media.walk import name_key
 from limner.text import name_some
@@ -114,6 +114,14 @@ def read_dataset(
     rejected = tuple(item for item in items if not item.captions and entries[item.id].has_rejected)
     splits.warn_of_unknown_splits((item.split for item in captioned), source)
     return Dataset(source, format_name, captioned, uncaptioned, tuple(empty), has_splits, leaks, rejected)
+
+
+def check_columns(dataset: Dataset | None, media_column: str | None, caption_column: str | None) -> None:
+    """Raise UsageError if a column was named, and no table was read."""
+    if (media_column or caption_column) and not (dataset and dataset.format in _TABLES):
+        flag = "--media-column" if media_column else "--caption-column"
+        found = f"{dataset.source} is read as {dataset.format}" if dataset else "there are no --references"
+        raise UsageError(f"{flag} is for tables, and {found}; leave it out")
 
 
 def _hashed_split(item_id: str, entry: _Entry) -> str:

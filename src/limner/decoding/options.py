@@ -23,7 +23,7 @@ class CaptionOptions:
     """How captions are searched for and shown. An impossible value raises UsageError.
 
     Attributes:
-        beam: The width of the beam search; 1 is greedy. None takes the model's own.
+        beam: The width of the beam search; 1 is greedy. None takes the model's own. `sample` refuses it.
         raw: Give the text as the model learned it, without a capital letter and a full stop.
         count: How many captions to find. All but the best become `Caption.alternatives`.
         sample: Draw captions at random instead of searching for the likeliest.
@@ -41,7 +41,8 @@ class CaptionOptions:
             file that has one on each line.
         check: Whether to cut what the picture does not support. None does so if the model has a check and
             no `style` is given.
-        gender: Let a checked caption say "man" or "woman", which is a guess, instead of "person".
+        gender: Let a checked caption say "man" or "woman", which is a guess, instead of "person". A model
+            that has no check refuses it.
         read: Read an image's text into `Caption.picture_text`, and quote its title or its most prominent
             words in the caption. It needs the `read` extra.
         detail: Have a vision-language model describe each image in up to three sentences. It implies `read`,
@@ -87,13 +88,26 @@ class CaptionOptions:
         if self.vocabulary and not self.keywords:
             object.__setattr__(self, "keywords", _DEFAULT_KEYWORDS)
         phrases = self.banned.split(",") if isinstance(self.banned, str) else self.banned
-        object.__setattr__(self, "banned", tuple(each.strip() for each in phrases if each.strip()))
+        if isinstance(self.banned, str) and self.banned and not any(map(str.strip, phrases)):
+            phrases = [self.banned]  # It has only commas and spaces, and is refused below.
+        else:
+            phrases = [each.strip() for each in phrases if each.strip()]
+        object.__setattr__(self, "banned", tuple(phrases))
         if wordless := [each for each in self.banned if not split_words(each)]:
-            raise UsageError(f"only words can be banned, and {wordless[0]!r} has none")
+            raise UsageError(f"only words can be banned, and {wordless[0]!r} has none; give --ban a word")
+        texts = {
+            "--prefix": self.prefix or None,
+            "--prompt": self.prompt,
+            "--detail-model": self.detail_model,
+        }
+        if blank := [name for name, text in texts.items() if text is not None and not text.strip()]:
+            raise UsageError(f"{blank[0]} is empty; give it a value, or leave it out")
         if not (math.isfinite(self.temperature) and self.temperature > 0):
             raise UsageError(f"temperature must be above 0, not {self.temperature}")
         if not self.sample and (self.seed or self.temperature != 1):
             raise UsageError("a seed and a temperature act only on samples; give --sample too")
+        if self.sample and self.beam is not None:
+            raise UsageError("--sample draws captions and searches no beam; leave out --beam or --sample")
         if self.max_words is not None and max(self.min_words, len(split_words(self.prefix))) > self.max_words:
             raise UsageError(f"max_words ({self.max_words}) leaves no room for min_words or the prefix")
         if re.search("[\ud800-\udfff]", "".join([self.prefix, self.prompt or "", *self.vocabulary])):
@@ -102,8 +116,7 @@ class CaptionOptions:
             )
 
     def _check_detail(self) -> None:
-        if self.detail_below is not None and not 0 <= self.detail_below <= 1:
-            raise UsageError(f"--detail-below must be from 0 to 1, not {self.detail_below}")
+        check_shares(detail_below=self.detail_below)
         steering = {
             "--count": self.count > 1,
             "--sample": self.sample,
@@ -173,6 +186,29 @@ def _read_vocabulary(given: Sequence[str] | str | os.PathLike[str]) -> tuple[str
     if not (vocabulary := _read_vocabulary(entries)):
         raise DataError(f"{given}: it holds no keywords; write one on each line")
     return vocabulary
+
+
+def changed_flags(options: CaptionOptions, *but: str) -> list[str]:
+    """Return the flag of each option that is not at its default, but for the fields that are named."""
+    flags = {"banned": "--ban", "check": "--check" if options.check else "--no-check"}
+    flags["no_repeat"] = "--no-repeat" if options.no_repeat else "--repeat"
+    flags["read"] = "--detail" if options.detail else "--read"  # The one implies the other.
+    return [
+        flags.get(each.name, _as_flag(each.name))
+        for each in fields(options)
+        if each.name not in but and getattr(options, each.name) != each.default
+    ]
+
+
+def check_shares(**shares: float | None) -> None:
+    """Raise UsageError unless each keyword's value is None, or from 0 to 1."""
+    for name, value in shares.items():
+        if value is not None and not 0 <= value <= 1:
+            raise UsageError(f"{_as_flag(name)} must be from 0 to 1, not {value}")
+
+
+def _as_flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def check_counts(least: int = 1, /, **counts: int | None) -> None:

@@ -5,14 +5,18 @@ import os
 
 from limner.captioner import load
 from limner.datasets import Dataset, read_dataset
+from limner.datasets.reader import check_columns
 from limner.datasets.splits import standard_split
 from limner.decoding.options import CaptionOptions, as_options
+from limner.environment import Engine
 from limner.errors import DataError, MediaError, UsageError
 from limner.evaluation.labels import naming_measures, read_subjects
-from limner.evaluation.results import Evaluation, check_instances, score_items
+from limner.evaluation.results import Evaluation, check_instances, check_used, score_items
+from limner.loading.models import check_device
 from limner.metrics import Scores
 from limner.metrics.scoring import MetricNames, choose_metrics, signature
 from limner.progress import track
+from limner.text import without_place
 
 log = logging.getLogger(__name__)
 
@@ -55,18 +59,24 @@ def evaluate(
     """
     chosen = choose_metrics(metrics, tokenizer, has_model=True)
     check_instances(instances, chosen)
+    options = as_options(options) if beam is None else as_options(options, beam=beam)
+    check_used(chosen, {"--tokenizer": tokenizer != "ptb", "--keywords": options.keywords})
+    if options.count > 1:
+        raise UsageError("only the best caption is scored; leave out count")
+    check_device(Engine(device, runtime, precision, quality))
     captioner = load(model, device=device, runtime=runtime, precision=precision, quality=quality)
     if "naming" in chosen:
         dataset, general = read_subjects(data)
     else:
         dataset, general = read_dataset(data, media_column=media_column, caption_column=caption_column), None
+    check_columns(dataset, media_column, caption_column)
     split = _choose_split(dataset, split)
     items = dataset.with_media(split)
     dataset.warn_of_gaps()
 
     paths = [item.source for item in items if item.source]
-    captioner.check(as_options(options), paths)
-    results = captioner.caption_cached(paths, options, beam=beam)
+    captioner.check(options, paths)
+    results = captioner.caption_cached(paths, options)
     captioned, failed = [], []
     for item, result in zip(items, track(results, "Captioning", len(items)), strict=True):
         if isinstance(result, MediaError):
@@ -76,10 +86,10 @@ def evaluate(
             captioned.append((item, result))
     if not captioned:
         raise DataError(f"{data}: none of the split's files can be read")
-    names = "+".join(sorted({caption.model for _, caption in captioned}))
+    names = "+".join(sorted({without_place(caption.model) for _, caption in captioned}))
     texts = [(item, caption.text) for item, caption in captioned]
     changed = {"precision": precision != "auto" and precision, "quality": quality != "default" and quality}
-    changed["style"] = as_options(options).style or False
+    changed["style"] = options.style or False
     settings: dict[str, object] = {"split": split, "model": names, "beam": beam or "default"}
     settings |= {name: value for name, value in changed.items() if value}
     if general is None:

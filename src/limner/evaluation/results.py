@@ -1,16 +1,23 @@
 """Score captioned items, from a file of results or from a model."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from limner.datasets import Item, match_results, read_dataset, read_results
+from limner.datasets.reader import check_columns
 from limner.errors import DataError, MediaError, UsageError
 from limner.metrics import Scores
 from limner.metrics.measure import Measure
 from limner.metrics.scoring import MetricNames, choose_metrics, measure_text, signature
 from limner.text import name_some
+
+_READ_BY = {
+    "--tokenizer": ("bleu", "meteor", "rouge_l", "cider", "spice"),
+    "--device": ("siglip",),
+    "--keywords": ("naming",),
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,9 @@ def score_file(
         raise UsageError("give --references, or choose --metrics siglip, which needs none")
     chosen = choose_metrics(metrics, tokenizer)
     check_instances(instances, chosen)
+    check_used(chosen, {"--tokenizer": tokenizer != "ptb", "--device": device != "auto"})
+    if references is None:
+        check_columns(None, media_column, caption_column)
     captions = read_results(results)
     if references is None:
         captioned = [(_item_named(name, Path(results).parent), caption) for name, caption in captions.items()]
@@ -67,6 +77,7 @@ def score_file(
             media_column=media_column,
             caption_column=caption_column,
         )
+        check_columns(dataset, media_column, caption_column)
         captioned = match_results(captions, dataset)
     return score_items(captioned, chosen, device, instances, tokenizer)
 
@@ -108,9 +119,18 @@ def score_items(
     return Scores(captions, measures, signature(chosen, references, **settings))
 
 
-def check_instances(instances: object, chosen: list[str]) -> None:
-    if instances and "chair" not in chosen:
+def check_used(chosen: list[str], given: Mapping[str, object]) -> None:
+    """Raise UsageError for a flag that has a true value, if none of the chosen metrics reads it."""
+    for flag, value in given.items():
+        if value and set(chosen).isdisjoint(readers := _READ_BY[flag]):
+            raise UsageError(f"{flag} is only for --metrics {', '.join(readers)}; add one, or leave it out")
+
+
+def check_instances(instances: str | os.PathLike[str] | None, chosen: list[str]) -> None:
+    if instances is not None and "chair" not in chosen:
         raise UsageError("only the chair metric reads --instances; add it to --metrics")
+    if instances is not None and not Path(instances).expanduser().is_file():
+        raise UsageError(f"{instances}: no such file; give --instances a COCO instances file")
 
 
 def _item_named(name: str, results_folder: Path) -> Item:

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from logging.handlers import BufferingHandler
 from typing import Any
 from urllib.parse import urlsplit
@@ -76,10 +76,11 @@ def run_on_cluster(
                 max_task_retries=_RETRIES,
                 **resources,
             )
+        warn = cache(log.warning)  # Each worker gives the same warning once, and the job does so too.
         for row in answers.iter_rows():
             answer = json.loads(row["answer"])
             for warning in answer["warnings"]:
-                log.warning("%s", warning)
+                warn("%s", warning)
             if "failure" in answer:
                 raise JobError(f"on the cluster's {answer['host']}: {answer['failure']}")
             yield from answer["results"]

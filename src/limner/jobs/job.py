@@ -8,22 +8,23 @@ import sys
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TextIO
 
 from pydantic import TypeAdapter
 
 from limner.captioner import Captioner, load
-from limner.decoding.options import CaptionOptions, as_options, check_counts
+from limner.decoding.options import CaptionOptions, as_options, changed_flags, check_counts, check_shares
 from limner.environment import Engine
 from limner.errors import MediaError, UsageError
 from limner.jobs import formats, writers
 from limner.jobs.inputs import common_folder, file_key, find_inputs, is_folder, relative_path
 from limner.jobs.output_file import WORKING_FOLDER, OutputFile
 from limner.jobs.records import CaptionTask, Destination, JobSummary, Record, RecordProcessor
-from limner.jobs.running import run_task
+from limner.jobs.running import check_cluster, run_task
 from limner.jobs.sidecars import Sidecars, overwrite_log
+from limner.loading.models import check_device
 from limner.media.shots import SegmentLengths
 from limner.media.walk import is_media_name
 from limner.progress import track
@@ -104,6 +105,10 @@ class CaptionJob:
         captioner = load(self.model, **asdict(self._engine))
         if self.min_support and not captioner.gives_support:
             raise UsageError(f"{self.model} gives no support; use mfeam, or --min-confidence")
+        if self.batch_size and not (captioner.is_quick or self.cluster):
+            raise UsageError(f"{self.model} takes one file at a time; leave out --batch-size")
+        if not self.cluster:
+            check_device(self._engine)
         inputs = find_inputs(self._paths, self.exclude)
         captioner.check(self.options, list(inputs))
         self._check_output(inputs)
@@ -175,9 +180,11 @@ class CaptionJob:
 
     def _check_options(self) -> None:
         as_options(self.options)
-        check_counts(batch_size=self.batch_size, workers=self.workers)
-        if not self._paths:
-            raise UsageError("give at least one file or folder")
+        check_counts(batch_size=self.batch_size)
+        check_shares(min_confidence=self.min_confidence, min_support=self.min_support)
+        check_cluster(self.cluster, self.workers)
+        if not (self._paths and all(self._paths)):
+            raise UsageError("give at least one file or folder, and no empty name")
         if self._format not in formats.FORMATS:
             raise UsageError(f"unknown format {self._format!r}; choose from {', '.join(formats.FORMATS)}")
         if self.segments and self._format in formats.UNTIMED:
@@ -198,20 +205,33 @@ class CaptionJob:
             raise UsageError("--keywords-only needs --keywords and --format sidecar")
         if self._output and self._writes_sidecars:
             raise UsageError(f"{self._format} is written beside each of the files; leave out --output")
-        for name, least in {"confidence": self.min_confidence, "support": self.min_support}.items():
-            if not 0 <= least <= 1:
-                raise UsageError(f"--min-{name} must be from 0 to 1, not {least}")
         if self.options.detail and self.min_support:
             raise UsageError(
                 "a detailed caption has no support; use --detail-below in place of --min-support"
             )
-        if self.workers and not self.cluster:
-            raise UsageError("--workers counts a cluster's workers; give --cluster too")
         is_extension = re.fullmatch(r"(\.[\w-]+)+", self._suffix)
         if not is_extension or is_media_name("a" + self._suffix) or self._suffix.lower() == ".xmp":
             raise UsageError(
                 f"{self.sidecar_extension!r} cannot be a text sidecar's extension; try txt or caption"
             )
+        self._check_all_are_used()
+
+    def _check_all_are_used(self) -> None:
+        if self._suffix != ".txt" and self._format != "sidecar":
+            raise UsageError("--sidecar-extension needs --format sidecar; give that, or leave it out")
+        if self.overwrite and not (self._output or self._writes_sidecars):
+            raise UsageError(
+                "--overwrite replaces files, and this job prints; give --output, or leave it out"
+            )
+        if self.batch_size and self._lengths:
+            raise UsageError("segments are captioned one at a time; leave out --batch-size")
+        if self.options.read and self._format in formats.SUBTITLES:
+            flag = "--detail" if self.options.detail else "--read"
+            raise UsageError(f"{flag} is for images, and {self._format} for videos; leave out {flag}")
+        # The unwritten caption still counts where it decides which files get their keywords.
+        is_caption_unused = self.keywords_only and not (self.min_confidence or self.min_support)
+        if is_caption_unused and (unused := changed_flags(self.options, "keywords", "vocabulary")):
+            raise UsageError(f"--keywords-only writes no caption; leave out {unused[0]}")
 
     def _check_output(self, inputs: Iterable[str]) -> None:
         if (output := self._output) is None:
@@ -235,7 +255,8 @@ class CaptionJob:
         if self._output:
             writer = None if self._format == "jsonl" else self._writer(captioner)
             settings |= self._path_settings(self._output)
-            return OutputFile(self._output, writer, inputs, settings, earlier, self.overwrite)
+            in_effect = partial(self._in_effect, captioner)
+            return OutputFile(self._output, writer, inputs, settings, earlier, self.overwrite, in_effect)
         identity = [self._suffix, *map(file_key, self._paths)]
         logs = [overwrite_log([each, *identity]) for each in (settings | earlier, settings)]
         overwritten = next((each for each in logs if each.path.exists()), logs[-1])
@@ -283,6 +304,20 @@ class CaptionJob:
             "min_support": self.min_support,
         }
         return options | {name: value for name, value in others.items() if value}
+
+    def _in_effect(self, captioner: Captioner, stored: dict[str, Any]) -> dict[str, Any]:
+        """Drop what an earlier release stored and this one refuses, so that the job resumes without it."""
+        refused = [name for name in ("prefix", "prompt") if not stored.get(name, "").strip()]
+        if self.options.sample:
+            refused.append("beam")
+        if self._format in formats.SUBTITLES:
+            refused += ["read", "detail", "detail_below", "detail_model"]
+        if stored.get("gender"):
+            try:
+                captioner.check(as_options(self.options, gender=True))
+            except UsageError:
+                refused.append("gender")
+        return {name: value for name, value in stored.items() if name not in refused}
 
     def _path_settings(self, output: Path) -> dict[str, str]:
         """Return what the output's file names depend on. Moving the whole tree does not change it."""

@@ -8,7 +8,7 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import chain
@@ -59,6 +59,7 @@ class OutputFile(Destination):
     settings: dict[str, Any]
     earlier: dict[str, Any]  # Values of some settings that an earlier release stored for the same job.
     overwrite: bool
+    in_effect: Callable[[dict[str, Any]], dict[str, Any]]  # Gives those stored settings that still count.
 
     def __post_init__(self) -> None:
         self._path = Path(os.path.realpath(self.name))  # A link is kept, and shares its target's lock.
@@ -143,11 +144,8 @@ class OutputFile(Destination):
             if not self.overwrite:
                 self._refuse_foreign_file()
             return {}
-        changes = (
-            []
-            if state.settings == self.settings | self.earlier
-            else _describe_changes(state.settings, self.settings)
-        )
+        stored = self.in_effect(state.settings)
+        changes = [] if stored == self.settings | self.earlier else _describe_changes(stored, self.settings)
         if self.overwrite and (state.finished or changes):
             return {}
         self._is_rearranged = state.is_rearranged

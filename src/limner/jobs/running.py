@@ -3,8 +3,18 @@
 from collections.abc import Generator, Iterable
 
 from limner.captioner import Captioner
+from limner.decoding.options import check_counts
 from limner.environment import Engine
+from limner.errors import UsageError
 from limner.jobs.records import CaptionTask, Record
+
+
+def check_cluster(cluster: str | None, workers: int | None) -> None:
+    check_counts(workers=workers)
+    if cluster is not None and not cluster.strip():
+        raise UsageError("--cluster is empty; give auto or HOST:PORT, or leave it out")
+    if workers and not cluster:
+        raise UsageError("--workers counts a cluster's workers; give --cluster too")
 
 
 def run_task(

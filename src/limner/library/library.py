@@ -22,7 +22,7 @@ from limner.environment import Engine
 from limner.errors import UsageError
 from limner.jobs.inputs import check_patterns, file_key, is_folder
 from limner.jobs.records import CaptionTask, JobSummary
-from limner.jobs.running import run_task
+from limner.jobs.running import check_cluster, run_task
 from limner.library import entries, metadata
 from limner.library.database import (
     WHOLE,
@@ -45,7 +45,7 @@ from limner.library.search import (
     stored_vector,
 )
 from limner.library.vectors import Vectors
-from limner.loading.models import text_encoder
+from limner.loading.models import check_device, text_encoder
 from limner.media.reader import Source
 from limner.media.shots import SegmentLengths
 from limner.text import as_valid_text
@@ -110,24 +110,25 @@ class Library:
             cluster: The address of a running Ray cluster to embed on: "auto" or HOST:PORT.
             workers: How many workers to start on the cluster.
         """
-        roots = [
-            os.fspath(Path(each).expanduser())
-            for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-        ]
+        roots = [os.fspath(Path(each).expanduser()) for each in _as_paths(paths)]
         patterns = check_patterns(exclude)
-        check_counts(workers=workers)
+        check_cluster(cluster, workers)
         if not roots:
             raise UsageError("give at least one file or folder")
-        if workers and not cluster:
-            raise UsageError("--workers counts a cluster's workers; give --cluster too")
+        if model == "":
+            raise UsageError("--model is empty; give it a value, or leave it out")
+        if not cluster:
+            check_device(self._engine)
         name = model and (file_key(os.fspath(model)) if is_folder(os.fspath(model)) else os.fspath(model))
-        with connect(self.path, create=True) as database:
-            name = name or read_settings(database).get("model")
-            name = None if name == "default" else name
-            captioner = self._captioner(name)
-            options = CaptionOptions(keywords=_KEYWORDS, read=read)
-            encoder = _encoder_of(captioner)
-            captioner.check(options)
+        if not name and self.path.exists():
+            with connect(self.path, create=True) as database:
+                name = read_settings(database).get("model")
+        name = None if name == "default" else name
+        captioner = self._captioner(name)
+        options = CaptionOptions(keywords=_KEYWORDS, read=read)
+        encoder = _encoder_of(captioner)
+        captioner.check(options)
+        with connect(self.path, create=True) as database:  # A wrong call has failed by now, and left no file.
             stale = adopt_model(database, encoder, name)
             mark_for_another_look(database, roots, overwrite, read)
             task = CaptionTask(options, SHOT_LENGTHS, captioner.batch_size, for_library=True)
@@ -200,8 +201,9 @@ class Library:
         """
         if not 0.5 <= least <= 1:
             raise UsageError(f"the least cosine of duplicates must be from 0.5 to 1, not {least}")
+        where = Filter.of(kind, folder, since, until)
         with connect(self.path) as database, self._reading(database) as vectors:
-            return group_alike(database, vectors, Filter.of(kind, folder, since, until), least)
+            return group_alike(database, vectors, where, least)
 
     def get(self, file: File) -> list[Hit]:
         """Return what the library holds of a file: the whole, and then each shot of a video.
@@ -265,9 +267,7 @@ class Library:
             embed: Write into JPEG and PNG files themselves. Other files get sidecars.
             min_support: Leave out a model's captions that have less support than this.
         """
-        roots = [
-            file_key(os.fspath(each)) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-        ]
+        roots = [file_key(os.fspath(each)) for each in _as_paths(paths)]
         with connect(self.path) as database:
             return metadata.write_xmp(database, roots, full_names, embed, min_support)
 
@@ -316,6 +316,13 @@ class Library:
                 f"{self.path}: its model now has another encoder; run limner index to embed it again"
             )
         return captioner.embed(like).vector
+
+
+def _as_paths(paths: AnyPath | Sequence[AnyPath]) -> list[AnyPath]:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if "" in listed:  # It would stand for the working folder.
+        raise UsageError("a path is empty; name a file or a folder")
+    return listed
 
 
 def _encoder_of(captioner: Captioner) -> str:

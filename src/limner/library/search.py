@@ -110,6 +110,8 @@ class Filter:
     ) -> "Filter":
         if kind not in (None, "image", "video"):
             raise UsageError(f"kind must be image or video, not {kind!r}")
+        if since is not None and until is not None and _date_text(since) > _date_text(until) + "~":
+            raise UsageError(f"--since {since} is after --until {until}; swap them")
         terms: dict[str, Sequence[Any]] = {"1": ()}
         if kind:
             terms["kind = ?"] = [kind]

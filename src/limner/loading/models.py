@@ -109,6 +109,12 @@ class Model:
             start_token(self.stored.tokenizer, options.style)
         if options.check and not self.has_check:
             raise UsageError(f"{self.name} has no check; train it with decoding.check, or leave out --check")
+        if options.gender and not self.has_check:
+            raise UsageError(
+                f"{self.name} has no check, and names people as its training captions do; leave out --gender"
+            )
+        if options.gender and options.style == OWN and not self.stored.config.decoding.check:
+            raise UsageError(f"--style {OWN} names people as its training captions do; leave out --gender")
         if options.keywords:
             self._keyword_picker.check()
 
@@ -152,12 +158,20 @@ def open_models(
             require_pytorch(f"{name}: a vision-language model")
             from limner.pytorch import vlm
 
+            if engine.precision == "fp16":
+                raise UsageError(f"{name} may overflow in fp16; use --precision bf16")
             models.append(vlm.VisionLanguageModel(os.fspath(name), folder, engine))
         else:
             stored = read_model(name, folder)
             encoder = image_encoder(stored.config.backbone, _resolve_engine(engine, stored), stored)
             models.append(Model(stored, encoders.setdefault((encoder.config, encoder.engine), encoder)))
     return models
+
+
+def check_device(engine: Engine) -> None:
+    """Raise UsageError now if this machine lacks the device. A model finds that out on its first run."""
+    if engine.device not in ("auto", "cpu"):
+        _pytorch(engine.resolved()).pick_device(engine.device)
 
 
 def detail_model(name: str, engine: Engine) -> "VisionLanguageModel":

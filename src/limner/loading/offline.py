@@ -30,6 +30,8 @@ def fetch(model: str | os.PathLike[str] | None = None, *, text: bool = False) ->
     """
     for each in open_models(list(BUILT_IN.values()) if model is None else [model], Engine()):
         if not isinstance(each, Model):
+            if text:
+                raise UsageError(f"{each.name} has no text tower to fetch; leave out --text")
             each.load()
             continue
         backbone = each.encoder.config

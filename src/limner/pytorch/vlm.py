@@ -75,6 +75,10 @@ class VisionLanguageModel:
             raise UsageError(f"{self.name} has no styles; ask for one in --prompt")
         if options.check:
             raise UsageError(f"{self.name} has no check; leave out --check, or use mfeam")
+        if options.gender:
+            raise UsageError(f"{self.name} names people as it likes; leave out --gender, and ask in --prompt")
+        if options.seed >= 2**32:
+            raise UsageError(f"{self.name} needs a --seed below {2**32}")
         if options.keywords:
             raise UsageError(f"{self.name} gives no keywords; ask for them in --prompt, or use mfeam")
 

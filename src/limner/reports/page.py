@@ -8,6 +8,7 @@ from limner.metrics import Scores
 from limner.metrics.diagnostics import describe_diagnostics
 from limner.metrics.scores import LABELS
 from limner.reports.html import thumbnail, whole_page
+from limner.text import without_place
 
 _ITEMS_AT_EACH_END = 12
 _REFERENCES_SHOWN = 5
@@ -53,7 +54,7 @@ def report_page(title: str, scores: Scores, items: Sequence[Item], samples: int,
 
 
 def _figure(item: Item, caption: str, value: float) -> str:
-    name = escape(item.media or item.id)
+    name = escape(without_place(item.media or item.id))
     references = "".join(f'<li dir="auto">{escape(text)}</li>' for text in item.captions[:_REFERENCES_SHOWN])
     return (
         f'<figure><img alt="{name}" src="{thumbnail(item.source)}"><figcaption>'

@@ -3,6 +3,7 @@
 import logging
 import mimetypes
 import socket
+import sys
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,6 +30,7 @@ from limner.server.errors import HTTPError, describe_validation_error
 from limner.server.middleware import AccessMiddleware, MediaTokens, Metrics, MetricsMiddleware
 from limner.server.queue import RequestQueue
 from limner.server.settings import ServerSettings
+from limner.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +40,14 @@ _PAGE = Path(__file__).parent / "page"
 def build_app(
     captioners: Mapping[str | None, Captioner], settings: ServerSettings, library: Library | None = None
 ) -> FastAPI:
-    """Build the application. `captioners` has each model by its name, and the default under None."""
+    """Build the application. `captioners` has each model by its name, and the default under None.
+
+    A library gets a new key unless the settings give or decline one. It is in `app.state.api_key`.
+    """
+    settings = settings.for_library() if library else settings
     # FastAPI's documentation pages are turned off, because they load scripts from other sites.
     app = FastAPI(title="Limner", version=__version__, docs_url=None, redoc_url=None)
+    app.state.api_key = settings.api_key
     metrics = Metrics()
     app.state.queue = RequestQueue(captioners, settings, metrics)
     app.include_router(captions.router)
@@ -99,18 +106,21 @@ def serve(
 ) -> None:
     """Serve until Ctrl-C or SIGTERM, and then finish the requests in flight."""
     with _bind(settings) as listener:  # Bind first, so that a port in use is reported at once.
+        if library:
+            library.search("a photo")  # The first search loads the text tower and the embeddings.
         for name, captioner in captioners.items():
             if name:
                 captioner.caption(Image.new("RGB", (32, 32)))  # The first caption loads the model.
-        if library:
-            library.search("a photo")  # The first search loads the text tower and the embeddings.
-        config = uvicorn.Config(
-            build_app(captioners, settings, library), log_level="warning", server_header=False
-        )
+        app = build_app(captioners, settings, library)
+        config = uvicorn.Config(app, log_level="warning", server_header=False)
         listener.listen(config.backlog)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         models = ", ".join(filter(None, captioners))
-        log.info("Serving %s at http://%s:%d", models, host, listener.getsockname()[1])
+        notice = f"Serving {models} at http://{host}:{listener.getsockname()[1]}"
+        if app.state.api_key == settings.api_key:
+            log.info("%s", notice)
+        else:  # A log may be kept or turned off. Browsers send no server what follows the #.
+            print(printable(f"{notice}/#key={app.state.api_key}"), file=sys.stderr, flush=True)
         uvicorn.Server(config).run([listener])
 
 

@@ -63,6 +63,21 @@ class CaptionParameters(BaseModel):
 class ExplanationParameters(CaptionParameters):
     text: str = Field("", max_length=1000, description="Words to explain, in place of the model's own.")
 
+    def options(self) -> CaptionOptions:
+        unshown = {
+            "segments": self.segments,
+            "count": self.count > 1,
+            "keywords": self.keywords,
+            "vocabulary": self.vocabulary,
+        }
+        if given := [name for name, value in unshown.items() if value]:
+            raise UsageError(f"an explanation is of one caption alone; leave out {given[0]}")
+        return super().options()
+
+
+class NoParameters(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
 
 Parameters = TypeVar("Parameters", bound=BaseModel)
 
@@ -155,9 +170,9 @@ async def explain(request: Request, query: Annotated[ExplanationParameters, Quer
 
 
 @router.post("/v1/previews", response_class=Response, openapi_extra=_UPLOAD_ROUTE["openapi_extra"])
-async def preview(request: Request) -> Response:
+async def preview(request: Request, query: Annotated[NoParameters, Query()]) -> Response:
     """A JPEG of an image or of a video's middle frame, for a browser that cannot show the file itself."""
-    async with _read_request(request, CaptionParameters()) as (upload, _):
+    async with _read_request(request, query) as (upload, _):
         content = await _run_slow(request, lambda: read_preview(upload.file, 960))
     return Response(content, media_type="image/jpeg")
 

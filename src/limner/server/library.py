@@ -26,6 +26,7 @@ from limner.text import printable
 router = APIRouter()
 FileId = Annotated[int, InPath(ge=0, lt=2**63)]
 Count = Annotated[int, Query(ge=1, le=500)]
+Time = Annotated[float | None, Query(ge=0, allow_inf_nan=False, description="Seconds into that video.")]
 _decoding = anyio.CapacityLimiter(4)  # A grid asks for many pictures at once, and each may be large.
 
 
@@ -44,13 +45,15 @@ def search(
     request: Request,
     q: Annotated[str, Query(max_length=1000)] = "",
     like: Annotated[int | None, Query(ge=0, lt=2**63, description="A file's id, in place of `q`.")] = None,
-    at: Annotated[float | None, Query(description="With `like`: a time in that video.")] = None,
+    at: Time = None,
     n: Count = 10,
     kind: Literal["image", "video"] | None = None,
     since: str | None = None,
     until: str | None = None,
 ) -> list[dict[str, Any]]:
     """The files that match best, each at its best moment."""
+    if at is not None and like is None:
+        raise HTTPError(400, "at is a time in the video that like names; give like too")
     with _library(request) as library:
         example = None if like is None else _at(library.get(like), at)
         return _records(request, library.search(q, n, like=example, kind=kind, since=since, until=until))
@@ -93,7 +96,7 @@ async def correct(request: Request, file: FileId) -> list[dict[str, Any]]:
 
 @router.get("/v1/library/files/{file}/picture", response_class=Response)
 async def picture(
-    request: Request, file: FileId, at: float | None = None, side: Annotated[int, Query(ge=16, le=2048)] = 320
+    request: Request, file: FileId, at: Time = None, side: Annotated[int, Query(ge=16, le=2048)] = 320
 ) -> Response:
     """A JPEG of an image, or of the shot of a video at the time `at`."""
 

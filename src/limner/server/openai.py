@@ -144,7 +144,7 @@ def _prompt(chat: ChatRequest) -> str | None:
     prompt = "\n".join(part.text for message in instructions for part in message.parts if part.text)
     if len(prompt) > 4000:
         raise HTTPError(400, "the prompt is longer than 4,000 characters")
-    return prompt or None
+    return prompt if prompt.strip() else None
 
 
 def _chunks(texts: list[str], usage: dict[str, int] | None) -> Iterator[dict[str, Any]]:

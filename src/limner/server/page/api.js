@@ -9,6 +9,25 @@ let key = sessionStorage.getItem("key") ?? "";
 let keyGiven = null;
 let serverBack = null;
 
+// The server prints an address that ends in #key=KEY. Opening it in a tab that has the page only changes the hash.
+takeKeyFromAddress();
+addEventListener("hashchange", takeKeyFromAddress);
+
+function takeKeyFromAddress() {
+  if (!location.hash.startsWith("#key=")) return;
+  const address = location.href;
+  history.replaceState(null, "", location.pathname + location.search);
+  if (!keyGiven) return keepKey(address);
+  byId("key").value = address;
+  byId("key-form").requestSubmit();
+}
+
+// It takes the key, or the whole address.
+function keepKey(text) {
+  key = text.replace(/^\s*http.*?#key=/, "").replace(/[^!-~]/g, "");
+  sessionStorage.setItem("key", key);
+}
+
 export async function ask(route, parameters = {}, request = {}) {
   return (await call(`${route}?${query(parameters)}`, request)).json();
 }
@@ -69,15 +88,14 @@ function waitForServer() {
 function askForKey() {
   const [form, input, before] = [byId("key-form"), byId("key"), document.activeElement];
   return (keyGiven ??= new Promise((resolve) => {
-    if (key) form.querySelector("label").textContent = "That key was refused. Enter the server's API key";
+    if (key) form.querySelector("label").textContent = "That key was refused. Enter the server's API key, or the address that it printed";
     form.hidden = false;
     // An open dialog would keep the form out of reach.
     (document.querySelector("dialog[open]") ?? document.querySelector("main")).prepend(form);
     input.focus();
     form.onsubmit = (event) => {
       event.preventDefault();
-      key = input.value.replace(/[^!-~]/g, "");
-      sessionStorage.setItem("key", key);
+      keepKey(input.value);
       form.reset();
       form.hidden = true;
       keyGiven = null;
