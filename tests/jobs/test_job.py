@@ -259,7 +259,7 @@ def test_the_command_passes_its_options_on(photos, image_model):
     assert Path("photos/a.caption").read_text() == f"ohwx {RED} 4k\n"
     write_shots(Path("film.mov"), ("red", 1), ("blue", 1))
     assert len(run("film.mov --segments").stdout.splitlines()) == 1
-    assert len(run("film.mov --min-segment 0.5").stdout.splitlines()) == 2
+    assert len(run("film.mov --segments --min-segment 0.5").stdout.splitlines()) == 2
     assert run("photos -o out.csv --beam 2").exit_code == 0
     assert "beam = 2, not the default" in str(run("photos -o out.csv").exception)
 

@@ -105,7 +105,7 @@ class CaptionJob:
         captioner = load(self.model, **asdict(self._engine))
         if self.min_support and not captioner.gives_support:
             raise UsageError(f"{self.model} gives no support; use mfeam, or --min-confidence")
-        if self.batch_size and not (captioner.is_quick or self.cluster):
+        if (self.batch_size or 1) > 1 and not (captioner.is_quick or self.cluster):
             raise UsageError(f"{self.model} takes one file at a time; leave out --batch-size")
         if not self.cluster:
             check_device(self._engine)
@@ -223,7 +223,7 @@ class CaptionJob:
             raise UsageError(
                 "--overwrite replaces files, and this job prints; give --output, or leave it out"
             )
-        if self.batch_size and self._lengths:
+        if (self.batch_size or 1) > 1 and self._lengths:
             raise UsageError("segments are captioned one at a time; leave out --batch-size")
         if self.options.read and self._format in formats.SUBTITLES:
             flag = "--detail" if self.options.detail else "--read"
