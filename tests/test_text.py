@@ -4,7 +4,7 @@ import pytest
 
 from limner import progress
 from limner.decoding.wording import as_sentence, normalize
-from limner.text import printable
+from limner.text import printable, without_place
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,10 @@ def test_the_time_left_counts_neither_earlier_work_nor_a_slow_start(monkeypatch,
     with caplog.at_level(logging.INFO, "limner"):
         assert list(progress.track("abcd", "Training", total=14, done=10)) == ["a", "b", "c", "d"]
     assert caplog.messages == ["Training: 13 of 14, 20.0 s each, 0:00:20 left"]
+
+
+@pytest.mark.parametrize(
+    "name", [r"C:\Users\ada\a.png", "~ada/a.png", "file:///home/ada/a.png", r"\\nas\ada\a.png"]
+)
+def test_another_systems_path_is_cut_too(name):
+    assert (without_place(name), without_place("train/a.png")) == ("a.png", "train/a.png")

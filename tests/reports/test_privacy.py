@@ -9,7 +9,6 @@ import pytest
 import limner
 from builders import paint, run_limner
 from limner.library.listing import format_hits
-from limner.text import without_place
 
 
 @pytest.fixture
@@ -52,10 +51,3 @@ def test_a_report_holds_no_absolute_path(home, image_model):
     assert not run_limner("evaluate", "--data", data, "--model", image_model, *options).returncode
     text = words_of(report.read_text(encoding="utf-8"))
     assert [each in text for each in ("b.png", "lovelace", str(image_model.parent))] == [True, False, False]
-
-
-@pytest.mark.parametrize(
-    "name", [r"C:\Users\ada\a.png", "~ada/a.png", "file:///home/ada/a.png", r"\\nas\ada\a.png"]
-)
-def test_another_systems_path_is_cut_too(name):
-    assert (without_place(name), without_place("train/a.png")) == ("a.png", "train/a.png")

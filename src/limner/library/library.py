@@ -119,7 +119,8 @@ class Library:
             raise UsageError("--model is empty; give it a value, or leave it out")
         if not cluster:
             check_device(self._engine)
-        name = model and (file_key(os.fspath(model)) if is_folder(os.fspath(model)) else os.fspath(model))
+        name = None if model is None else os.fspath(model)
+        name = file_key(name) if name and is_folder(name) else name
         if not name and self.path.exists():
             with connect(self.path, create=True) as database:
                 name = read_settings(database).get("model")
