@@ -42,7 +42,7 @@ def evaluate(
     """Caption a split with a model and score the captions."""
     import limner
     from limner.reports.page import report_page
-    from limner.store.files import write_atomically
+    from limner.store.user_files import write_user_file
 
     names = [
         "device",
@@ -67,5 +67,5 @@ def evaluate(
     if report:
         title = f"{without_place(model or 'Limner')} on {data.resolve().name}"
         page = report_page(title, evaluation.scores, evaluation.items, output.samples, output.seed)
-        write_atomically(report, page.encode(errors="replace"))
+        write_user_file(report, page.encode(errors="replace"))
     sys.exit(int(bool(evaluation.failed)))

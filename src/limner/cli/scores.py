@@ -86,7 +86,7 @@ class ScoreOutput:
     seed: int
 
     def show(self, scores: "Scores", baseline: "Scores | None" = None) -> None:
-        from limner.store.files import write_atomically
+        from limner.store.user_files import write_user_file
 
         summary = dict(scores)
         if self.intervals or baseline:
@@ -104,7 +104,7 @@ class ScoreOutput:
                 {"id": key, "caption": scores.captions[key], **each}
                 for key, each in scores.per_item().items()
             )
-            write_atomically(self.per_item, "".join(json.dumps(record) + "\n" for record in records).encode())
+            write_user_file(self.per_item, "".join(json.dumps(record) + "\n" for record in records).encode())
 
 
 def _table(summary: dict[str, Any]) -> str:

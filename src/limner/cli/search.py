@@ -48,7 +48,7 @@ def search(
     """Find photos and video moments in a library, by describing them."""
     from limner.library.library import Library
     from limner.library.listing import format_hits
-    from limner.store.files import write_atomically
+    from limner.store.user_files import write_user_file
 
     query = " ".join(words)
     if duplicates and (query or like):
@@ -71,7 +71,7 @@ def search(
     title = "Duplicates" if duplicates else f"Like {Path(like).name}" if like else query
     text = format_hits(groups, form, title, duplicates, output)
     if output:
-        write_atomically(output, text.encode())
+        write_user_file(output, text.encode())
         return
     if form != "text" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # A file format is UTF-8, whatever the console uses.

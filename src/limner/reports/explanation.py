@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from limner.captions import Explanation, WordEvidence
-from limner.store.files import write_atomically
+from limner.store.user_files import write_user_file
 
 _SOFTWARE = "limner explain"
 _TILE, _GAP, _LINE, _COLUMNS = 224, 12, 28, 5
@@ -32,7 +32,7 @@ def write_explanation(explanation: Explanation, path: Path) -> None:
     notes.add_text("Software", _SOFTWARE)
     notes.add_itxt("Description", explanation.caption.text)
     sheet.save(content, "PNG", pnginfo=notes)
-    write_atomically(path, content.getvalue())
+    write_user_file(path, content.getvalue())
 
 
 def is_explanation(path: Path) -> bool:
