@@ -315,6 +315,17 @@ def test_the_main_stream_is_the_default_one_or_else_the_largest(tmp_path, defaul
     assert read_media(tmp_path / "a.mkv").frames[0].size == size
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_tags_that_are_not_utf_8(tmp_path, name):
+    def add_tags(container, stream):
+        container.metadata["title"] = stream.metadata["title"] = stream.metadata["handler_name"] = "é caf@@"
+
+    path = write_video(tmp_path / name, numbered_frames(40), codec="mpeg4", prepare=add_tags)
+    content = path.read_bytes().replace(b"caf@@", b"caf\xe9s")
+    assert sampled(content) == EVEN_OF_40
+    assert videos.read_tags(io.BytesIO(content))["title"] == "é caf\ufffds"
+
+
 def test_a_timecode_track_is_ignored(tmp_path):
     def add_timecode(container, _):
         container.metadata["timecode"] = "01:00:00:00"

@@ -30,6 +30,8 @@ _CONTAINER_OPTIONS = {
     "h264,hevc,obu,m4v,mpegvideo,mp3,wav,flac,aac,aiff",
     "protocol_whitelist": "none",
 }
+# Tags need not be valid UTF-8. PyAV 19 always escapes their stray bytes; 18 raises unless it is told to.
+_TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
 _SEEK_ABOVE_FRAMES = 300  # A shorter clip is quicker to read through than to seek in.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha.
 # A larger jump between timestamps means that the clock restarted, as in recordings that were joined.
@@ -84,7 +86,12 @@ def play_video(file: BinaryIO, side_needed: int | None = None) -> Iterator[Timed
 def read_tags(file: BinaryIO) -> dict[str, str]:
     """Return the container's metadata, such as its title and any XMP packet."""
     with _open(file, export_all="1", export_xmp="1") as clip:
-        return dict(clip.container.metadata)
+        return {_mended(name): _mended(text) for name, text in clip.container.metadata.items()}
+
+
+def _mended(text: str) -> str:
+    """Put U+FFFD in place of the bytes that were not UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 class _Clip:
@@ -108,7 +115,7 @@ class _Clip:
         Only MP4 and MOV count their frames, so only there does the mean rate prove that the rate is steady.
         """
         stream = self.stream
-        is_costly = self.decoder.name == "h264" and min(stream.width, stream.height) >= _COSTLY_SIDE
+        is_costly = self.decoder.name == "h264" and min(_size(stream)) >= _COSTLY_SIDE
         is_steady = math.isclose(self.rate, stream.base_rate or 0, rel_tol=1e-3)
         return is_costly and "mp4" in self.container.format.name and is_steady and self.rate >= _SMOOTH_RATE
 
@@ -206,9 +213,7 @@ def _scalable(frame: av.VideoFrame) -> Iterator[None]:
 def _open(file: BinaryIO, **options: str) -> Iterator[_Clip]:
     file.seek(0)
     try:
-        container = av.open(
-            _NamelessFile(file), "r", options=_CONTAINER_OPTIONS | options, metadata_errors="replace"
-        )
+        container = av.open(_NamelessFile(file), "r", options=_CONTAINER_OPTIONS | options, **_TAG_OPTIONS)
     except (av.FFmpegError, OSError):
         file.seek(4)
         if file.read(4) == b"ftyp":
@@ -242,12 +247,16 @@ def _main_stream(container: InputContainer) -> av.VideoStream:
     if not decodable:
         raise MediaError("the video's codec is not supported; convert it to H.264")
     stream = max(decodable, key=_stream_priority)
-    FRAME_LIMIT.check(stream.width, stream.height)
+    FRAME_LIMIT.check(*_size(stream))
     return stream
 
 
 def _stream_priority(stream: av.VideoStream) -> tuple[bool, bool, int]:
-    return stream.frames != 1, bool(stream.disposition & Disposition.default), stream.width * stream.height
+    return stream.frames != 1, bool(stream.disposition & Disposition.default), math.prod(_size(stream))
+
+
+def _size(stream: av.VideoStream) -> tuple[int, int]:
+    return stream.codec_context.width, stream.codec_context.height
 
 
 def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
