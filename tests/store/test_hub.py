@@ -1,11 +1,14 @@
 """Downloading one tower, from a hub on the loopback address."""
 
 import hashlib
+import json
 import os
 import re
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -15,7 +18,8 @@ from safetensors.numpy import load_file, save
 
 from builders import EXAMPLES, run_limner
 from limner import ModelError
-from limner.store.hub import fetch_tower
+from limner.store import hub as downloads
+from limner.store.hub import fetch_folder, fetch_tower
 
 COMMIT = "a" * 40
 VALUES = np.random.default_rng(0).random((4, 750_000), np.float32)  # 3 MB each
@@ -26,13 +30,43 @@ TOWER_BYTES = VALUES[1:3].nbytes
 
 
 class Hub(BaseHTTPRequestHandler):
-    """Serves the server's `content`. Its `budget` is how many bytes it may still send."""
+    """Serves the server's `content`. Its `budget` is how many bytes it may still send.
 
-    def do_HEAD(self):
-        self.send_response(200)
+    A `refusal` is (part of a path, status, Retry-After), and holds until the client has slept `busy_for`.
+    """
+
+    def answer(self, status, body=b"", **headers):
+        self.send_response_only(status)
+        for name, value in {
+            "Content-Length": len(body),
+            "Date": formatdate(0, usegmt=True),
+            **headers,
+        }.items():
+            self.send_header(name.replace("_", "-"), value)
         self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
 
     def do_GET(self):
+        server = self.server
+        part, status, retry_after = server.refusal
+        if part in self.path and sum(server.sleeps) < server.busy_for:
+            self.answer(status, **({"Retry_After": retry_after} if retry_after else {}))
+        elif "/tree/" in self.path:
+            listing = [{"type": "file", "path": "config.json", "size": 2, "oid": "b" * 40}]
+            self.answer(200, json.dumps(listing).encode())
+        elif self.path.startswith("/api/"):
+            self.answer(200, json.dumps({"id": "someone/towers", "sha": COMMIT}).encode())
+        elif self.path.endswith("config.json"):
+            self.answer(200, b"{}", ETag="b" * 40, X_Repo_Commit=COMMIT)
+        elif self.command == "HEAD":
+            self.answer(200)
+        else:
+            self.send_checkpoint()
+
+    do_HEAD = do_GET
+
+    def send_checkpoint(self):
         server = self.server
         assert self.path == f"/someone/towers/resolve/{COMMIT}/model.safetensors"
         start, last = map(int, re.findall(r"\d+", self.headers["Range"]))
@@ -55,6 +89,8 @@ def hub(monkeypatch, tmp_path, empty_cache):
         vars(server).update(
             content=CHECKPOINT, sent=0, budget=10**9, most_a_connection=10**9, honours_ranges=True
         )
+        vars(server).update(refusal=("", 200, None), busy_for=0, sleeps=[])
+        monkeypatch.setattr(time, "sleep", server.sleeps.append)
         server.handle_error = lambda *_: None  # The client hangs up on an answer that is too long.
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
@@ -94,6 +130,53 @@ def test_an_interrupted_download_goes_on_where_it_stopped(hub):
 def test_dropped_connections_are_made_again(hub):
     hub.most_a_connection = 1_100_000
     fetch()
+
+
+# The hub's clock stands at the start of 1970.
+WAITS = ["600", "Thu, 01 Jan 1970 00:10:00 GMT", "Thu Jan  1 00:10:00 1970"]
+
+
+@pytest.mark.parametrize("retry_after", WAITS)
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("part", ["model.safetensors", "/api/", "/tree/", "config.json"])
+def test_a_download_waits_as_long_as_a_busy_hub_asks(hub, part, status, retry_after):
+    hub.refusal, hub.busy_for = (part, status, retry_after), 600
+    fetch()
+    assert (fetch_folder("someone/towers", ["config.json"]) / "config.json").read_text() == "{}"
+    assert hub.sleeps in ([600], [601])
+
+
+@pytest.mark.parametrize("retry_after", ["5", "soon", None])
+def test_a_hub_that_stays_busy_is_given_up_on(hub, retry_after):
+    hub.refusal, hub.busy_for = ("someone", 429, retry_after), 10**9
+    with pytest.raises(ModelError, match=r"cannot download it .*429"):
+        fetch()
+    with pytest.raises(ModelError, match=r"cannot download it .*429"):
+        fetch_folder("someone/towers", ["config.json"])
+
+
+def test_what_the_hub_lacks_fails_without_a_wait(hub):
+    hub.refusal, hub.busy_for = ("someone", 404, None), 10**9
+    with pytest.raises(ModelError, match=r"cannot download it .*404"):
+        fetch()
+    with pytest.raises(ModelError, match=r"cannot download it .*404"):
+        fetch_folder("someone/towers", ["config.json"])
+    assert not hub.sleeps
+
+
+@pytest.mark.parametrize("content", [b"<html>Sign in first</html>", b"\2" + bytes(7) + b"??", save({})])
+def test_an_answer_that_is_no_checkpoint_is_an_error(hub, content):
+    hub.content, hub.refusal, hub.busy_for = content, ("/api/", 200, None), 10**9
+    with pytest.raises(ModelError, match="cannot download it"):
+        fetch()
+    with pytest.raises(ModelError, match="cannot download it"):
+        fetch_folder("someone/towers", ["config.json"])
+
+
+def test_a_bug_is_not_taken_for_a_failure_of_the_network(hub, monkeypatch):
+    monkeypatch.setattr(downloads, "track", lambda: None)
+    with pytest.raises(TypeError):
+        fetch()
 
 
 def test_a_mirror_that_ignores_ranges_still_works(hub):

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import logging
+import math
 import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -15,7 +17,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from limner.environment import cache_folder, limit
-from limner.errors import LimnerError, ModelError, first_line
+from limner.errors import ModelError, first_line
 from limner.progress import track
 
 log = logging.getLogger(__name__)
@@ -39,15 +41,12 @@ def fetch_folder(
     elif (cached := _find_in_hub_cache(name, filenames, revision)) and cached.name == revision:
         folder = cached
     else:
-        from huggingface_hub import snapshot_download
-
         if not cached and any(filename.endswith(".safetensors") for filename in filenames):
             log.info("Downloading %s, once", name)
         try:
-            with _explaining_failures(name, revision):
-                folder = Path(
-                    snapshot_download(name, revision=revision, allow_patterns=[*filenames, *optional])
-                )
+            # The library raises these two for a wrong name, an answer that is no JSON, and a failure in Xet.
+            with _explaining_failures(name, revision, ValueError, RuntimeError):
+                folder = _download_snapshot(name, revision, [*filenames, *optional])
         except ModelError:
             if not cached:
                 raise
@@ -95,18 +94,26 @@ def _find_in_hub_cache(repository: str, filenames: Sequence[str], revision: str 
 
 
 @contextmanager
-def _explaining_failures(repository: str, revision: str | None) -> Iterator[None]:
-    """Check that the hub answers, and turn any failure of the block into one line of advice."""
-    from huggingface_hub import constants
+def _explaining_failures(repository: str, revision: str | None, *others: type[Exception]) -> Iterator[None]:
+    """Check that the hub answers, and turn a failure of the network or the disk into one line of advice."""
+    from huggingface_hub import constants, get_session
+    from huggingface_hub.utils import httpx
 
+    failures = (
+        OSError,
+        httpx.HTTPError,
+        httpx.InvalidURL,
+        UnicodeEncodeError,
+        *others,
+    )  # or a mistyped token
     try:
         if constants.HF_HUB_OFFLINE:
             raise ConnectionError("offline mode is enabled by HF_HUB_OFFLINE")
         _wait_for_answer(constants.ENDPOINT)
+        if _retry_after_in_seconds not in (hooks := get_session().event_hooks["response"]):
+            hooks.append(_retry_after_in_seconds)
         yield
-    except LimnerError:
-        raise
-    except Exception as error:  # The errors of the hub's library and of its HTTP client share no base class.
+    except failures as error:
         download = f"hf download {repository}" + (f" --revision {revision}" if revision else "")
         raise ModelError(
             f"{repository}: cannot download it ({first_line(error)}). Check the name and the network. To "
@@ -125,6 +132,8 @@ def _wait_for_answer(endpoint: str) -> None:
     def ask() -> None:
         try:
             answer.set_result(get_session().head(endpoint, timeout=seconds + 1, follow_redirects=False))
+        except (ImportError, ValueError) as error:  # The client cannot use the proxy that is set.
+            answer.set_exception(ConnectionError(first_line(error)))
         except Exception as error:
             answer.set_exception(error)
 
@@ -136,13 +145,52 @@ def _wait_for_answer(endpoint: str) -> None:
         raise TimeoutError(f"no answer in {seconds} s; LIMNER_CONNECT_SECONDS sets the wait") from None
 
 
+def _retry_after_in_seconds(response: Any) -> None:
+    """Rewrite a Retry-After that is a date, because the library's back-off understands only seconds."""
+    from email.utils import parsedate_to_datetime
+
+    def timestamp(header: str) -> float:
+        date = parsedate_to_datetime(response.headers.get(header))
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+
+    now = time.time()
+    with suppress(ValueError):
+        now = timestamp("Date")  # The two clocks may differ.
+    with suppress(ValueError):
+        response.headers["Retry-After"] = str(max(0, math.ceil(timestamp("Retry-After") - now)))
+
+
+def _download_snapshot(repository: str, revision: str | None, patterns: list[str]) -> Path:
+    """The library backs off as it fetches the files, but not when it asks which commit they are in."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    refusals = 0
+    while True:
+        try:
+            return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
+        except LocalEntryNotFoundError as error:
+            cause = error.__cause__
+            seconds = (
+                cause.response.headers.get("Retry-After", "") if isinstance(cause, HfHubHTTPError) else ""
+            )
+            if not seconds.isdecimal() or (refusals := refusals + 1) == _ATTEMPTS:
+                raise
+        log.warning("The hub is busy; waiting %s s, as it asks", seconds)
+        time.sleep(int(seconds))
+
+
 def _download_tensors(repository: str, revision: str, prefix: str, partial: Path) -> None:
     """Write a safetensors file of the tensors under `prefix`, going on from what `partial` holds."""
     from huggingface_hub import hf_hub_url
 
     url = hf_hub_url(repository, WEIGHTS, revision=revision)
     header_end = 8 + int.from_bytes(b"".join(_read_range(url, 0, 8)), "little")
-    tensors, start, end = _locate_tensors(b"".join(_read_range(url, 8, header_end)), prefix)
+    whole_header = b"".join(_read_range(url, 8, header_end))
+    try:
+        tensors, start, end = _locate_tensors(whole_header, prefix)
+    except ValueError:
+        raise ConnectionError("the answer is not the checkpoint") from None
     for tensor in tensors.values():
         tensor["data_offsets"] = [offset - start for offset in tensor["data_offsets"]]
     header = json.dumps(tensors).encode()
@@ -165,19 +213,21 @@ def _download_tensors(repository: str, revision: str, prefix: str, partial: Path
 
 def _read_range(url: str, start: int, end: int) -> Iterator[bytes]:
     """Yield the bytes from `start` up to `end`, a megabyte at a time. A dropped connection is made again."""
-    from huggingface_hub import constants, get_session
-    from huggingface_hub.utils import build_hf_headers
+    from huggingface_hub import constants
+    from huggingface_hub.utils import build_hf_headers, http_stream_backoff, httpx
 
     failures = 0
     while start < end:
         headers = build_hf_headers() | {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-        try:
-            with get_session().stream(
-                "GET", url, headers=headers, follow_redirects=True, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
-            ) as response:
-                response.raise_for_status()
-                # A mirror may ignore the range, and send the file from its first byte.
-                position = start if response.status_code == 206 else 0
+        # The library tries again until an answer begins, and waits as long as a busy hub asks.
+        with http_stream_backoff(
+            "GET", url, headers=headers, follow_redirects=True, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
+        ) as response:
+            response.raise_for_status()
+            # A mirror may ignore the range, and send the file from its first byte.
+            position = start if response.status_code == 206 else 0
+            failure: Exception = ConnectionError("the file ends too soon")
+            try:
                 for chunk in response.iter_bytes(_MEGABYTE):
                     wanted = chunk[max(start - position, 0) : end - position]
                     position += len(chunk)
@@ -187,11 +237,11 @@ def _read_range(url: str, start: int, end: int) -> Iterator[bytes]:
                         yield wanted
                     if start == end:
                         return
-            raise ConnectionError("the file ends too soon")
-        except Exception:
-            if (failures := failures + 1) == _ATTEMPTS:
-                raise
-            time.sleep(0.2 * failures)
+            except httpx.TransportError as error:
+                failure = error
+        if (failures := failures + 1) == _ATTEMPTS:
+            raise failure
+        time.sleep(0.2 * failures)
 
 
 def _locate_tensors(header: bytes, prefix: str) -> tuple[dict[str, Any], int, int]:
