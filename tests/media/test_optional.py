@@ -88,6 +88,11 @@ def test_a_raw_file_without_a_preview_is_developed_upright():
     assert (frame.size, frame.getpixel((16, 32))) == ((32, 64), RED)
 
 
+def test_a_monochrome_raw_file_is_developed():
+    tags = {262: 34892, 50706: b"\1\4\0\0", 50708: "Test"}
+    assert ends(encoded(Image.new("I;16", (128, 64), 60000), "TIFF", tiffinfo=tags)) == [WHITE, WHITE]
+
+
 def test_a_raw_files_preview_is_used_upright():
     preview, mosaic = Image.new("RGB", (600, 300), RED), Image.fromarray(np.zeros((600, 1200), np.uint16))
     mosaic.encoderinfo = {"tiffinfo": {254: 0, 262: 32803, 33421: (2, 2), 33422: b"\0\1\1\2"}}

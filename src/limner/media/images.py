@@ -19,7 +19,8 @@ from PIL.TiffImagePlugin import TiffImageFile
 from limner.config import Preprocessing
 from limner.environment import limit
 from limner.errors import MediaError
-from limner.media import colour, jpeg
+from limner.media import colour, jpeg, png
+from limner.media.guards import pillow_errors
 from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, frames_on_show
 
 # A closed list, since some of Pillow's other readers start programs (EPS) or claim videos (MPEG).
@@ -94,12 +95,16 @@ def open_image(file: BinaryIO, head: bytes, suffix: str) -> Image.Image | None:
     if suffix in _PLUGINS_BY_SUFFIX:
         import_module(f"PIL.{_PLUGINS_BY_SUFFIX[suffix]}ImagePlugin")
         names.append(_PLUGINS_BY_SUFFIX[suffix].upper())
-    try:
-        image = Image.open(file, formats=names)
-    except UnidentifiedImageError:
-        return None
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise IMAGE_LIMIT.exceeded() from None
+    png.raise_pillows_limits()
+    if head.startswith(png.SIGNATURE):
+        png.check_text(file)
+    with pillow_errors():
+        try:
+            image = Image.open(file, formats=names)
+        except UnidentifiedImageError:
+            return None
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            raise IMAGE_LIMIT.exceeded() from None
     IMAGE_LIMIT.check(*image.size)
     if image.format == "HEIF":
         _restore_exif_orientation(image, file)
@@ -119,7 +124,8 @@ def _restore_exif_orientation(image: Image.Image, file: BinaryIO) -> None:
     if orientation in _UPRIGHT:
         file.seek(0)
         if not re.search(rb"\0\0\0\x09(?:irot|imir)", file.read()):
-            image.getexif()[ExifTags.Base.Orientation] = orientation
+            with pillow_errors():
+                image.getexif()[ExifTags.Base.Orientation] = orientation
 
 
 def decode_still(image: Image.Image, side_needed: int | None) -> Image.Image:
@@ -136,15 +142,17 @@ def _load_jpeg(image: JpegImageFile, side_needed: int | None) -> Image.Image:
     assert file is not None
     size = (side_needed, side_needed) if side_needed else None
     try:
-        image.draft(None, size)
-        image.load()
-    except OSError:
+        with pillow_errors():
+            image.draft(None, size)
+            image.load()
+    except MediaError:
         file.seek(0)
         restored = jpeg.restore_end_marker(file.read())
         if restored is None:
             raise
-        image = JpegImageFile(io.BytesIO(restored))
-        image.draft(None, size)
+        with pillow_errors():
+            image = JpegImageFile(io.BytesIO(restored))
+            image.draft(None, size)
     return image
 
 
@@ -154,21 +162,26 @@ def _scale_deep_colour(image: PngImageFile | TiffImageFile) -> None:
     layouts = [tile.args[0] if isinstance(tile.args, tuple) else tile.args for tile in tiles]
     if file is None or not layouts or layouts[0] not in _OTHER_BYTE_ORDER:
         return
-    image.load()
+    with pillow_errors():
+        image.load()
     if np.max(image.getextrema()) > 16383 >> 8:
         return
     # Decoding again in the other byte order gives the low bytes.
-    low = Image.open(file, formats=[str(image.format)])
+    with pillow_errors():
+        low = Image.open(file, formats=[str(image.format)])
     other = _OTHER_BYTE_ORDER[layouts[0]]
     low.tile = [
         tile._replace(args=(other, *tile.args[1:]) if isinstance(tile.args, tuple) else other)
         for tile in tiles
     ]
+    with pillow_errors():
+        low.load()
     image.paste(from_array(np.asarray(image, np.uint16) << 8 | np.asarray(low)))
 
 
 def is_animation(image: Image.Image) -> bool:
-    return image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
+    with pillow_errors():
+        return image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
 
 
 def sample_animation(
@@ -177,9 +190,9 @@ def sample_animation(
     """`count` frames, even in time, of as much of the animation as decodes."""
     indices, starts, ends = zip(*_step_through(image), strict=True)
     frames = []
-    image.seek(0)
+    _load_frame(image, 0)
     for chosen in frames_on_show(starts, ends[-1], count, span):
-        image.seek(indices[chosen])
+        _load_frame(image, indices[chosen])
         frames.append(to_upright_rgb(image).copy())
     return frames
 
@@ -195,27 +208,39 @@ def _step_through(image: Image.Image) -> Iterator[tuple[int, float, float]]:
     """Load each frame that decodes, and give its index, start and end."""
     first = 1 if image.info.get("default_image") else 0  # an APNG's poster is not part of it
     end = 0.0
-    with suppress(EOFError, OSError, SyntaxError, IndexError):
-        for index in itertools.count(first):
-            image.seek(index)
-            image.load()
-            milliseconds = image.info.get("duration") or 0
-            start, end = end, end + (milliseconds if milliseconds > 10 else 100) / 1000  # as browsers play it
-            yield index, start, end
+    for index in itertools.count(first):
+        try:
+            _load_frame(image, index)
+        except MediaError:  # The animation ends here, or is cut short.
+            break
+        milliseconds = image.info.get("duration")
+        if not isinstance(milliseconds, int | float) or milliseconds <= 10:
+            milliseconds = 100  # as browsers play it
+        start, end = end, end + milliseconds / 1000
+        yield index, start, end
     if not end:
         raise MediaError("the animation is damaged or cut short; copy or download it again")
+
+
+def _load_frame(image: Image.Image, index: int) -> None:
+    with pillow_errors():
+        image.seek(index)
+        image.load()
 
 
 def to_upright_rgb(image: Image.Image, may_close: bool = False) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit sRGB, on white. `may_close` lets it free `image`."""
     if 0 in image.size:
         raise MediaError(f"the picture has no pixels; its size is {image.width}x{image.height}")
-    image.load()  # first, because Pillow turns a TIFF upright as it loads
+    with pillow_errors():
+        image.load()  # first, because Pillow turns a TIFF upright as it loads
     turn = _UPRIGHT.get(_orientation(image))
     metadata = image.info
     if image.mode.startswith(("I", "F")):
         image = _to_8_bit(image)
-    if not image.has_transparency_data:
+    with pillow_errors():  # A damaged file may lack its palette.
+        is_opaque = not image.has_transparency_data
+    if is_opaque:
         image = _to_srgb(image, metadata)
     elif image.width * image.height <= _LARGE_PIXELS:
         image = _on_white(image, metadata)
@@ -225,8 +250,8 @@ def to_upright_rgb(image: Image.Image, may_close: bool = False) -> Image.Image:
 
 
 def _on_white(image: Image.Image, metadata: Mapping[Any, Any]) -> Image.Image:
-    image = image.convert("LA" if image.mode in ("1", "L", "LA", "La") else "RGBA")
-    opaque = _to_srgb(image.convert(image.mode[:-1]), metadata)
+    image = _convert(image, "LA" if image.mode in ("1", "L", "LA", "La") else "RGBA")
+    opaque = _to_srgb(_convert(image, image.mode[:-1]), metadata)
     return Image.composite(opaque, Image.new("RGB", image.size, "white"), image.getchannel("A"))
 
 
@@ -252,10 +277,12 @@ def _on_white_in_strips(image: Image.Image, metadata: Mapping[Any, Any], may_clo
 
 
 def _orientation(image: Image.Image) -> int:
-    try:
-        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, TypeError, ValueError):  # broken metadata is no reason to refuse a picture
-        return 1
+    orientation = 1
+    with suppress(MediaError), pillow_errors():  # broken metadata is no reason to refuse a picture
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    with suppress(TypeError, ValueError, ArithmeticError):  # A damaged tag may hold anything.
+        return int(orientation)
+    return 1
 
 
 def _to_8_bit(image: Image.Image) -> Image.Image:
@@ -285,8 +312,10 @@ def _white_level(values: np.ndarray, is_float: bool) -> float:
 
 def _to_srgb(image: Image.Image, metadata: Mapping[Any, Any]) -> Image.Image:
     if image.mode not in ("RGB", "L", "CMYK"):
-        image = image.convert("RGB")
-    if profile := metadata.get("icc_profile"):
+        image = _convert(image, "RGB")
+    # A damaged TIFF tag, or a PNG text of the same name, puts a value of another type in either place.
+    profile, codes = metadata.get("icc_profile"), metadata.get("nclx_profile")
+    if profile and isinstance(profile, bytes):
         # Viewers ignore a profile that is damaged or made for another colour space, and so do we.
         with suppress(ImageCms.PyCMSError, OSError):
             source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
@@ -294,9 +323,14 @@ def _to_srgb(image: Image.Image, metadata: Mapping[Any, Any]) -> Image.Image:
                 image, source, ImageCms.createProfile("sRGB"), outputMode="RGB"
             )
             image = converted or image
-    elif image.mode == "RGB" and (codes := metadata.get("nclx_profile")):
+    elif image.mode == "RGB" and codes and isinstance(codes, dict):
         image = colour.to_srgb(image, codes["color_primaries"], codes["transfer_characteristics"])
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return image if image.mode == "RGB" else _convert(image, "RGB")
+
+
+def _convert(image: Image.Image, mode: str) -> Image.Image:
+    with pillow_errors():  # Only now does Pillow use the file's palette and its transparent colour.
+        return image.convert(mode)
 
 
 def from_array(array: np.ndarray) -> Image.Image:

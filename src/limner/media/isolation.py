@@ -12,6 +12,7 @@ import os
 import signal
 import subprocess
 import sys
+import traceback
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from typing import IO, Any
 import numpy as np
 
 from limner.errors import JobError, MediaError, UsageError
+from limner.media.guards import OUT_OF_MEMORY
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +32,10 @@ _idle: dict[int, list["subprocess.Popen[bytes]"]] = defaultdict(list)  # by proc
 
 
 def run_isolated(function: Callable[..., Iterator[Result]], path: str, *arguments: Any) -> Iterator[Result]:
-    """Yield what `function(path, *arguments)` yields in a helper. A crash is raised as a MediaError."""
+    """Yield what `function(path, *arguments)` yields in a helper.
+
+    A crash is raised as a MediaError. A bug is raised as a RuntimeError that holds the helper's traceback.
+    """
     limits = {name: value for name, value in os.environ.items() if name.startswith("LIMNER_MAX_")}
     request = [function.__module__, function.__name__, [path, *arguments], os.getcwd(), limits]  # noqa: PTH109
     helper = _take_helper()
@@ -52,8 +57,13 @@ def run_isolated(function: Callable[..., Iterator[Result]], path: str, *argument
             _idle[os.getpid()].append(helper)
         else:
             _stop(helper)
-    if answer["end"]:
-        raise UsageError(answer["end"]) if answer["is_usage"] else MediaError(answer["end"], path)
+    match answer["end"]:
+        case "media":
+            raise MediaError(answer["message"], path)
+        case "usage":
+            raise UsageError(answer["message"])
+        case "bug":
+            raise RuntimeError(f"a bug in Limner stopped the reading of {path}\n\n{answer['message']}")
 
 
 def _read_pixels(stream: IO[bytes], shape: list[int]) -> np.ndarray:
@@ -118,15 +128,19 @@ def _serve() -> None:
         for variable in [each for each in os.environ if each.startswith("LIMNER_MAX_")]:
             del os.environ[variable]
         os.environ.update(limits)
-        os.chdir(folder)
         try:
+            os.chdir(folder)
             for data, pixels in getattr(importlib.import_module(module), name)(*arguments):
                 answers.send({"data": data, "shape": None if pixels is None else pixels.shape}, pixels)
             answers.send({"end": None})
         except MediaError as error:
-            answers.send({"end": error.cause, "is_usage": False})
+            answers.send({"end": "media", "message": error.cause})
+        except MemoryError:
+            answers.send({"end": "media", "message": OUT_OF_MEMORY})
         except UsageError as error:
-            answers.send({"end": str(error), "is_usage": True})
+            answers.send({"end": "usage", "message": str(error)})
+        except Exception:
+            answers.send({"end": "bug", "message": traceback.format_exc().rstrip()})
 
 
 if __name__ == "__main__":

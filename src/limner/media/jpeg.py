@@ -6,8 +6,10 @@ import zlib
 
 from PIL import Image
 
+from limner.media.guards import pillow_errors
+
 _END_MARKER = b"\xff\xd9"
-_START_OF_SCAN = 0xDA
+_START_OF_SCAN, _SHORTEST_SCAN_HEADER = 0xDA, 8
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # Escaped bytes and restart markers are part of a scan.
 _COEFFICIENTS = 64  # A block has this many for each colour channel.
 
@@ -28,7 +30,8 @@ def restore_end_marker(data: bytes) -> bytes | None:
 
 def _end_of_last_scan(data: bytes) -> int | None:
     """Find where the scan that completes the picture stops. Return None if that scan never starts."""
-    header = Image.open(io.BytesIO(data), formats=["JPEG"])
+    with pillow_errors():
+        header = Image.open(io.BytesIO(data), formats=["JPEG"])
     missing = _COEFFICIENTS * len(header.getbands())
     position = len(_END_MARKER)  # The start marker is as long as the end marker, and has no segment.
     while marker := _MARKER.search(data, position):
@@ -38,6 +41,8 @@ def _end_of_last_scan(data: bytes) -> int | None:
         if position > len(data):
             return None
         if marker[0][1] == _START_OF_SCAN:
+            if position - marker.end() < _SHORTEST_SCAN_HEADER:
+                return None
             channels = data[marker.end() + 2]
             first, last, precision = data[position - 3 : position]
             if not header.info.get("progressive"):
@@ -50,4 +55,6 @@ def _end_of_last_scan(data: bytes) -> int | None:
 def _pixel_checksum(body: bytes, filler: bytes) -> int:
     # A scan that stops just before a restart marker goes on only after that marker, so offer all eight.
     tail = filler + b"".join(bytes([0xFF, restart]) + filler for restart in range(0xD0, 0xD8))
-    return zlib.crc32(Image.open(io.BytesIO(body + tail + _END_MARKER), formats=["JPEG"]).tobytes())
+    with pillow_errors():
+        pixels = Image.open(io.BytesIO(body + tail + _END_MARKER), formats=["JPEG"]).tobytes()
+    return zlib.crc32(pixels)

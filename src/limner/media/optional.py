@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import zlib
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, BinaryIO
@@ -11,7 +12,8 @@ from PIL import ExifTags, Image
 
 from limner.errors import MediaError, install_hint
 from limner.media import formats
-from limner.media.images import IMAGE_LIMIT
+from limner.media.guards import decoder_errors, pillow_errors
+from limner.media.images import IMAGE_LIMIT, from_array
 
 _SVG_SIDE = 1024  # An SVG has no pixels of its own, so it is drawn to fit a square of this side.
 _LARGEST_SVG = 64 * 2**20
@@ -28,11 +30,13 @@ def open_svg(file: BinaryIO) -> Image.Image:
     resvg = _require("resvg_py", formats.SVG, "svg")
     is_packed = file.read(2) == b"\x1f\x8b"
     file.seek(0)
-    content = (gzip.GzipFile(fileobj=file) if is_packed else file).read(_LARGEST_SVG + 1)
+    with decoder_errors(OSError, EOFError, zlib.error):
+        content = (gzip.GzipFile(fileobj=file) if is_packed else file).read(_LARGEST_SVG + 1)
     if len(content) > _LARGEST_SVG:
         raise MediaError(f"the SVG is past the limit of {_LARGEST_SVG >> 20} MiB; export it as PNG")
     # Illustrator names its namespaces by entities, so those are needed. Any that name a file are refused.
-    drawing = etree.fromstring(content, etree.XMLParser(resolve_entities="internal", no_network=True))
+    with decoder_errors(etree.XMLSyntaxError):
+        drawing = etree.fromstring(content, etree.XMLParser(resolve_entities="internal", no_network=True))
     for element in drawing.iter(etree.Element):
         for name, value in element.items():
             # The renderer takes any other link for a file's name, and so it does "#name" on an image.
@@ -40,16 +44,20 @@ def open_svg(file: BinaryIO) -> Image.Image:
             if name.endswith("href") and (is_file or not _HARMLESS_LINK.match(value)):
                 del element.attrib[name]
     text = etree.tostring(drawing, encoding="unicode")
-    return Image.open(io.BytesIO(resvg.svg_to_bytes(text, width=_SVG_SIDE, height=_SVG_SIDE, dpi=96.0)))
+    with decoder_errors(ValueError):
+        drawn = resvg.svg_to_bytes(text, width=_SVG_SIDE, height=_SVG_SIDE, dpi=96.0)
+    return Image.open(io.BytesIO(drawn))
 
 
 def open_jpeg_xl(file: BinaryIO) -> Image.Image:
     _require("pillow_jxl", formats.JPEG_XL, "jxl")
     IMAGE_LIMIT.check(*_jpeg_xl_size(file.read()))  # The plugin decodes the whole picture as it opens it.
     file.seek(0)
-    image = Image.open(file, formats=["JXL"])
+    with pillow_errors():
+        image = Image.open(file, formats=["JXL"])
     if not getattr(image, "jpeg", False):  # The decoder has turned it upright, unless it gave back a JPEG.
-        image.getexif().pop(ExifTags.Base.Orientation, None)
+        with pillow_errors():
+            image.getexif().pop(ExifTags.Base.Orientation, None)
     return image
 
 
@@ -63,7 +71,7 @@ def _jpeg_xl_size(content: bytes) -> tuple[int, int]:
         elif size >= 8:
             start += size
         else:
-            raise ValueError("it has no JPEG XL codestream")
+            raise MediaError("the picture is damaged or cut short; copy or download it again")
     bits = int.from_bytes(content[start + 2 : start + 12], "little")
 
     def take(count: int) -> int:
@@ -82,19 +90,23 @@ def _jpeg_xl_size(content: bytes) -> tuple[int, int]:
 def open_raw(file: BinaryIO) -> Image.Image:
     """Return the preview that the camera made or, if it made none of any size, develop the picture."""
     rawpy = _require("rawpy", formats.CAMERA_RAW, "raw")
-    with rawpy.imread(file) as raw:
+    with decoder_errors(rawpy.LibRawError, OSError), rawpy.imread(file) as raw:
         IMAGE_LIMIT.check(raw.sizes.width, raw.sizes.height)
         try:
             preview = raw.extract_thumb().data
-            image = (
-                Image.open(io.BytesIO(preview)) if isinstance(preview, bytes) else Image.fromarray(preview)
-            )
-        except (rawpy.LibRawError, OSError):
+            with pillow_errors():
+                image = (
+                    Image.open(io.BytesIO(preview))
+                    if isinstance(preview, bytes)
+                    else Image.fromarray(preview)
+                )
+        except (rawpy.LibRawError, OSError, NotImplementedError, MediaError):
             image = None
         if image is None or max(image.size) < _SMALLEST_PREVIEW:
-            return Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True))
+            return from_array(raw.postprocess(half_size=True, use_camera_wb=True))
         IMAGE_LIMIT.check(*image.size)
-        image.getexif()[ExifTags.Base.Orientation] = _ORIENTATION_BY_FLIP.get(raw.sizes.flip, 1)
+        with pillow_errors():
+            image.getexif()[ExifTags.Base.Orientation] = _ORIENTATION_BY_FLIP.get(raw.sizes.flip, 1)
         return image
 
 

@@ -15,8 +15,9 @@ import numpy as np
 from PIL import Image
 
 from limner.config import Kind
-from limner.errors import LimnerError, MediaError, UsageError, first_line
+from limner.errors import MediaError, UsageError
 from limner.media import formats, images
+from limner.media.guards import OUT_OF_MEMORY, cause_of, decoder_errors, pillow_errors
 from limner.media.moments import Moment
 from limner.media.shots import Part, SegmentLengths, Shrink, split_at_shots
 
@@ -110,16 +111,19 @@ def open_regular_file(path: Path) -> BinaryIO:
             )
         return path.open("rb")
     except OSError as error:
-        raise MediaError(_cause(error), str(path)) from None
+        raise MediaError(cause_of(error), str(path)) from None
+    except ValueError:  # No file's name can hold one of its characters.
+        raise MediaError("no such file", str(path)) from None
 
 
 @contextmanager
 def open_media(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
     """Yield an image that Pillow has opened, or else a file for PyAV, and the kind of media.
 
-    Any failure inside the `with` block is raised as a MediaError that names the source.
+    A MediaError from the `with` block is given the source's name. Calls of a decoder there need a guard
+    from `limner.media.guards`.
     """
-    try:
+    with _naming(source_path(source)):
         if isinstance(source, np.ndarray):
             yield images.from_array(source), "image"
         elif isinstance(source, Image.Image):
@@ -129,34 +133,44 @@ def open_media(source: Source) -> Iterator[tuple[Image.Image | BinaryIO, Kind]]:
         elif isinstance(source, str | os.PathLike):
             with open_regular_file(Path(source)) as file:
                 yield _identify(file, Path(source).suffix.lower())
-        elif hasattr(source, "read") and isinstance(source.read(0), bytes):
-            # Decoders jump about in a file, so a pipe has to be read into memory first.
-            yield _identify(source if source.seekable() else io.BytesIO(source.read()), "")
         else:
-            kinds = "a path, bytes, a binary file, a PIL image or an array"
-            raise UsageError(f"expected {kinds}, not {type(source).__name__}")
-    except MediaError as error:
-        path = source_path(source)
-        cause = _cause_by_suffix(path) if path and error.cause == formats.NOT_MEDIA else error.cause
-        raise MediaError(cause, path) from None
-    except LimnerError:
-        raise
-    except Exception as error:  # on a damaged file, decoders raise nearly every type there is
-        raise MediaError(_cause(error), source_path(source)) from error
+            yield _identify(_seekable(source), "")
 
 
 @contextmanager
 def open_header(path: Path) -> Iterator[Image.Image | BinaryIO]:
     """Like `open_media`, for reading metadata. It renders nothing, and takes a RAW file for a TIFF."""
+    with _naming(str(path)), open_regular_file(path) as file:
+        head = file.read(4096)
+        file.seek(0)
+        if re.match(_PLAYLIST_START, head, re.DOTALL):
+            raise MediaError(_PLAYLIST)
+        yield images.open_image(file, head, path.suffix.lower()) or file
+
+
+@contextmanager
+def _naming(path: str | None) -> Iterator[None]:
+    """Name the file in a MediaError. Memory that runs out, or a disk that fails, costs only this file too."""
     try:
-        with open_regular_file(path) as file:
-            head = file.read(4096)
-            file.seek(0)
-            if re.match(_PLAYLIST_START, head, re.DOTALL):
-                raise MediaError(_PLAYLIST)
-            yield images.open_image(file, head, path.suffix.lower()) or file
-    except Exception as error:  # on a damaged file, decoders raise nearly every type there is
-        raise MediaError(_cause(error), str(path)) from error
+        yield
+    except MediaError as error:
+        cause = _cause_by_suffix(path) if path and error.cause == formats.NOT_MEDIA else error.cause
+        raise MediaError(cause, path) from error.__cause__
+    except MemoryError:
+        raise MediaError(OUT_OF_MEMORY, path) from None
+    except OSError as error:
+        if error.errno is None or error.filename is not None:  # It is no failure to read an open file.
+            raise
+        raise MediaError(cause_of(error), path) from error
+
+
+def _seekable(file: BinaryIO) -> BinaryIO:
+    """Decoders jump about in a file, so a pipe has to be read into memory first."""
+    with decoder_errors(OSError, ValueError):  # It may be closed, or open only for writing.
+        if hasattr(file, "read") and isinstance(file.read(0), bytes):
+            return file if file.seekable() else io.BytesIO(file.read())
+    kinds = "a path, bytes, a binary file, a PIL image or an array"
+    raise UsageError(f"expected {kinds}, not {type(file).__name__}")
 
 
 def _identify(file: BinaryIO, suffix: str) -> tuple[Image.Image | BinaryIO, Kind]:
@@ -191,7 +205,8 @@ def _is_raw_tiff(image: Image.Image, suffix: str) -> bool:
     """Most RAW formats are TIFF files whose first picture is a mere thumbnail."""
     if image.format != "TIFF":
         return False
-    tags = image.getexif()
+    with pillow_errors():
+        tags = image.getexif()
     has_raw_tags = _DNG_VERSION in tags or (_CAMERA_MAKE in tags and _SUB_IMAGES in tags)
     return has_raw_tags or suffix in formats.RAW_SUFFIXES
 
@@ -203,13 +218,3 @@ def _cause_by_suffix(path: str) -> str:
 
     unread = (each for each in formats.UNSUPPORTED if suffix in each.suffixes and each not in OPENERS)
     return next((each.cause for each in unread), formats.NOT_MEDIA)
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, FileNotFoundError):
-        return "no such file"
-    if isinstance(error, OSError) and error.errno and type(error).__module__ == "builtins":
-        return f"cannot be read: {first_line(error).lower()}"
-    if isinstance(error, MemoryError):
-        return "too large for this machine's memory"
-    return f"the file is damaged or cut short ({first_line(error)}); copy or download it again"

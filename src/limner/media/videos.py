@@ -19,6 +19,7 @@ from PIL import Image
 from limner.errors import MediaError
 from limner.media import colour
 from limner.media.formats import NOT_MEDIA
+from limner.media.guards import decoder_errors
 from limner.media.images import FRAME_LIMIT, to_upright_rgb
 from limner.media.moments import Span
 from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, even_moments, frames_on_show, narrowed
@@ -151,7 +152,8 @@ class _Clip:
 
     def seek(self, seconds: float) -> None:
         """Go to the last keyframe at or before `seconds`."""
-        self.container.seek(int(seconds / self._tick), stream=self.stream)
+        ticks = min(int(seconds / self._tick), 2**62)  # A damaged header may give any duration.
+        self.container.seek(ticks, stream=self.stream)
         self.decoder.flush_buffers()
 
     @property
@@ -166,7 +168,8 @@ class _Clip:
 
     def picture(self, frame: av.VideoFrame, side_needed: int | None = None) -> Image.Image:
         """Convert a frame to the image that a player would show."""
-        image = _to_image(frame, side_needed)
+        with decoder_errors(av.FFmpegError):
+            image = _to_image(frame, side_needed)
         image = to_upright_rgb(colour.to_srgb(image, frame.color_primaries, frame.color_trc))
         aspect = float(self.stream.sample_aspect_ratio or 1)
         if aspect != 1 and 0.1 < aspect < 10:
@@ -219,7 +222,7 @@ def _open(file: BinaryIO, **options: str) -> Iterator[_Clip]:
         if file.read(4) == b"ftyp":
             raise MediaError("the file is damaged or cut short; copy or download it again") from None
         raise MediaError(NOT_MEDIA) from None
-    with container:
+    with decoder_errors(av.FFmpegError), container:
         yield _Clip(container)
 
 
@@ -304,6 +307,8 @@ def _sample_by_reading(file: BinaryIO, count: int, span: Span | None = None) -> 
     with _open(file) as clip:
         wanted = zip(range(chosen[-1] + 1), clip.frames(), strict=False)
         pictures = {index: clip.picture(frame) for index, frame in wanted if index in chosen}
+    if chosen[-1] not in pictures:
+        raise MediaError("the video is damaged, or changed while it was read; copy or download it again")
     return [pictures[index] for index in chosen]
 
 
