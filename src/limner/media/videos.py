@@ -131,18 +131,22 @@ class _Clip:
         for probe in range(_CLOCK_PROBES):
             position = (self.container.size or 0) * probe // _CLOCK_PROBES
             self.container.seek(position, unsupported_byte_offset=True)
-            ticks = (packet.dts for packet in self.container.demux(self.stream) if packet.dts is not None)
+            ticks = (packet.dts for packet in self._packets() if packet.dts is not None)
             if (tick := next(ticks, None)) is not None:
                 stamps.append(tick * self._tick)
         return any(later < earlier - _STEP_BACK_SECONDS for earlier, later in pairwise([*stamps, last_start]))
 
     def frames(self) -> Iterator[av.VideoFrame]:
         """Yield the frames that decode from the current position on, in display order."""
-        with suppress(av.FFmpegError):  # A file that was cut short ends in an error.
-            for packet in self.container.demux(self.stream):
-                if packet.size:
-                    yield from self._decode(packet)
+        for packet in self._packets():
+            if packet.size:
+                yield from self._decode(packet)
         yield from self._decode(None)
+
+    def _packets(self) -> Iterator[av.Packet]:
+        # A file cut short ends in an FFmpegError, and one that gains a stream may end in an IndexError.
+        with suppress(av.FFmpegError, IndexError):
+            yield from self.container.demux(self.stream)
 
     def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
         try:

@@ -94,18 +94,13 @@ def _find_in_hub_cache(repository: str, filenames: Sequence[str], revision: str 
 
 
 @contextmanager
-def _explaining_failures(repository: str, revision: str | None, *others: type[Exception]) -> Iterator[None]:
+def _explaining_failures(repository: str, revision: str | None, *failures: type[Exception]) -> Iterator[None]:
     """Check that the hub answers, and turn a failure of the network or the disk into one line of advice."""
     from huggingface_hub import constants, get_session
     from huggingface_hub.utils import httpx
 
-    failures = (
-        OSError,
-        httpx.HTTPError,
-        httpx.InvalidURL,
-        UnicodeEncodeError,
-        *others,
-    )  # or a mistyped token
+    # A token with a stray character cannot be encoded for a header.
+    failures += (OSError, httpx.HTTPError, httpx.InvalidURL, UnicodeEncodeError)
     try:
         if constants.HF_HUB_OFFLINE:
             raise ConnectionError("offline mode is enabled by HF_HUB_OFFLINE")
@@ -161,7 +156,7 @@ def _retry_after_in_seconds(response: Any) -> None:
 
 
 def _download_snapshot(repository: str, revision: str | None, patterns: list[str]) -> Path:
-    """The library backs off as it fetches the files, but not when it asks which commit they are in."""
+    """The library backs off as it fetches the files, but not always as it looks them up."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
@@ -169,11 +164,9 @@ def _download_snapshot(repository: str, revision: str | None, patterns: list[str
     while True:
         try:
             return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
-        except LocalEntryNotFoundError as error:
-            cause = error.__cause__
-            seconds = (
-                cause.response.headers.get("Retry-After", "") if isinstance(cause, HfHubHTTPError) else ""
-            )
+        except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+            answers = [each.response for each in (error, error.__cause__) if isinstance(each, HfHubHTTPError)]
+            seconds = answers[0].headers.get("Retry-After", "") if answers else ""
             if not seconds.isdecimal() or (refusals := refusals + 1) == _ATTEMPTS:
                 raise
         log.warning("The hub is busy; waiting %s s, as it asks", seconds)
