@@ -19,6 +19,7 @@ from PIL import Image
 from limner.errors import MediaError
 from limner.media import colour
 from limner.media.formats import NOT_MEDIA
+from limner.media.guards import decoder_errors
 from limner.media.images import FRAME_LIMIT, to_upright_rgb
 from limner.media.moments import Span
 from limner.media.timeline import THUMBNAIL_SIDE, TimedFrame, even_moments, frames_on_show, narrowed
@@ -30,6 +31,8 @@ _CONTAINER_OPTIONS = {
     "h264,hevc,obu,m4v,mpegvideo,mp3,wav,flac,aac,aiff",
     "protocol_whitelist": "none",
 }
+# Tags need not be valid UTF-8. PyAV 19 always escapes their stray bytes; 18 raises unless it is told to.
+_TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
 _SEEK_ABOVE_FRAMES = 300  # A shorter clip is quicker to read through than to seek in.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha.
 # A larger jump between timestamps means that the clock restarted, as in recordings that were joined.
@@ -84,7 +87,12 @@ def play_video(file: BinaryIO, side_needed: int | None = None) -> Iterator[Timed
 def read_tags(file: BinaryIO) -> dict[str, str]:
     """Return the container's metadata, such as its title and any XMP packet."""
     with _open(file, export_all="1", export_xmp="1") as clip:
-        return dict(clip.container.metadata)
+        return {_mended(name): _mended(text) for name, text in clip.container.metadata.items()}
+
+
+def _mended(text: str) -> str:
+    """Put U+FFFD in place of the bytes that were not UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 class _Clip:
@@ -108,7 +116,7 @@ class _Clip:
         Only MP4 and MOV count their frames, so only there does the mean rate prove that the rate is steady.
         """
         stream = self.stream
-        is_costly = self.decoder.name == "h264" and min(stream.width, stream.height) >= _COSTLY_SIDE
+        is_costly = self.decoder.name == "h264" and min(_size(stream)) >= _COSTLY_SIDE
         is_steady = math.isclose(self.rate, stream.base_rate or 0, rel_tol=1e-3)
         return is_costly and "mp4" in self.container.format.name and is_steady and self.rate >= _SMOOTH_RATE
 
@@ -123,18 +131,22 @@ class _Clip:
         for probe in range(_CLOCK_PROBES):
             position = (self.container.size or 0) * probe // _CLOCK_PROBES
             self.container.seek(position, unsupported_byte_offset=True)
-            ticks = (packet.dts for packet in self.container.demux(self.stream) if packet.dts is not None)
+            ticks = (packet.dts for packet in self._packets() if packet.dts is not None)
             if (tick := next(ticks, None)) is not None:
                 stamps.append(tick * self._tick)
         return any(later < earlier - _STEP_BACK_SECONDS for earlier, later in pairwise([*stamps, last_start]))
 
     def frames(self) -> Iterator[av.VideoFrame]:
         """Yield the frames that decode from the current position on, in display order."""
-        with suppress(av.FFmpegError):  # A file that was cut short ends in an error.
-            for packet in self.container.demux(self.stream):
-                if packet.size:
-                    yield from self._decode(packet)
+        for packet in self._packets():
+            if packet.size:
+                yield from self._decode(packet)
         yield from self._decode(None)
+
+    def _packets(self) -> Iterator[av.Packet]:
+        # A file cut short ends in an FFmpegError, and one that gains a stream may end in an IndexError.
+        with suppress(av.FFmpegError, IndexError):
+            yield from self.container.demux(self.stream)
 
     def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
         try:
@@ -144,7 +156,8 @@ class _Clip:
 
     def seek(self, seconds: float) -> None:
         """Go to the last keyframe at or before `seconds`."""
-        self.container.seek(int(seconds / self._tick), stream=self.stream)
+        ticks = min(int(seconds / self._tick), 2**62)  # A damaged header may give any duration.
+        self.container.seek(ticks, stream=self.stream)
         self.decoder.flush_buffers()
 
     @property
@@ -159,7 +172,8 @@ class _Clip:
 
     def picture(self, frame: av.VideoFrame, side_needed: int | None = None) -> Image.Image:
         """Convert a frame to the image that a player would show."""
-        image = _to_image(frame, side_needed)
+        with decoder_errors(av.FFmpegError):
+            image = _to_image(frame, side_needed)
         image = to_upright_rgb(colour.to_srgb(image, frame.color_primaries, frame.color_trc))
         aspect = float(self.stream.sample_aspect_ratio or 1)
         if aspect != 1 and 0.1 < aspect < 10:
@@ -206,15 +220,13 @@ def _scalable(frame: av.VideoFrame) -> Iterator[None]:
 def _open(file: BinaryIO, **options: str) -> Iterator[_Clip]:
     file.seek(0)
     try:
-        container = av.open(
-            _NamelessFile(file), "r", options=_CONTAINER_OPTIONS | options, metadata_errors="replace"
-        )
+        container = av.open(_NamelessFile(file), "r", options=_CONTAINER_OPTIONS | options, **_TAG_OPTIONS)
     except (av.FFmpegError, OSError):
         file.seek(4)
         if file.read(4) == b"ftyp":
             raise MediaError("the file is damaged or cut short; copy or download it again") from None
         raise MediaError(NOT_MEDIA) from None
-    with container:
+    with decoder_errors(av.FFmpegError), container:
         yield _Clip(container)
 
 
@@ -242,12 +254,16 @@ def _main_stream(container: InputContainer) -> av.VideoStream:
     if not decodable:
         raise MediaError("the video's codec is not supported; convert it to H.264")
     stream = max(decodable, key=_stream_priority)
-    FRAME_LIMIT.check(stream.width, stream.height)
+    FRAME_LIMIT.check(*_size(stream))
     return stream
 
 
 def _stream_priority(stream: av.VideoStream) -> tuple[bool, bool, int]:
-    return stream.frames != 1, bool(stream.disposition & Disposition.default), stream.width * stream.height
+    return stream.frames != 1, bool(stream.disposition & Disposition.default), math.prod(_size(stream))
+
+
+def _size(stream: av.VideoStream) -> tuple[int, int]:
+    return stream.codec_context.width, stream.codec_context.height
 
 
 def _decoder(stream: av.VideoStream) -> av.VideoCodecContext:
@@ -295,6 +311,8 @@ def _sample_by_reading(file: BinaryIO, count: int, span: Span | None = None) -> 
     with _open(file) as clip:
         wanted = zip(range(chosen[-1] + 1), clip.frames(), strict=False)
         pictures = {index: clip.picture(frame) for index, frame in wanted if index in chosen}
+    if chosen[-1] not in pictures:
+        raise MediaError("the video is damaged, or changed while it was read; copy or download it again")
     return [pictures[index] for index in chosen]
 
 
