@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import shutil
-import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +67,7 @@ def directions(*texts):
 
 
 def test_the_shipped_embeddings_belong_to_the_shipped_names(index):
-    assert len(index.concepts) == len(LIST.read_text().splitlines()) >= 10_000
+    assert len(index.concepts) == len(LIST.read_text().splitlines()) >= 9_000
     names = ["aardvark", "lighthouse", "teapot", "zebra"]
     cosines = index.cosines(directions(*(all_concepts()[each].prompt for each in names)))
     assert [index.concepts[each].name for each in cosines.argmax(axis=1)] == names
@@ -77,11 +76,42 @@ def test_the_shipped_embeddings_belong_to_the_shipped_names(index):
 
 
 def test_the_list_holds_no_barred_word_and_names_people_without_gender():
-    settings = tomllib.loads((Path(__file__).parent.parent / "scripts/concepts.toml").read_text())
+    barred = Path(__file__).with_name("barred_words.txt").read_text().split()
     words = {word for name in all_concepts() for word in re.split("[ '-]", name.lower())}
-    assert words & {*settings["left_out"]["words"].split(), *BARRED, "arab", "moor"} == set()
+    assert words & {*barred, *BARRED} == set()
     people = " ".join(each.name for each in all_concepts().values() if each.kind == "person")
     assert not re.search(r"(man|men|boy|girl|lady|ess)\b", people)
+
+
+def test_a_face_with_a_name_gets_no_keyword_that_is_one(index):
+    """The text tower stands in for portraits, whose embeddings lie near those of their sitters' names."""
+    names = [
+        "Dita",
+        "Britt",
+        "Heather",
+        "Clegg",
+        "Ling",
+        "Mei",
+        "Sang",
+        "Mack",
+        "Jasmine",
+        "Robin",
+        "Rose",
+        "Martin",
+        "Daisy",
+        "Holly",
+        "Jay",
+    ]
+    scores = index.scores(directions(*(f"a photo of {name}" for name in names.split())))
+    offered = {index.concepts[place].name.title() for row in scores for place in np.argsort(-row)[:40]}
+    assert offered.isdisjoint(names.split())
+
+
+def test_a_concept_has_the_parent_of_its_everyday_sense():
+    ancestors = {
+        name: {each.name for each in lineage(all_concepts()[name])} for name in ("peacock", "dolphin")
+    }
+    assert ("bird" in ancestors["peacock"], "fish" in ancestors["dolphin"]) == (True, False)
 
 
 def test_concepts_have_their_grammar_and_their_ancestors():

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-LIST = Path(__file__).with_name("concepts.tsv")  # scripts/build_concepts.py writes it.
+LIST = Path(__file__).with_name("concepts.tsv")  # After a change to it, run scripts/embed_concepts.py.
 
 _RARE, _WELL_KNOWN = 2.5, 3.3  # on the Zipf scale
 
