@@ -323,7 +323,7 @@ def test_tags_that_are_not_utf_8(tmp_path, name):
     path = write_video(tmp_path / name, numbered_frames(40), codec="mpeg4", prepare=add_tags)
     content = path.read_bytes().replace(b"caf@@", b"caf\xe9s")
     assert sampled(content) == EVEN_OF_40
-    assert videos.read_tags(io.BytesIO(content))["title"] == "é caf\ufffds"
+    assert videos.read_tags(io.BytesIO(content))["title"] == b"\xc3\xa9 caf\xe9s"
 
 
 def test_a_timecode_track_is_ignored(tmp_path):

@@ -4,11 +4,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from lxml import etree
 from PIL import Image
 
 import limner
+from builders import write_video
 
 pytestmark = pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
 AS_UTF_8 = ["-charset", "iptc=utf8", "-CodedCharacterSet=utf8"]
@@ -48,6 +50,18 @@ def test_a_description_keeps_its_accents(indexed, name, tag, options):
     text = "Jürgen's “Straße” café"
     assignment = f"-{tag}={text}".encode("cp1252" if "-L" in options else "utf-8")
     assert indexed(name, *options, assignment).get(name)[0].caption == text
+
+
+def test_a_videos_description_in_latin_1(tmp_path, image_model):
+    clip = tmp_path / "a.mp4"
+    write_video(clip, [np.zeros((32, 32, 3), np.uint8)] * 3)
+    subprocess.run(
+        ["exiftool", "-q", "-overwrite_original", "-ItemList:Description=Z_rich", clip], check=True
+    )
+    clip.write_bytes(clip.read_bytes().replace(b"Z_rich", b"Z\xfcrich"))
+    library = limner.Library(tmp_path / "library.db")
+    library.add(clip, model=image_model)
+    assert library.get(clip)[0].caption == "Zürich"
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def explain(
     if output.suffix.lower() != ".png":
         raise UsageError(f"{output}: the picture is a PNG; end the name in .png")
     check_file_name("--output", output)
-    if os.path.realpath(output) == os.path.realpath(path):
+    if output.exists() and os.path.exists(path) and output.samefile(path):  # noqa: PTH110
         raise UsageError(f"{output}: that is the picture to explain; choose another --output")
     if output.exists() and not (overwrite or is_explanation(output)):
         raise UsageError(f"{output}: it exists; choose another --output, or give --overwrite")

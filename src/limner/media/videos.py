@@ -84,15 +84,10 @@ def play_video(file: BinaryIO, side_needed: int | None = None) -> Iterator[Timed
         raise MediaError(_NO_FRAME)
 
 
-def read_tags(file: BinaryIO) -> dict[str, str]:
-    """Return the container's metadata, such as its title and any XMP packet."""
+def read_tags(file: BinaryIO) -> dict[str, bytes]:
+    """Return the container's metadata, such as its title and any XMP packet. Not all of it is UTF-8."""
     with _open(file, export_all="1", export_xmp="1") as clip:
-        return {_mended(name): _mended(text) for name, text in clip.container.metadata.items()}
-
-
-def _mended(text: str) -> str:
-    """Put U+FFFD in place of the bytes that were not UTF-8."""
-    return text.encode(errors="surrogateescape").decode(errors="replace")
+        return {name: text.encode(errors="surrogateescape") for name, text in clip.container.metadata.items()}
 
 
 class _Clip:

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass
 
 from limner.errors import MediaError
+from limner.media import png
 
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 SIGNATURES = (_JPEG, _PNG)
@@ -75,9 +76,17 @@ def _in_png(content: bytes) -> Slot:
         if name == b"iTXt" and content.startswith(_PNG_XMP, at + 8):
             body = content[at + 8 + len(_PNG_XMP) : end - 4]
             text = body[2:].split(b"\0", 2)[2]  # A language and a translated name come before it.
-            slot = Slot(content, at, end, zlib.decompressobj().decompress(text, 2**24) if body[0] else text)
+            slot = Slot(content, at, end, _unpacked(text) if body[0] else text)
         slot = slot or Slot(content, end, end, b"")  # That is after the header, which must stay first.
         at = end
     if slot is None:
         raise ValueError
     return slot
+
+
+def _unpacked(text: bytes) -> bytes:
+    unpacker = zlib.decompressobj()
+    packet = unpacker.decompress(text, png.text_limit())
+    if unpacker.unconsumed_tail:
+        raise png.too_much_text()
+    return packet

@@ -1,6 +1,6 @@
-"""Reads the text of EXIF and IPTC fields, by the Metadata Working Group's guidelines (2.0).
+"""Reads the text of EXIF, IPTC and a video's tags, by the Metadata Working Group's guidelines (2.0).
 
-Neither format reliably states its encoding. The guidelines take bytes that are valid UTF-8 for that, and
+None of them reliably states its encoding. The guidelines take bytes that are valid UTF-8 for that, and
 others for a local encoding. Here that is Windows-1252, which ExifTool writes by default.
 """
 
@@ -16,10 +16,12 @@ _SHORTEST_LIMIT = 60  # IPTC cuts a keyword at 64 bytes, and some programs at th
 
 def as_text(value: object, is_utf_8: bool = False) -> str:
     """Decode a field. One that is known to be in UTF-8 may have been cut in the middle of a character."""
-    if isinstance(value, str) and not isinstance(value, iTXt):
+    if isinstance(value, iTXt):
+        return value.strip("\0 ")
+    if isinstance(value, str):
         value = value.encode("latin-1")  # That undoes Pillow's decoding.
     if not isinstance(value, bytes):
-        return str(value or "").strip("\0 ")
+        return ""
     try:
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(value, final=not is_utf_8)
     except UnicodeDecodeError:

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, IptcImagePlugin
 from PIL.ImageFile import ImageFile
 
 from limner.errors import DataError, MediaError
+from limner.media.guards import pillow_errors
 from limner.media.isolation import Result, run_isolated
 from limner.media.reader import open_header, open_regular_file
 from limner.metadata import xmp
@@ -20,6 +21,8 @@ from limner.metadata.encodings import as_text, iptc_texts
 from limner.text import as_valid_text
 
 _IPTC_KEYWORDS, _IPTC_CAPTION = (2, 25), (2, 120)
+_EXIF_DESCRIPTION = ExifTags.Base.ImageDescription
+_WINDOWS_TEXTS = (ExifTags.Base.XPTitle, ExifTags.Base.XPComment)
 # These are FFmpeg's names. "[169]des" is how it spells QuickTime's "©des".
 _VIDEO_TAGS = ("description", "dscp", "[169]des", "com.apple.quicktime.description")
 _VIDEO_DATES = ("com.apple.quicktime.creationdate", "creation_time")
@@ -124,22 +127,29 @@ def _serve_facts(path: str) -> Iterator[Result]:
             from limner.media.videos import read_tags
 
             tags = {name.lower(): text for name, text in read_tags(content).items()}
-            facts.by_people += [tags.get(name, "") for name in _VIDEO_TAGS]
-            facts.dates += [tags.get(name, "") for name in _VIDEO_DATES]
-            facts.add_xmp(tags.get("xmp", "").encode(errors="replace"))
+            facts.by_people += [as_text(tags.get(name)) for name in _VIDEO_TAGS]
+            facts.dates += [as_text(tags.get(name)) for name in _VIDEO_DATES]
+            facts.add_xmp(tags.get("xmp", b""))
     yield asdict(facts), None
 
 
 def _add_picture(facts: Facts, picture: ImageFile) -> None:
-    exif = picture.getexif()  # This also reads the texts that follow a PNG's pixels.
-    if (text := as_text(exif.get(ExifTags.Base.ImageDescription))) not in _BY_A_DEVICE_IN_EXIF:
+    """Each block is read by itself, so that damage to one does not hide a person's words in another."""
+    exif, details, iptc = {}, {}, {}
+    with suppress(MediaError), pillow_errors():
+        block = picture.getexif()  # This also reads the texts that follow a PNG's pixels.
+        exif = {tag: block.get(tag) for tag in (_EXIF_DESCRIPTION, *_WINDOWS_TEXTS)}
+        details = block.get_ifd(ExifTags.IFD.Exif)
+    with suppress(MediaError), pillow_errors():
+        iptc = IptcImagePlugin.getiptcinfo(picture) or {}
+
+    if (text := as_text(exif.get(_EXIF_DESCRIPTION))) not in _BY_A_DEVICE_IN_EXIF:
         facts.by_people.append(text)
-    for tag in (ExifTags.Base.XPTitle, ExifTags.Base.XPComment):  # Windows writes these.
-        facts.by_people.append(bytes(exif.get(tag) or b"").decode("utf-16-le", errors="replace"))
+    for value in map(exif.get, _WINDOWS_TEXTS):
+        facts.by_people.append(value.decode("utf-16-le", "replace") if isinstance(value, bytes) else "")
     facts.by_people.append(as_text(picture.info.get("Description")))
-    facts.dates.append(as_text(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)))
-    if packet := picture.info.get("xmp"):
+    facts.dates.append(as_text(details.get(ExifTags.Base.DateTimeOriginal)))
+    if isinstance(packet := picture.info.get("xmp"), str | bytes):
         facts.add_xmp((packet.encode() if isinstance(packet, str) else packet).strip(b"\0"))
-    iptc = IptcImagePlugin.getiptcinfo(picture) or {}
     facts.by_people += iptc_texts(iptc, _IPTC_CAPTION, facts.by_people)
     facts.keywords += iptc_texts(iptc, _IPTC_KEYWORDS, facts.keywords)
