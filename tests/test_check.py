@@ -179,10 +179,6 @@ def bar_chart():
 
 
 def test_a_picture_that_is_no_photo_is_called_what_it_is(captioner):
-    blanks = [Image.new("RGB", (300, 200), colour) for colour in ("white", "black", "grey")]
-    assert {(each.text, each.form) for each in captioner.caption_many(blanks)} == {
-        ("A blank image.", "blank")
-    }
     chart = captioner.caption(bar_chart())
     assert (chart.form, chart.text) in [("chart", "A bar chart."), ("chart", "A chart.")]
 

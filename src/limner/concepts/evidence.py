@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from limner.concepts.forms import find_form
+from limner.concepts.forms import BLANK, find_form
 from limner.concepts.index import TEMPERATURE, ConceptIndex, best_places
 from limner.concepts.names import Concept, family_sizes, lineage
 from limner.concepts.word_probe import Role, WordProbe
@@ -27,10 +27,12 @@ _VAGUENESS = 0.07  # A name loses this much worth for each e-fold of the concept
 class Evidence:
     """Without a `probe`, it knows nothing of words."""
 
-    def __init__(self, picture: np.ndarray, index: ConceptIndex, probe: WordProbe | None = None) -> None:
+    def __init__(
+        self, picture: np.ndarray, index: ConceptIndex, probe: WordProbe | None = None, is_blank: bool = False
+    ) -> None:
         self.index, self.probe = index, probe
         cosines = index.cosines(picture[None])
-        self.form = find_form(index.forms @ picture, float(cosines.max()))
+        self.form = BLANK if is_blank else find_form(index.forms @ picture, float(cosines.max()))
         self._is_drawn = self.form.has_subject and self.form.name != "photo"
         if self._is_drawn:
             # With its style taken out, a cartoon of a dog matches "dog" rather than "clip art".

@@ -1,7 +1,7 @@
 """Tells what form a picture has: a photo, a painting, a chart, a screenshot and so on."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +45,9 @@ class Form:
     best_other: float
 
 
+BLANK = Form("blank", "a blank image", False, np.inf, len(_ROWS) - 1, 0.0)
+
+
 def form_prompts() -> list[list[str]]:
     """Return, for each phrase, the texts whose mean embedding stands for it."""
     return [
@@ -61,10 +64,21 @@ def find_form(cosines: np.ndarray, best_concept: float) -> Form:
     # A photo of a screen or of a sign fits those forms too, so it counts how unlike a photo the picture is.
     over_concepts = float(cosines[other]) - best_concept + min(over_photo, _LEAD_OVER_PHOTO) / 2
     if (lead := min(over_concepts - _LEAD_OVER_CONCEPTS, float(cosines[other]) - _LEAST_COSINE)) > 0:
-        return _named(other, cosines, lead)
+        if _FORMS[other] != "sparse":
+            return _named(other, cosines, lead)
+        if over_photo <= _LEAD_OVER_PHOTO:  # A drawing in a few lines fits "sparse" too.
+            return _sparse(cosines, lead)
     if over_photo > _LEAD_OVER_PHOTO:
         return _named(drawn, cosines, over_photo - _LEAD_OVER_PHOTO)
     return _named(0, cosines, np.inf)
+
+
+def _sparse(cosines: np.ndarray, lead: float) -> Form:
+    """A page with a line or two is still a page. Of anything else, too little is seen to name it."""
+    second = _DEPICTIONS + int(cosines[_DEPICTIONS:-1].argmax())
+    if _FORMS[second] == "document" and cosines[second] > _LEAST_COSINE:
+        return _named(second, cosines, min(lead, float(cosines[second]) - _LEAST_COSINE))
+    return replace(_named(len(_ROWS) - 1, cosines, lead), phrase="an almost featureless image")
 
 
 def _named(best: int, cosines: np.ndarray, lead: float) -> Form:

@@ -28,6 +28,8 @@ class KeywordPicker:
 
     def pick(self, embedding: Embedding, count: int, vocabulary: Sequence[str]) -> tuple[str, ...]:
         """Return at most `count` keywords, best first. Any that fit far worse than the best are left out."""
+        if embedding.is_blank and not vocabulary:
+            return ()
         names = vocabulary or list(all_concepts())
         if vocabulary:
             scores = self._vocabulary_vectors(tuple(vocabulary)) @ embedding.vector

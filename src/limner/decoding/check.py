@@ -13,7 +13,7 @@ from typing import ClassVar
 import numpy as np
 
 from limner.concepts.evidence import Evidence, worth
-from limner.concepts.forms import Form
+from limner.concepts.forms import BLANK, Form
 from limner.concepts.names import Concept, all_concepts, are_related, everyday_kind, lineage
 from limner.concepts.word_probe import Role
 from limner.decoding import people, phrases
@@ -34,6 +34,7 @@ _LEAST_FOR_ADJECTIVES = 0.95
 # These words must be likelier than others by so much. An object that is not there misleads the most.
 _MORE_FOR_NUMBERS, _MORE_FOR_POSTURES, _MORE_FOR_OBJECTS = 0.1, 0.1, 0.2
 _USUAL_SCORE = -0.7  # It stands in for the log confidence of a caption that the network did not write.
+_SURE_OF_BLANK = 0.99  # A speck can be lost in shrinking, and a clip is seen in only some of its frames.
 # Captions are chosen by these weights on the subject, the log chance and the draft's rank.
 _SUBJECT, _LOG_TRUTH, _RANK = 1.4, 1.5, -0.15
 
@@ -86,6 +87,8 @@ class Check:
 
     def support(self, parts: Sequence[Part]) -> float:
         """Return the chance that a rated caption says nothing false."""
+        if self.evidence.form is BLANK:  # Whatever the network says of it is made up.
+            return _SURE_OF_BLANK if phrases.as_text(parts) == BLANK.phrase else 1 - _SURE_OF_BLANK
         scores = [score for each in parts for score in each.scores]
         return self.evidence.of_caption(_all_true(parts), fmean(scores or [_USUAL_SCORE]))
 

@@ -105,7 +105,7 @@ class Decoder:
     def evidence(self, embedding: Embedding) -> Evidence | None:
         """Return what a picture supports, or None if the model reads no concepts."""
         return (
-            Evidence(embedding.vector, self._index(), self._probe)
+            Evidence(embedding.vector, self._index(), self._probe, embedding.is_blank)
             if self.model.config.model.concepts
             else None
         )

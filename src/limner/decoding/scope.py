@@ -38,6 +38,8 @@ class ScopedDecoder:
             return False
         if style and (style == OWN or style not in self.general.styles):
             return True
+        if embedding.is_blank and self.evidence(embedding):
+            return False
         features = embedding.features[self.own.model.config.model.inputs[0]]
         return bool(np.vecdot(self._items, direction(features, self._mean)).max() >= self._least_cosine)
 

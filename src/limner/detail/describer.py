@@ -49,7 +49,8 @@ def describe(seen: Sequence[Seen], options: CaptionOptions, engine: Engine) -> l
 
 
 def wants_detail(caption: Caption, options: CaptionOptions) -> bool:
-    return options.detail and (options.detail_below is None or (caption.support or 0) < options.detail_below)
+    is_doubtful = options.detail_below is None or (caption.support or 0) < options.detail_below
+    return options.detail and is_doubtful and caption.form != "blank"
 
 
 def _with_detail(

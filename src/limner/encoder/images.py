@@ -11,12 +11,20 @@ import numpy as np
 from PIL import Image
 
 from limner.config import BackboneConfig, Kind
+from limner.encoder.blank import is_blank
 from limner.environment import Engine, usable_cores
 from limner.errors import MediaError
 from limner.media.images import fit_frames
 from limner.media.moments import Moment
 from limner.media.reader import media_digest, read_media
-from limner.store.feature_cache import FeatureCache, Features, describe_entry, read_features
+from limner.store.feature_cache import (
+    FeatureCache,
+    Features,
+    describe_entry,
+    read_blank,
+    read_features,
+    write_entry,
+)
 from limner.store.graphs import RowByRow
 
 # An image tower, in any runtime, takes resized pictures and gives each feature with the pictures first.
@@ -45,6 +53,7 @@ class Embedding:
         kind: Whether the input was an "image" or a "video".
         path: The input's path, or None if it was not given as one.
         checksum: A number that follows from the input's content. It seeds sampled captions.
+        is_blank: Whether the input has one colour and nothing on it, as its pixels showed.
     """
 
     features: Features = field(repr=False)
@@ -52,6 +61,7 @@ class Embedding:
     kind: Kind
     path: str | None
     checksum: int = field(repr=False)
+    is_blank: bool = False
 
     @property
     def vector(self) -> np.ndarray:
@@ -91,22 +101,14 @@ class ImageEncoder:
             rows = [row_of[key] for key in clip_keys]
             # The cache holds float16, so rounding here makes a caption the same with and without it.
             features = {name: values[rows].astype(np.float16) for name, values in outputs.items()}
-            embeddings.append(
-                Embedding(features, self.config, clip.kind, clip.path, zlib.crc32(clip.pixels.tobytes()))
-            )
+            checksum, blank = zlib.crc32(clip.pixels.tobytes()), is_blank(clip.pixels)
+            embeddings.append(Embedding(features, self.config, clip.kind, clip.path, checksum, blank))
         return embeddings
 
     def embed_cached(self, paths: Sequence[Path | Moment], frames: int) -> Iterator[Embedding | MediaError]:
         """Embed each file by way of the feature cache, taking `frames` frames of a video."""
         for path, entry in zip(paths, self.cache_files(paths, frames), strict=True):
-            if isinstance(entry, MediaError):
-                yield entry
-            else:
-                features = read_features(entry, FEATURE_NAMES)
-                kind: Kind = "image" if describe_entry(entry)[1] == "image" else "video"
-                yield Embedding(
-                    features, self.config, kind, str(path), zlib.crc32(features["pooled"].tobytes())
-                )
+            yield entry if isinstance(entry, MediaError) else self._from_entry(entry, path, frames)
 
     def cache_files(self, paths: Sequence[Path | Moment], frames: int) -> Iterator[Path | MediaError]:
         """Yield each file's cache entry, or why it has none, in order. Only what is missing is computed."""
@@ -117,7 +119,7 @@ class ImageEncoder:
                 found = list(pool.map(lambda path: self._look_up(cache, path), chunk))
                 missing = dict(each for each in found if isinstance(each, tuple))
                 added = {
-                    digest: cache.add(digest, embedding.kind, embedding.features)
+                    digest: cache.add(digest, embedding.kind, embedding.features, embedding.is_blank)
                     for digest, embedding in zip(missing, self.embed(list(missing.values())), strict=True)
                 }
                 yield from (added[each[0]] if isinstance(each, tuple) else each for each in found)
@@ -128,10 +130,26 @@ class ImageEncoder:
             digest = media_digest(path)
             if entry := cache.find(digest):
                 return entry
-            media = read_media(path, cache.frames, self.config.preprocessing.side_needed)
+            return digest, self._read(path, cache.frames)
         except MediaError as error:
             return error
-        return digest, Frames(fit_frames(media.frames, self.config.preprocessing), media.kind)
+
+    def _from_entry(self, entry: Path, path: Path | Moment, frames: int) -> Embedding | MediaError:
+        features = read_features(entry, FEATURE_NAMES)
+        if (blank := read_blank(entry)) is None:  # An earlier release wrote it, and its features still hold.
+            try:
+                blank = is_blank(self._read(path, frames).pixels)
+            except MediaError as error:
+                return error
+            write_entry(entry, features, blank)
+        kind: Kind = "image" if describe_entry(entry)[1] == "image" else "video"
+        return Embedding(
+            features, self.config, kind, str(path), zlib.crc32(features["pooled"].tobytes()), blank
+        )
+
+    def _read(self, path: Path | Moment, frames: int) -> Frames:
+        media = read_media(path, frames, self.config.preprocessing.side_needed)
+        return Frames(fit_frames(media.frames, self.config.preprocessing), media.kind)
 
 
 def stack_clips(items: Sequence[Features], names: Iterable[str], frames: int) -> Features:

@@ -218,10 +218,19 @@ def to_upright_rgb(image: Image.Image, may_close: bool = False) -> Image.Image:
     if not image.has_transparency_data:
         image = _to_srgb(image, metadata)
     elif image.width * image.height <= _LARGE_PIXELS:
-        image = _on_white(image, metadata)
+        image = _on_white_unless_lost(image, metadata)
     else:
         image = _on_white_in_strips(image, metadata, may_close)
     return image if turn is None else image.transpose(turn)
+
+
+def _on_white_unless_lost(image: Image.Image, metadata: Mapping[Any, Any]) -> Image.Image:
+    """A white logo would leave a blank page, so it is shown on black."""
+    shown = _on_white(image, metadata)
+    if np.min(shown.getextrema()) < 250:
+        return shown
+    alpha = image.convert("RGBA").getchannel("A")
+    return alpha.convert("RGB") if np.ptp(alpha.getextrema()) > 127 else shown
 
 
 def _on_white(image: Image.Image, metadata: Mapping[Any, Any]) -> Image.Image:

@@ -62,7 +62,7 @@ def corrected_form(picture: Picture, lines: Sequence[Line]) -> NewForm | None:
         headline.size >= _HEADLINE_HEIGHT * image.height and headline.width >= _HEADLINE_WIDTH * image.width
     )
     is_on_ground = picture.has_plain_ground(image.crop(headline.box))
-    is_only_type = bare.name in ("blank", "pattern")
+    is_only_type = bare.name in ("sparse", "pattern")
     small_print = [each for each in lines if each.has_word and each.size < 0.7 * headline.size]
     # Type that was set on a photo lines up exactly. So does a sign's, but then the sign is the subject.
     is_set = not any(each.name in LETTERED for each in lineage(evidence.subject)) and any(
@@ -78,9 +78,8 @@ def corrected_form(picture: Picture, lines: Sequence[Line]) -> NewForm | None:
         return _GRAPHIC
     if bare.name in TITLED_FORMS and picture.has_plain_ground():
         return NewForm(bare.name, f"a {bare.name}")
-    return (
-        _GRAPHIC if first.name == "blank" or (first.has_subject and is_only_type and is_on_ground) else None
-    )
+    seemed_empty = first.name in ("blank", "sparse")
+    return _GRAPHIC if seemed_empty or (first.has_subject and is_only_type and is_on_ground) else None
 
 
 def _without_text(image: Image.Image, lines: Sequence[Line]) -> Image.Image:

@@ -39,15 +39,25 @@ class FeatureCache:
         entries = (self._entry(digest, kind) for kind in kinds)
         return next((entry for entry in entries if _is_whole(entry)), None)
 
-    def add(self, digest: str, kind: EntryKind, features: Features) -> Path:
+    def add(self, digest: str, kind: EntryKind, features: Features, is_blank: bool | None = None) -> Path:
         entry = self._entry(digest, kind)
-        write_atomically(entry, save(features))
+        write_entry(entry, features, is_blank)
         return entry
 
     def _entry(self, digest: str, kind: EntryKind) -> Path:
         # An image has one entry however many frames a model asks for, so models share it.
         sampling = f"{self.frames}-frames" if kind == "video" else kind
         return self.folder / digest[:2] / f"{digest}.{sampling}.safetensors"
+
+
+def write_entry(entry: Path, features: Features, is_blank: bool | None) -> None:
+    write_atomically(entry, save(features, None if is_blank is None else {"blank": str(int(is_blank))}))
+
+
+def read_blank(entry: Path) -> bool | None:
+    """Return whether the entry's picture is blank, or None if the entry does not say."""
+    with safe_open(entry, framework="numpy") as file:
+        return {"0": False, "1": True}.get((file.metadata() or {}).get("blank", ""))
 
 
 def read_features(entry: os.PathLike[str], names: Sequence[str]) -> Features:
