@@ -14,6 +14,7 @@ from limner.concepts.names import Concept, all_concepts, lineage
 from limner.concepts.word_probe import Role
 from limner.decoding.english import BARRED
 from limner.decoding.wording import split_words
+from limner.reading.scripts import has_foreign_word
 from limner.text import FUNCTION_WORDS
 
 _LISTS = tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
@@ -29,7 +30,10 @@ _CLAUSE_START = re.compile(
     r"|, (?=(?:with|and the|\w+ing)\b)|(?<!ed)(?<!ing)(?<!,) (?=(?:with|featuring|against) an? )"
 )
 _VERB = re.compile(r"\b(?:is|are|has|have|shows|features|includes|displays|contains)\b")
-_NAME_OR_NUMBER = re.compile(r"(?<= )[A-Z]\w+\b(?<!ic|an)(?<!ese|ish)|\d+")  # but not "Gothic" or "Italian"
+_NAME_OR_NUMBER = re.compile(
+    r"(?<=[ '\u2018«(])[A-Z]\w+\b(?<!ic|an)(?<!ese|ish)|\d+"  # but not "Gothic" or "Italian"
+    r"|[^\W\x00-\u024f]+"  # or any word in another script
+)
 _LEAST_CHANCE = 0.5
 _MOST_RANK = 0.25  # Things in the background are seldom likely, but they fit better than most concepts do.
 _STEM = 5  # Words that share this many letters at the start count as one.
@@ -73,7 +77,7 @@ class SentenceCheck:
             return False
         own = _QUOTED.sub(" ", sentence)
         words = split_words(own)
-        if not (_DOUBTFUL.isdisjoint(words) and BARRED.isdisjoint(words)):
+        if not (_DOUBTFUL.isdisjoint(words) and BARRED.isdisjoint(words)) or has_foreign_word(own):
             return False
         if not self.is_scene:
             is_formula = re.search(r"[^\w\s,.:;'/-]", own)

@@ -16,6 +16,8 @@ class Line:
         score: The recogniser's confidence, from 0 to 1.
         size: The height of the letters' box, measured across the line however it is turned.
         slope: How many degrees it is turned from level.
+        least_score: The confidence in its most doubtful letter or digit, whatever the case or accent.
+        unread: The share of its ink in which no character was found.
     """
 
     text: str
@@ -26,6 +28,8 @@ class Line:
     bottom: float
     size: float
     slope: float = 0.0
+    least_score: float = 1.0
+    unread: float = 0.0
 
     @property
     def box(self) -> tuple[int, int, int, int]:

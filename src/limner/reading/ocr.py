@@ -15,6 +15,8 @@ from PIL import Image
 
 from limner.errors import ModelError, UsageError, first_line, install_hint
 from limner.reading.lines import Line
+from limner.reading.recognition import recognise
+from limner.reading.scripts import is_among_foreign, is_misread
 from limner.store.graphs import open_session
 
 # Lines are found at no more than this size, and then cut from the picture itself.
@@ -49,11 +51,13 @@ def read_lines(picture: Image.Image) -> list[Line]:
     side = max(picture.size)
     scale = max(1, min(_MOST_ENLARGED, _ENLARGED_SIDE / side))
     scale = min(scale, math.sqrt(_MOST_PIXELS / (picture.width * picture.height)), _LONGEST_SIDE / side)
-    lines = _read_at(picture, scale)
-    if len(lines) <= _FEW_LINES and side > _SMALL_SIDE:
+    tries = [_read_at(picture, scale)]
+    if len(_legible(tries[0])) <= _FEW_LINES and side > _SMALL_SIDE:
         # Very large letters, as of a wordmark, are missed or found in pieces.
-        lines = max(lines, _read_at(picture, _SMALL_SIDE / side), key=_amount_read)
-    return lines
+        tries.append(_read_at(picture, _SMALL_SIDE / side))
+    among_foreign = any(map(is_among_foreign, tries))
+    lines = max(map(_legible, tries), key=_amount_read)
+    return [each for each in lines if not is_misread(each, among_foreign, len(lines) <= _FEW_LINES)]
 
 
 def _amount_read(lines: list[Line]) -> float:
@@ -62,7 +66,10 @@ def _amount_read(lines: list[Line]) -> float:
 
 def _read_at(picture: Image.Image, scale: float) -> list[Line]:
     pixels = _as_bgr(picture)
-    lines = [_recognise(pixels, box) for box in _find_boxes(picture, scale)]
+    return [_recognise(pixels, box) for box in _find_boxes(picture, scale)]
+
+
+def _legible(lines: list[Line]) -> list[Line]:
     # An icon is often read as a mark or as one Chinese character.
     return [
         each
@@ -85,7 +92,6 @@ def _find_boxes(picture: Image.Image, scale: float) -> np.ndarray:
 
 
 def _recognise(pixels: np.ndarray, box: np.ndarray) -> Line:
-    from rapidocr.ch_ppocr_rec import TextRecInput
     from rapidocr.utils.process_img import get_rotate_crop_image
 
     along, across = box[1] - box[0], box[3] - box[0]
@@ -96,11 +102,10 @@ def _recognise(pixels: np.ndarray, box: np.ndarray) -> Line:
     if height >= 1.5 * width:  # It was laid on its side, and may run up or down.
         crops.append(np.ascontiguousarray(crop[::-1, ::-1]))
         slope = 90 - slope
-    found = _models()[1](TextRecInput(img=crops))
-    score, text = max(zip(found.scores, found.txts, strict=True))
+    score, text, least_score, unread = max(recognise(_models()[1], each) for each in crops)
     (left, top), (right, bottom) = box.min(axis=0).tolist(), box.max(axis=0).tolist()
     text = " ".join(_ICON.sub("", text).split())
-    return Line(text, float(score), left, top, right, bottom, min(width, height), slope)
+    return Line(text, score, left, top, right, bottom, min(width, height), slope, least_score, unread)
 
 
 def _as_bgr(picture: Image.Image) -> np.ndarray:
@@ -134,6 +139,5 @@ def _open_models() -> tuple[Any, Any]:
         return DictConfig(engine | more, flags={"allow_objects": True})
 
     detector = settings("det", limit_type="max", limit_side_len=2 * _LONGEST_SIDE)
-    # One line at a time, since a batch is padded to its longest line.
     recogniser = settings("rec", lang_type="ch", font_path=None, rec_batch_num=1, rec_img_shape=[3, 48, 96])
     return TextDetector(detector), TextRecognizer(recogniser)
