@@ -78,7 +78,7 @@ def _sparse(cosines: np.ndarray, lead: float) -> Form:
     second = _DEPICTIONS + int(cosines[_DEPICTIONS:-1].argmax())
     if _FORMS[second] == "document" and cosines[second] > _LEAST_COSINE:
         return _named(second, cosines, min(lead, float(cosines[second]) - _LEAST_COSINE))
-    return replace(_named(len(_ROWS) - 1, cosines, lead), phrase="an almost featureless image")
+    return replace(_named(len(_ROWS) - 1, cosines, lead), phrase="an image with little detail")
 
 
 def _named(best: int, cosines: np.ndarray, lead: float) -> Form:
