@@ -26,11 +26,9 @@ from torch.nn.utils.rnn import pad_sequence
 import limner
 from limner.config import END, PAD, START
 from limner.datasets import Item, read_dataset
-from limner.decoding.decoder import steer
-from limner.decoding.search import search
-from limner.decoding.wording import normalize
 from limner.encoder.checkpoints import SIGLIP_2
 from limner.encoder.images import stack_clips
+from limner.english.wording import normalize
 from limner.environment import Engine
 from limner.loading.models import image_encoder
 from limner.metrics import CiderD
@@ -39,6 +37,8 @@ from limner.pytorch.inference import load_network, start_search
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import StoredModel, open_model
 from limner.training.samples import evenly_spaced
+from limner.writers.network import steer
+from limner.writers.search import search
 
 SEEDS = 3
 VALIDATION_ITEMS = 500

@@ -14,7 +14,7 @@ from PIL import Image
 
 import limner
 from limner.datasets import read_dataset
-from limner.decoding.wording import split_words
+from limner.english.wording import split_words
 
 OBJECTS = [
     "zebra",

@@ -40,7 +40,7 @@ def read(photos: list[Path], repeats: int) -> None:
 
 
 def detail(pictures: list[Path], repeats: int) -> None:
-    from limner.detail.describer import DETAIL_MODEL
+    from limner.writers.detail import DETAIL_MODEL
 
     caption(pictures[0], "--detail")  # It downloads the model, and brings its file into memory for both.
     ours = bare = 0.0

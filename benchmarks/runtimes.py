@@ -32,8 +32,8 @@ from limner.environment import Engine, usable_cores
 from limner.loading.models import image_encoder
 from limner.media.images import fit_frames
 from limner.media.reader import read_media
-from limner.store.graph_builder import fill_graph, weight_products
-from limner.store.graphs import RowByRow
+from limner.runtime.graph_builder import fill_graph, weight_products
+from limner.runtime.graphs import RowByRow
 
 PICTURES, CALIBRATION_PICTURES, ROUNDS = 32, 16, 9
 LEAST_COSINE = 0.98  # The tests hold Limner's own int8 to this.

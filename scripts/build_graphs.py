@@ -5,7 +5,7 @@
 Each DATA is a dataset. The towers' typical activations are measured on a few of its training files, so
 give photos, and videos or drawings too. The committed files came from COCO and MSR-VTT.
 Run it after a change to a network, to a shipped model's sizes, or to the list of checkpoints. Then raise
-_BUILDER_VERSION in src/limner/store/graphs.py, so that users' cached graphs are built again.
+_BUILDER_VERSION in src/limner/runtime/graphs.py, so that users' cached graphs are built again.
 """
 
 import argparse
@@ -21,8 +21,8 @@ from limner.datasets import read_dataset
 from limner.encoder.checkpoints import CHECKPOINTS, SIGLIP, SIGLIP_2, Checkpoint
 from limner.media.images import fit_frames
 from limner.media.reader import read_media
-from limner.pytorch.export import export_image_tower, export_model, export_text_tower
-from limner.store.graph_builder import BY_TOKEN, fill_graph, start_session, weight_products
+from limner.runtime.export import export_image_tower, export_model, export_text_tower
+from limner.runtime.graph_builder import BY_TOKEN, fill_graph, start_session, weight_products
 from limner.store.model_folder import BUILT_IN, open_model, write_graphs
 from limner.training.samples import evenly_spaced
 

@@ -120,7 +120,7 @@ def test_an_embedding_is_captioned_without_running_the_backbone_again(video_mode
     embeddings = [captioner.embed(path) for path in paths]
     expected = [captioner.caption(path, limner.CaptionOptions(sample=True, count=2)) for path in paths]
     assert np.linalg.norm(embeddings[0].vector) == pytest.approx(1)
-    monkeypatch.setattr("limner.encoder.images.OnnxImageTower.__call__", lambda *_: 1 / 0)
+    monkeypatch.setattr("limner.runtime.onnx_runtime.OnnxImageTower.__call__", lambda *_: 1 / 0)
     assert [
         captioner.caption(each, limner.CaptionOptions(sample=True, count=2)) for each in embeddings
     ] == expected

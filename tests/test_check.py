@@ -14,16 +14,16 @@ import limner
 from builders import EXAMPLES, read_jsonl, run_limner, run_slim
 from limner import CaptionJob, CaptionOptions, UsageError
 from limner.concepts.evidence import Evidence
-from limner.concepts.names import lineage
-from limner.decoding.check import Check
-from limner.decoding.decoder import steer
-from limner.decoding.english import BARRED, DETERMINERS, LINKS, NEUTRAL
-from limner.decoding.phrases import Part, as_text
-from limner.decoding.wording import WordRules, split_words
 from limner.encoder.images import unit_length
+from limner.english.concepts import lineage
+from limner.english.phrases import Part, as_text
+from limner.english.wording import WordRules, split_words
+from limner.english.words import BARRED, DETERMINERS, LINKS, NEUTRAL
 from limner.jobs.records import RecordProcessor
 from limner.media.reader import read_media
+from limner.review.check import Check
 from limner.store.model_folder import open_model
+from limner.writers.network import steer
 
 PHOTO = EXAMPLES / "photo.jpg"
 

@@ -13,9 +13,9 @@ import limner
 from builders import EXAMPLES, read_jsonl, run_limner, run_slim
 from limner import CaptionJob, CaptionOptions, DataError, UsageError
 from limner.concepts.forms import form_prompts
-from limner.concepts.names import LIST, all_concepts, lineage
-from limner.decoding.english import BARRED
 from limner.encoder.checkpoints import SIGLIP_2
+from limner.english.concepts import LIST, all_concepts, lineage
+from limner.english.words import BARRED
 from limner.environment import Engine
 from limner.loading.models import concept_index, text_encoder
 
@@ -146,7 +146,7 @@ def test_a_long_vocabulary_goes_through_the_cache(captioner, cat, monkeypatch):
     monkeypatch.setattr("limner.encoder.texts._FEW_TEXTS", 1)
     options = CaptionOptions(vocabulary=["a lorry", "a cat", "a violin"], keywords=1)
     assert captioner.caption(cat, options).keywords == ("a cat",)
-    monkeypatch.setattr("limner.encoder.texts.OnnxTextTower.__call__", lambda *_: 1 / 0)
+    monkeypatch.setattr("limner.runtime.onnx_runtime.OnnxTextTower.__call__", lambda *_: 1 / 0)
     assert limner.load().caption(cat, options).keywords == ("a cat",)
 
 

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from limner import progress
-from limner.decoding.wording import as_sentence, normalize
+from limner.english.wording import as_sentence, normalize
 from limner.text import printable, without_place
 
 

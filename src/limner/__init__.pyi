@@ -9,7 +9,6 @@ from .captions import Caption as Caption
 from .captions import Explanation as Explanation
 from .captions import Word as Word
 from .datasets.inspection import inspect_dataset as inspect_dataset
-from .decoding.options import CaptionOptions as CaptionOptions
 from .encoder.images import Embedding as Embedding
 from .errors import DataError as DataError
 from .errors import JobError as JobError
@@ -31,6 +30,7 @@ from .loading.offline import fetch as fetch
 from .media.shots import SegmentLengths as SegmentLengths
 from .metrics import Scores as Scores
 from .metrics import score as score
+from .options import CaptionOptions as CaptionOptions
 from .training import TrainingResult as TrainingResult
 from .training import train as train
 

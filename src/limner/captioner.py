@@ -14,8 +14,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from limner.captions import Caption, Explanation, Wordings, join_equal_neighbours
 from limner.config import BackboneConfig, Kind
-from limner.decoding.options import CaptionOptions, as_options, changed_flags, check_counts
-from limner.detail.describer import check_detail
 from limner.detail.pipeline import READING_SIDE, read_original, with_text
 from limner.encoder.images import Embedding, Frames
 from limner.environment import Engine, usable_cores
@@ -27,9 +25,11 @@ from limner.media.moments import Moment
 from limner.media.prefetch import map_ahead, map_overlapping
 from limner.media.reader import Source, guess_kind, is_one_source, read_media, source_path
 from limner.media.shots import Part, SegmentLengths
+from limner.options import CaptionOptions, as_options, changed_flags, check_counts
 from limner.reading.ocr import require_ocr
 from limner.store.model_folder import BUILT_IN
 from limner.text import as_valid_text
+from limner.writers.detail import check_detail
 
 if TYPE_CHECKING:
     from limner.pytorch.vlm import VisionLanguageModel

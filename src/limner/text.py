@@ -2,12 +2,6 @@
 
 import re
 
-# Articles, conjunctions, prepositions and the like: a caption that ends on one was most likely cut off.
-FUNCTION_WORDS = frozenset(
-    {"a", "an", "the", "his", "its", "their", "some", "is", "are", "and", "or", "but", "while", "that", "as"}
-    | {"at", "by", "for", "from", "in", "into", "near", "next", "of", "on", "onto", "to", "with"}
-)
-
 
 def printable(text: str) -> str:
     """Spell out control characters and stray bytes, so that the text is one line and safe for a terminal."""

@@ -12,11 +12,11 @@ from PIL import Image
 import limner
 from builders import EXAMPLES, run_limner
 from limner import CaptionOptions, MediaError, UsageError
-from limner.decoding.wording import WordRules, repeats, split_words
 from limner.encoder.checkpoints import SIGLIP_2
+from limner.english.wording import WordRules, repeats, split_words
+from limner.english.words import FUNCTION_WORDS
 from limner.environment import Engine
 from limner.loading.models import text_encoder
-from limner.text import FUNCTION_WORDS
 
 PHOTO, CLIP = EXAMPLES / "photo.jpg", EXAMPLES / "clip.mp4"
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from limner.concepts.names import all_concepts
-from limner.concepts.word_probe import Role
-from limner.decoding.people import without_twins
-from limner.decoding.phrases import Part, agreeing, as_noun_phrase, as_text, without
+from limner.english.concepts import all_concepts
+from limner.english.phrases import Part, agreeing, as_noun_phrase, as_text, without
+from limner.english.words import Role
+from limner.review.special_cases import without_twins
 
 ROLES = {"n": Role.NOUN, "m": Role.MODIFIER, "v": Role.OTHER, "": Role.FUNCTION}
 CONCEPTS = {each.plural: each for each in all_concepts().values()} | all_concepts()

@@ -7,8 +7,8 @@ import torch
 
 from builders import NETWORKS, random_features
 from limner.config import END, PAD, START, Decoding
-from limner.decoding.search import Hypothesis, Steering, _largest, search
 from limner.pytorch.inference import start_search
+from limner.writers.search import Hypothesis, Steering, _largest, search
 
 VOCABULARY = 6
 WORDS = range(3, VOCABULARY)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from limner.captions import Candidate, Word, Wordings
-from limner.decoding.trimming import trimmed
+from limner.review.trimming import trimmed
 
 
 def trim(supported, *texts):

@@ -11,11 +11,11 @@ from huggingface_hub import snapshot_download
 import limner
 from builders import EXAMPLES, draw_chart
 from limner import CaptionJob, CaptionOptions, ModelError, UsageError
-from limner.detail.check import SentenceCheck, whole_sentences
 from limner.detail.sentences import tidied
 from limner.environment import Engine
 from limner.loading.models import open_models
 from limner.pytorch.int8 import Int8Linear
+from limner.review.sentences import SentenceCheck, whole_sentences
 from limner.store.model_folder import HUB_MODELS
 
 PHOTO = EXAMPLES / "photo.jpg"

@@ -44,7 +44,7 @@ def test_its_telemetry_is_never_imported():
     assert find_spec("openvino_telemetry")
     program = """
 import sys
-from limner.encoder.openvino import import_openvino
+from limner.runtime.openvino import import_openvino
 import_openvino()
 print([name for name in sys.modules if name.startswith("openvino_telemetry")])
 """

@@ -14,15 +14,15 @@ import limner
 from builders import NETWORKS, WIDTHS, random_features, run_limner, run_slim, without_pytorch
 from limner import ModelError, UsageError
 from limner.config import END, START, Decoding, ModelConfig
-from limner.decoding.decoder import OnnxNetwork
-from limner.decoding.search import Steering, search
 from limner.loading.models import network_graph
 from limner.pytorch.backbones import describe_backbone
-from limner.pytorch.export import export_network
 from limner.pytorch.inference import TorchNetwork
-from limner.store.graphs import open_session
+from limner.runtime.export import export_network
+from limner.runtime.graphs import open_session
+from limner.runtime.onnx_runtime import OnnxNetwork
 from limner.store.model_folder import WEIGHTS, open_model, write_model
 from limner.store.tokenizer import CaptionTokenizer
+from limner.writers.search import Steering, search
 
 
 @pytest.fixture

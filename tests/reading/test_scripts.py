@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 import limner
 from builders import EXAMPLES
-from limner.detail.check import SentenceCheck
 from limner.reading import ocr
 from limner.reading.lines import as_text
+from limner.review.sentences import SentenceCheck
 
 FONT = Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf"
 

@@ -9,19 +9,19 @@ import torch
 import limner
 from builders import trained_weights, without_pytorch
 from limner import CaptionOptions, UsageError
-from limner.concepts.names import all_concepts
-from limner.concepts.word_probe import Role
 from limner.config import END, START
-from limner.decoding.copying import copy_token, spell
-from limner.decoding.decoder import steer
-from limner.decoding.wording import WordRules
 from limner.encoder.checkpoints import SIGLIP_2
+from limner.english.concepts import all_concepts
+from limner.english.wording import WordRules
+from limner.english.words import Role
 from limner.environment import Engine
 from limner.loading.models import concept_index
 from limner.store.model_folder import open_model
 from limner.training.copying import CopyTrainer
 from limner.training.recipes import load_recipe
 from limner.training.word_probe import find_roles, find_settings
+from limner.writers.copying import copy_token, spell
+from limner.writers.network import steer
 
 MODEL = open_model("mfeam")
 TOKENIZER = MODEL.tokenizer

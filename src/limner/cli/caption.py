@@ -70,9 +70,9 @@ log = logging.getLogger(__name__)
 @click.option("--workers", type=int, help="On the cluster. Default: one for each GPU, or else each CPU.")
 def caption(segments: bool, min_segment: float | None, max_segment: float | None, **given: Any) -> None:
     """Describe images and videos. Folders are searched recursively."""
-    from limner.decoding.options import CaptionOptions
     from limner.jobs.job import CaptionJob
     from limner.media.shots import SegmentLengths
+    from limner.options import CaptionOptions
 
     _check_flags(segments, given)
     given["banned"] = ",".join(given["banned"])

@@ -33,8 +33,8 @@ log = logging.getLogger(__name__)
 @click.option("--workers", type=int, help="On the cluster. Default: one for each GPU, or else each CPU.")
 def index(paths: tuple[str, ...], library: Path | None, prune: bool, xmp: bool, **given: Any) -> None:
     """Add files and folders to a library, or bring it up to date."""
-    from limner.decoding.options import check_shares
     from limner.library.library import Library
+    from limner.options import check_shares
 
     engine = {name: given.pop(name) for name in ("device", "runtime", "precision", "quality")}
     for_xmp = {name: given.pop(name) for name in ("full_names", "embed", "min_support")}

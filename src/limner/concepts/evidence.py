@@ -11,9 +11,10 @@ import numpy as np
 
 from limner.concepts.forms import BLANK, find_form
 from limner.concepts.index import TEMPERATURE, ConceptIndex, best_places
-from limner.concepts.names import Concept, family_sizes, lineage
-from limner.concepts.word_probe import Role, WordProbe
+from limner.concepts.word_probe import WordProbe
 from limner.encoder.images import unit_length
+from limner.english.concepts import Concept, family_sizes, lineage
+from limner.english.words import Role
 
 _CONCEPTS_WEIGHED = 40  # The rest hold next to none of the probability.
 _SUBJECTS_WEIGHED = 4

@@ -2,11 +2,11 @@
 
 import tomllib
 from dataclasses import dataclass, replace
-from pathlib import Path
+from importlib.resources import files
 
 import numpy as np
 
-_TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+_TABLES = tomllib.loads((files("limner.english") / "forms.toml").read_text(encoding="utf-8"))
 # One (form, phrase) for each embedding. The depictions come first, and the very first is the photo.
 _ROWS = [
     (form, phrase)

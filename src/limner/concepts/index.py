@@ -8,11 +8,11 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from limner.concepts.forms import form_prompts
-from limner.concepts.names import LIST, Concept, all_concepts
 from limner.config import BackboneConfig
 from limner.encoder.checkpoints import TINY_RANDOM, find_checkpoint
 from limner.encoder.images import unit_length
 from limner.encoder.texts import TextEncoder
+from limner.english.concepts import Concept, all_concepts
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def open_index(encoder: TextEncoder) -> ConceptIndex:
 
 
 def embeddings_file(backbone: BackboneConfig) -> Path:
-    return LIST.with_name(f"{backbone.name.partition('/')[2]}.safetensors")
+    return Path(__file__).with_name(f"{backbone.name.partition('/')[2]}.safetensors")
 
 
 def embed_concepts(encoder: TextEncoder, photos: np.ndarray | None = None) -> dict[str, np.ndarray]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from limner.concepts.index import ConceptIndex, best_places
-from limner.concepts.names import all_concepts
 from limner.encoder.images import Embedding
 from limner.encoder.texts import TextEncoder, has_text_tower
+from limner.english.concepts import all_concepts
 from limner.errors import UsageError
 
 _MARGIN = 0.04  # A keyword's score must be this close to the best one's.

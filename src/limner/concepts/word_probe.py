@@ -1,19 +1,11 @@
 """A linear probe that says, for each common word, whether people would use it of a picture."""
 
 from collections.abc import Mapping
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-
-class Role(IntEnum):
-    """A word's part in a sentence. The numbers are stored."""
-
-    OTHER = 0  # mostly verbs
-    NOUN = 1
-    MODIFIER = 2  # comes before a noun: "red", "two"
-    FUNCTION = 3
+from limner.english.words import Role
 
 
 class Setting(NamedTuple):

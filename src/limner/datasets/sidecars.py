@@ -11,9 +11,10 @@ from pathlib import Path
 from limner.datasets.dataset import Row
 from limner.datasets.files import check_lengths, numbered_lines, read_text
 from limner.datasets.splits import split_of_folder
+from limner.english.words import FUNCTION_WORDS
 from limner.errors import MediaError
 from limner.media.walk import find_media
-from limner.text import FUNCTION_WORDS, name_some
+from limner.text import name_some
 
 log = logging.getLogger(__name__)
 

@@ -9,15 +9,15 @@ import numpy as np
 from PIL import Image
 
 from limner.captions import Caption
-from limner.decoding.options import CaptionOptions
-from limner.detail.describer import Seen, describe, wants_detail
 from limner.encoder.images import Embedding, Frames
 from limner.errors import MediaError
 from limner.loading.models import Model
 from limner.media.reader import Source, read_media
+from limner.options import CaptionOptions
 from limner.reading.picture import Picture
-from limner.reading.quoting import quote
 from limner.reading.reader import read_picture
+from limner.review.quoting import quote
+from limner.writers.detail import Seen, describe, wants_detail
 
 if TYPE_CHECKING:
     from limner.pytorch.vlm import VisionLanguageModel

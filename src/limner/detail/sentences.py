@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from itertools import accumulate
 
-from limner.decoding.english import NEUTRAL
+from limner.english.words import NEUTRAL
 from limner.reading.lines import Line, in_rows
-from limner.reading.quoting import shortened
 from limner.reading.reader import Reading
+from limner.review.quoting import shortened
 
 _SURE = 0.98  # Small print is quoted only if the recogniser is this sure of it.
 _MOST_QUOTES, _MOST_QUOTED = 4, 120  # lines, and characters

@@ -25,7 +25,6 @@ from limner.store.feature_cache import (
     read_features,
     write_entry,
 )
-from limner.store.graphs import RowByRow
 
 # An image tower, in any runtime, takes resized pictures and gives each feature with the pictures first.
 ImageTower = Callable[[np.ndarray], Features]
@@ -67,14 +66,6 @@ class Embedding:
     def vector(self) -> np.ndarray:
         """The pooled embedding at unit length, in float32. A clip's is the mean direction of its frames."""
         return unit_length(unit_length(self.features["pooled"]).mean(axis=0))
-
-
-class OnnxImageTower:
-    def __init__(self, graph: Path, may_have_convolutions: bool) -> None:
-        self._graph = RowByRow(graph, optimize=may_have_convolutions)
-
-    def __call__(self, pictures: np.ndarray) -> Features:
-        return dict(zip(FEATURE_NAMES, self._graph("picture", pictures, FEATURE_NAMES), strict=True))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from limner.environment import Engine
 from limner.errors import ModelError
 from limner.progress import track
 from limner.store.feature_cache import FeatureCache, read_features
-from limner.store.graphs import RowByRow
 from limner.store.hub import fetch_folder
 
 # A text tower, in any runtime, takes texts and gives [texts, width].
@@ -46,14 +45,6 @@ class TextTokenizer:
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         cleaned = [text.lower().translate(self._dropped) for text in texts]
         return np.array([each.ids for each in self._tokenizer.encode_batch(cleaned)], np.int64)
-
-
-class OnnxTextTower:
-    def __init__(self, config: BackboneConfig, graph: Path) -> None:
-        self._tokenize, self._graph = TextTokenizer(config), RowByRow(graph)
-
-    def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        return self._graph("tokens", self._tokenize(texts), ["text"])[0]
 
 
 def tiny_random_text_tower(texts: Sequence[str]) -> np.ndarray:

@@ -7,7 +7,6 @@ from limner.captioner import load
 from limner.datasets import Dataset, read_dataset
 from limner.datasets.reader import check_columns
 from limner.datasets.splits import standard_split
-from limner.decoding.options import CaptionOptions, as_options
 from limner.environment import Engine
 from limner.errors import DataError, MediaError, UsageError
 from limner.evaluation.labels import naming_measures, read_subjects
@@ -15,6 +14,7 @@ from limner.evaluation.results import Evaluation, check_instances, check_used, s
 from limner.loading.models import check_device
 from limner.metrics import Scores
 from limner.metrics.scoring import MetricNames, choose_metrics, signature
+from limner.options import CaptionOptions, as_options
 from limner.progress import track
 from limner.text import without_place
 

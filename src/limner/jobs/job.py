@@ -15,7 +15,6 @@ from typing import Any, TextIO
 from pydantic import TypeAdapter
 
 from limner.captioner import Captioner, load
-from limner.decoding.options import CaptionOptions, as_options, changed_flags, check_counts, check_shares
 from limner.environment import Engine
 from limner.errors import MediaError, UsageError
 from limner.jobs import formats, writers
@@ -27,6 +26,7 @@ from limner.jobs.sidecars import Sidecars, overwrite_log
 from limner.loading.models import check_device
 from limner.media.shots import SegmentLengths
 from limner.media.walk import is_media_name
+from limner.options import CaptionOptions, as_options, changed_flags, check_counts, check_shares
 from limner.progress import track
 from limner.store.user_files import Bounds
 

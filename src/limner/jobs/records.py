@@ -11,11 +11,11 @@ from time import monotonic
 from typing import Any, Literal
 
 from limner.captioner import Captioner
-from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
 from limner.jobs.replaced import ReplacedWords
 from limner.media.formats import VIDEO_SUFFIXES
 from limner.media.shots import SegmentLengths
+from limner.options import CaptionOptions
 
 log = logging.getLogger(__name__)
 

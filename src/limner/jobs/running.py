@@ -3,10 +3,10 @@
 from collections.abc import Generator, Iterable
 
 from limner.captioner import Captioner
-from limner.decoding.options import check_counts
 from limner.environment import Engine
 from limner.errors import UsageError
 from limner.jobs.records import CaptionTask, Record
+from limner.options import check_counts
 
 
 def check_cluster(cluster: str | None, workers: int | None) -> None:

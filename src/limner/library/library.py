@@ -15,7 +15,6 @@ import numpy as np
 
 from limner.captioner import Captioner, load
 from limner.config import BackboneConfig, Kind
-from limner.decoding.options import CaptionOptions, check_counts
 from limner.encoder.images import Embedding
 from limner.encoder.texts import TextEncoder, has_text_tower
 from limner.environment import Engine
@@ -50,6 +49,7 @@ from limner.loading.models import check_device, text_encoder
 from limner.media.reader import Source
 from limner.media.shots import SegmentLengths
 from limner.media.walk import as_listed
+from limner.options import CaptionOptions, check_counts
 from limner.text import as_valid_text
 
 log = logging.getLogger(__name__)

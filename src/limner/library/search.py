@@ -13,12 +13,12 @@ from typing import Any, Literal
 import numpy as np
 
 from limner.config import Kind
-from limner.decoding.wording import split_words
+from limner.english.wording import split_words
+from limner.english.words import FUNCTION_WORDS
 from limner.errors import UsageError
 from limner.library.database import CORRECTION, WHOLE
 from limner.library.vectors import Vectors, unpack
 from limner.media.walk import as_listed
-from limner.text import FUNCTION_WORDS
 
 Date = datetime.date | str
 _WORDS_BONUS = 0.15  # Holding all of a query's words is worth more than any likeness to it.

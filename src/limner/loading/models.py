@@ -18,18 +18,17 @@ from limner.captions import WordEvidence
 from limner.concepts.index import ConceptIndex, open_index
 from limner.concepts.keywords import KeywordPicker
 from limner.config import BackboneConfig
-from limner.decoding.decoder import Decoder, Network, OnnxNetwork, start_token
-from limner.decoding.options import CaptionOptions
-from limner.decoding.scope import GENERAL, OWN, ScopedDecoder
 from limner.encoder.checkpoints import CHECKPOINTS, TINY_RANDOM
-from limner.encoder.images import Embedding, Frames, ImageEncoder, ImageTower, OnnxImageTower
-from limner.encoder.openvino import OpenVinoImageTower, import_openvino
-from limner.encoder.texts import OnnxTextTower, TextEncoder, TextTower, has_text_tower, tiny_random_text_tower
+from limner.encoder.images import Embedding, Frames, ImageEncoder, ImageTower
+from limner.encoder.texts import TextEncoder, TextTower, has_text_tower, tiny_random_text_tower
 from limner.environment import Engine
 from limner.errors import UsageError, require_pytorch
-from limner.loading import build
 from limner.media.images import fit_frames
-from limner.store.graphs import cached_graph
+from limner.options import CaptionOptions
+from limner.runtime import build
+from limner.runtime.graphs import cached_graph
+from limner.runtime.onnx_runtime import OnnxImageTower, OnnxNetwork, OnnxTextTower
+from limner.runtime.openvino import OpenVinoImageTower, import_openvino
 from limner.store.model_folder import (
     PRETRAINED,
     StoredModel,
@@ -38,6 +37,8 @@ from limner.store.model_folder import (
     open_model,
     read_model,
 )
+from limner.writers.finetune import GENERAL, OWN, ScopedDecoder
+from limner.writers.network import Decoder, Network, start_token
 
 if TYPE_CHECKING:
     from limner.pytorch.vlm import VisionLanguageModel

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from PIL import Image
 
-from limner.decoding.options import CaptionOptions
 from limner.encoder.checkpoints import find_checkpoint
 from limner.encoder.images import Frames
 from limner.encoder.texts import has_text_tower
 from limner.environment import Engine
 from limner.errors import UsageError
 from limner.loading.models import Model, image_graph, network_graph, open_models, text_encoder
+from limner.options import CaptionOptions
 from limner.store.files import atomic_path
 from limner.store.hub import fetch_folder
 from limner.store.model_folder import BUILT_IN, EXPORTED, GENERAL_MODEL, StoredModel, copy_model, open_model
@@ -66,7 +66,7 @@ def export(
     Returns:
         The path of the new folder.
     """
-    from limner.store.graph_builder import copy_as_one_file  # It is slow to import.
+    from limner.runtime.graph_builder import copy_as_one_file  # It is slow to import.
 
     stored = open_model(model)
     folder = Path(os.path.realpath(Path(out).expanduser()))

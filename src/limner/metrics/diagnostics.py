@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from limner.text import FUNCTION_WORDS
+from limner.english.words import FUNCTION_WORDS
 
 
 def diagnose(tokenised: Sequence[str]) -> dict[str, float]:

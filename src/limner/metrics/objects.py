@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from limner.english.words import FUNCTION_WORDS
 from limner.metrics.measure import Measure
-from limner.text import FUNCTION_WORDS
 
 # COCO's 80 objects, between semicolons or lines: its own name, and then model-written others.
 _OBJECTS = """

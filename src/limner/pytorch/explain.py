@@ -16,12 +16,12 @@ from torch.nn import functional
 
 from limner.captions import WordEvidence
 from limner.concepts.evidence import Evidence
-from limner.decoding.check import Check
-from limner.decoding.phrases import Part
 from limner.encoder.images import Embedding, Frames, stack_clips
+from limner.english.phrases import Part
 from limner.networks import Uat
 from limner.pytorch.backbones import load_backbone
 from limner.pytorch.inference import load_network, pick_device
+from limner.review.check import Check
 from limner.store.model_folder import StoredModel
 
 

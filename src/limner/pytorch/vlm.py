@@ -19,16 +19,16 @@ from torch import Tensor
 
 from limner.captions import Candidate
 from limner.config import Kind
-from limner.decoding.decoder import sampling_seed
-from limner.decoding.options import CaptionOptions
-from limner.decoding.wording import WordRules
+from limner.english.wording import WordRules
 from limner.environment import Engine
 from limner.errors import ModelError, UsageError, first_line
 from limner.media.images import fit_frames
+from limner.options import CaptionOptions
 from limner.pytorch.backbones import quiet_transformers
 from limner.pytorch.inference import DTYPES, pick_device
 from limner.pytorch.int8 import has_fast_low_precision, quantise_linears
 from limner.store.model_folder import CONFIG, HUB_MODELS
+from limner.writers.network import sampling_seed
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from limner.concepts.evidence import Evidence
-from limner.concepts.names import lineage
+from limner.english.concepts import lineage
 from limner.reading.lines import Line
 from limner.reading.picture import Picture
 from limner.reading.titles import TITLED_FORMS, most_prominent

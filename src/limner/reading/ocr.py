@@ -17,7 +17,7 @@ from limner.errors import ModelError, UsageError, first_line, install_hint
 from limner.reading.lines import Line
 from limner.reading.recognition import recognise
 from limner.reading.scripts import is_among_foreign, is_misread
-from limner.store.graphs import open_session
+from limner.runtime.graphs import open_session
 
 # Lines are found at no more than this size, and then cut from the picture itself.
 _MOST_PIXELS, _LONGEST_SIDE = 2_100_000, 8000

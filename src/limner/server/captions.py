@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError, UsageError
 from limner.media.previews import as_data_url, as_jpeg, read_preview
+from limner.options import CaptionOptions
 from limner.server.errors import HTTPError, describe_validation_error
 from limner.server.queue import RequestQueue
 from limner.server.uploads import Upload, receive_upload, unless_abandoned

@@ -14,8 +14,8 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field, ValidationError
 from starlette.responses import JSONResponse, Response
 
-from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
+from limner.options import CaptionOptions
 from limner.server.errors import HTTPError, describe_validation_error
 from limner.server.queue import RequestQueue
 from limner.server.uploads import limited_body, unless_abandoned

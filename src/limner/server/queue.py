@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from limner.captioner import Captioner
 from limner.captions import Caption
-from limner.decoding.options import CaptionOptions
 from limner.errors import MediaError
 from limner.media.reader import Source, guess_kind
+from limner.options import CaptionOptions
 from limner.server.errors import HTTPError
 from limner.server.middleware import Metrics
 from limner.server.settings import ServerSettings

@@ -6,8 +6,8 @@ import secrets
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from limner.decoding.options import check_counts
 from limner.errors import UsageError
+from limner.options import check_counts
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from torch import nn
 
 from limner.config import ModelConfig
 from limner.errors import ModelError
-from limner.pytorch.export import export_model
 from limner.pytorch.weight_names import to_store
+from limner.runtime.export import export_model
 from limner.store.model_folder import (
     SCOPE,
     TEXT_BRIDGE,

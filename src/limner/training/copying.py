@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from limner.concepts.index import ConceptIndex
-from limner.concepts.names import Concept, all_concepts, lineage
-from limner.decoding.copying import copy_token
 from limner.encoder.images import unit_length
+from limner.english.concepts import Concept, all_concepts, lineage
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training.settings import Recipe
+from limner.writers.copying import copy_token
 
 Features = dict[str, Tensor]
 _LONGEST_NAME = 6  # counts tokens

@@ -11,9 +11,9 @@ import torch
 from limner import __version__
 from limner.config import START, BackboneConfig, Decoding, FeatureWidths, ModelConfig, UatConfig
 from limner.datasets import Dataset, read_dataset
-from limner.decoding.wording import find_names
 from limner.encoder.checkpoints import backbone_family
 from limner.encoder.texts import has_text_tower
+from limner.english.wording import find_names
 from limner.environment import Engine
 from limner.errors import UsageError
 from limner.loading.models import concept_index

@@ -11,8 +11,8 @@ import torch
 
 from limner.config import BackboneConfig, Preprocessing
 from limner.datasets import Item
-from limner.decoding.wording import normalize
 from limner.encoder.images import stack_clips
+from limner.english.wording import normalize
 from limner.environment import Engine
 from limner.errors import MediaError
 from limner.loading.models import image_encoder, text_encoder

@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from limner.concepts.names import Concept, lineage
-from limner.decoding.english import DETERMINERS
-from limner.decoding.options import CaptionOptions
-from limner.decoding.scope import OWN, direction
-from limner.decoding.wording import split_words
 from limner.encoder.images import Embedding
+from limner.english.concepts import Concept, lineage
+from limner.english.wording import split_words
+from limner.english.words import DETERMINERS
 from limner.environment import Engine
 from limner.loading.models import Model, concept_index, image_encoder
+from limner.options import CaptionOptions
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import TEXT_BRIDGE, StoredModel, open_model
 from limner.training.bridge import TextBridge
 from limner.training.samples import Sample, evenly_spaced
 from limner.training.settings import Recipe
+from limner.writers.finetune import OWN, direction
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from limner.concepts.names import Concept
 from limner.config import END, PAD, START, Decoding
-from limner.decoding.copying import spell
-from limner.decoding.decoder import start_token, steer
-from limner.decoding.english import HEARD
-from limner.decoding.search import search
-from limner.decoding.wording import normalize, split_words
+from limner.english.concepts import Concept
+from limner.english.wording import normalize, split_words
+from limner.english.words import HEARD
 from limner.errors import DataError
 from limner.media.prefetch import map_ahead
 from limner.metrics import CiderD
@@ -31,6 +28,9 @@ from limner.training.networks import Networks
 from limner.training.processes import Processes
 from limner.training.samples import InputReader, Inputs, Sample
 from limner.training.settings import Recipe, StageSettings
+from limner.writers.copying import spell
+from limner.writers.network import start_token, steer
+from limner.writers.search import search
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from limner.decoding.copying import spell
-from limner.decoding.decoder import steer
-from limner.decoding.search import search
 from limner.metrics import CiderD
 from limner.metrics.diagnostics import diagnose
 from limner.metrics.scripts import tokenizer_for
@@ -18,6 +15,9 @@ from limner.training.corpus import FEWEST_TO_VALIDATE
 from limner.training.networks import Networks
 from limner.training.samples import Sample
 from limner.training.stages import TrainingContext
+from limner.writers.copying import spell
+from limner.writers.network import steer
+from limner.writers.search import search
 
 
 @dataclass(frozen=True)

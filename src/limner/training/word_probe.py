@@ -9,9 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from limner.concepts.word_probe import Role
-from limner.decoding.english import DETERMINERS, LINKS, NEUTRAL, PEOPLE, POSTURES, RELATIONS
-from limner.decoding.wording import split_words
+from limner.english.wording import split_words
+from limner.english.words import DETERMINERS, LINKS, NEUTRAL, PEOPLE, POSTURES, RELATIONS, Role
 from limner.errors import DataError
 from limner.progress import track
 from limner.training.copying import mean_direction

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from limner.captions import Candidate, Wordings
 from limner.concepts.evidence import Evidence
-from limner.decoding.english import AUXILIARIES, DETERMINERS, LINKS, POSTURES, RELATIONS
-from limner.decoding.wording import split_words
+from limner.english.wording import split_words
+from limner.english.words import AUXILIARIES, DETERMINERS, LINKS, POSTURES, RELATIONS
 
 _LEAST_TRUTH = 0.6
 _CLAIM_NOTHING = LINKS | DETERMINERS | RELATIONS

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from limner.concepts.names import Concept
-from limner.concepts.word_probe import Role
-from limner.decoding.english import (
+from limner.english.concepts import Concept
+from limner.english.words import (
     AUXILIARIES,
     CLAUSE_OPENERS,
     COLLECTIVES,
@@ -16,6 +15,7 @@ from limner.decoding.english import (
     NUMBERS,
     PLACES,
     POSTURES,
+    Role,
 )
 
 _ARTICLES = ("a", "an")

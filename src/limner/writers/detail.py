@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from limner.captions import Candidate, Caption
-from limner.decoding.options import CaptionOptions
-from limner.detail.check import SentenceCheck, whole_sentences
 from limner.detail.sentences import about_text, tidied
 from limner.environment import Engine
 from limner.errors import require_pytorch
 from limner.loading.models import detail_model
+from limner.options import CaptionOptions
 from limner.reading.lines import in_rows
 from limner.reading.picture import Picture
 from limner.reading.reader import Reading
+from limner.review.sentences import SentenceCheck, whole_sentences
 
 DETAIL_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 _BATCH = 16

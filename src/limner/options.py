@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from limner.config import Decoding
-from limner.decoding.wording import WordRules, split_words
+from limner.english.wording import WordRules, split_words
 from limner.errors import DataError, UsageError
 
 _MOST_TOKENS_A_WORD = 3

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from limner.concepts.evidence import Evidence
-from limner.concepts.names import lineage
-from limner.decoding.english import NEUTRAL, NUMBERS, PEOPLE, PLACES, SAID_OF_PEOPLE
-from limner.decoding.phrases import Part, word_at
+from limner.english.concepts import lineage
+from limner.english.phrases import Part, word_at
+from limner.english.words import NEUTRAL, NUMBERS, PEOPLE, PLACES, SAID_OF_PEOPLE
 
 _PLURALS = {"person": "people", "child": "children"}
 _SURELY_A_CHILD = 0.6

@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from limner.concepts.forms import Form
-from limner.concepts.word_probe import Role
-from limner.decoding.check import Check, is_same
-from limner.decoding.english import HEARD, PEOPLE
-from limner.decoding.phrases import Part
+from limner.english.phrases import Part
+from limner.english.words import HEARD, PEOPLE, Role
+from limner.review.check import Check, is_same
 
 _LEAST = 0.55
 _LEAST_FOR_SETTINGS = 0.6

@@ -15,7 +15,7 @@ from limner.store.model_folder import WEIGHTS, StoredModel
 
 
 def image_tower(config: BackboneConfig, engine: Engine, model: StoredModel | None, path: Path) -> None:
-    from limner.store.graph_builder import build_for_openvino, build_graph
+    from limner.runtime.graph_builder import build_for_openvino, build_graph
 
     folder = model.folder if model else None
     fast = engine.is_fast
@@ -36,7 +36,7 @@ def image_tower(config: BackboneConfig, engine: Engine, model: StoredModel | Non
 
 
 def text_tower(config: BackboneConfig, engine: Engine, path: Path) -> None:
-    from limner.store.graph_builder import build_graph
+    from limner.runtime.graph_builder import build_graph
 
     if checkpoint := find_checkpoint(config.name, config.revision):
         graph = checkpoint.graph("text").read_bytes()
@@ -46,7 +46,7 @@ def text_tower(config: BackboneConfig, engine: Engine, path: Path) -> None:
 
 
 def network(model: StoredModel, part: str, path: Path) -> None:
-    from limner.store.graph_builder import build_graph
+    from limner.runtime.graph_builder import build_graph
 
     graph = model.weightless_graph(part) or _exporter(model.name).export_network(model.config)[part]
     build_graph(graph, model.folder / WEIGHTS, path)
@@ -54,6 +54,6 @@ def network(model: StoredModel, part: str, path: Path) -> None:
 
 def _exporter(label: str) -> ModuleType:
     require_pytorch(f"{label}: no ONNX graph that fits it is stored, and making one")
-    from limner.pytorch import export
+    from limner.runtime import export
 
     return export

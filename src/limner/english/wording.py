@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from limner.text import FUNCTION_WORDS
+from limner.english.words import FUNCTION_WORDS
 
 _WORD = re.compile(r"\w+(?:['-]\w+)*")
 _NAME = re.compile(r"\w\w+")  # A single letter, as in "T-shirt" and "A", is no name.

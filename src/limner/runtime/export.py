@@ -1,4 +1,4 @@
-"""Exports PyTorch modules as weightless ONNX graphs, which `limner.store.graph_builder` fills.
+"""Exports PyTorch modules as weightless ONNX graphs, which `limner.runtime.graph_builder` fills.
 
 docs/reference/model-folder.md lists each graph's inputs and outputs.
 """
@@ -30,7 +30,7 @@ from limner.networks import CaptionNetwork, build_network
 from limner.networks.layers import KeyValue
 from limner.pytorch.backbones import load_backbone, load_text_tower
 from limner.pytorch.weight_names import inside_names, stable_names
-from limner.store.graph_builder import WEIGHT_PREFIX
+from limner.runtime.graph_builder import WEIGHT_PREFIX
 from limner.store.model_folder import TUNED_BACKBONE
 
 _OPSET = 20

@@ -1,7 +1,7 @@
 """Fills a weightless ONNX graph from a safetensors file, quantises it and optimises it, without PyTorch.
 
 A weightless graph takes each weight as an input named `weights/NAME`, where NAME is the tensor's name in
-the file. `limner.pytorch.export` writes such graphs.
+the file. `limner.runtime.export` writes such graphs.
 """
 
 from collections import Counter

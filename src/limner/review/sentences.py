@@ -1,25 +1,17 @@
 """Keeps those of a model's sentences that neither the picture's evidence nor its text speaks against."""
 
 import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import Path
 
 import numpy as np
 
 from limner.concepts.evidence import Evidence
-from limner.concepts.names import Concept, all_concepts, lineage
-from limner.concepts.word_probe import Role
-from limner.decoding.english import BARRED
-from limner.decoding.wording import split_words
+from limner.english.concepts import Concept, all_concepts, lineage
+from limner.english.wording import split_words
+from limner.english.words import BARRED, DOUBTFUL, PLAIN, Role
 from limner.reading.scripts import has_foreign_word
-from limner.text import FUNCTION_WORDS
-
-_LISTS = tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
-_DOUBTFUL = frozenset(_LISTS["doubtful"].split())
-_PLAIN = frozenset(_LISTS["plain"].split()) | FUNCTION_WORDS
 
 _QUOTED = re.compile(r'"([^"]*)"')
 _SENTENCE = re.compile(
@@ -77,11 +69,11 @@ class SentenceCheck:
             return False
         own = _QUOTED.sub(" ", sentence)
         words = split_words(own)
-        if not (_DOUBTFUL.isdisjoint(words) and BARRED.isdisjoint(words)) or has_foreign_word(own):
+        if not (DOUBTFUL.isdisjoint(words) and BARRED.isdisjoint(words)) or has_foreign_word(own):
             return False
         if not self.is_scene:
             is_formula = re.search(r"[^\w\s,.:;'/-]", own)
-            return not is_formula and all(word in _PLAIN or _stem(word) in self._stems for word in words)
+            return not is_formula and all(word in PLAIN or _stem(word) in self._stems for word in words)
         # A model that recalls a name or a number, and does not read it, is guessing.
         names = _NAME_OR_NUMBER.findall(own.strip())
         is_read = all(_stem(word) in self._stems for name in names for word in split_words(name))

@@ -10,11 +10,11 @@ import numpy as np
 
 from limner.captions import Wordings
 from limner.concepts.evidence import Evidence
-from limner.decoding.decoder import Decoder
-from limner.decoding.options import CaptionOptions
-from limner.decoding.trimming import trimmed
 from limner.encoder.images import Embedding, unit_length
+from limner.options import CaptionOptions
+from limner.review.trimming import trimmed
 from limner.store.model_folder import SCOPE
+from limner.writers.network import Decoder
 
 OWN, GENERAL = "own", "general"  # These styles ask for one of the two models, whatever the picture.
 

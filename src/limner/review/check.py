@@ -14,10 +14,11 @@ import numpy as np
 
 from limner.concepts.evidence import Evidence, worth
 from limner.concepts.forms import BLANK, Form
-from limner.concepts.names import Concept, all_concepts, are_related, everyday_kind, lineage
-from limner.concepts.word_probe import Role
-from limner.decoding import people, phrases
-from limner.decoding.english import (
+from limner.english import phrases
+from limner.english.concepts import Concept, all_concepts, are_related, everyday_kind, lineage
+from limner.english.phrases import Part, head_of, word_at
+from limner.english.wording import WordRules
+from limner.english.words import (
     COLLECTIVES,
     DETERMINERS,
     LINKS,
@@ -25,9 +26,9 @@ from limner.decoding.english import (
     POSTURES,
     RELATIONS,
     SYNONYMS,
+    Role,
 )
-from limner.decoding.phrases import Part, head_of, word_at
-from limner.decoding.wording import WordRules
+from limner.review import special_cases as people
 
 _LONGEST_NAME = 4  # counts words
 _LEAST_FOR_ADJECTIVES = 0.95

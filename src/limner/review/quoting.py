@@ -4,8 +4,8 @@ from dataclasses import replace
 from itertools import chain, repeat
 
 from limner.captions import Candidate, Caption, Word
-from limner.decoding.options import CaptionOptions
-from limner.decoding.wording import as_sentence
+from limner.english.wording import as_sentence
+from limner.options import CaptionOptions
 from limner.reading.lines import as_text
 from limner.reading.reader import Reading
 

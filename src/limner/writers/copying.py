@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from itertools import chain
 
-from limner.concepts.names import Concept
+from limner.english.concepts import Concept
+from limner.english.words import FUNCTION_WORDS
 from limner.store.tokenizer import CaptionTokenizer
-from limner.text import FUNCTION_WORDS
 
 _NO_ADJECTIVE = re.compile(r".*ing|.*[^s]s|few|couple|dozen|")
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -14,23 +13,22 @@ import numpy as np
 from limner.captions import Candidate, Word, Wordings
 from limner.concepts.evidence import Evidence
 from limner.concepts.index import ConceptIndex
-from limner.concepts.names import Concept
 from limner.concepts.word_probe import WordProbe
 from limner.config import END, START, Decoding
-from limner.decoding.check import Check
-from limner.decoding.clips import ClipCheck
-from limner.decoding.copying import expand, spell
-from limner.decoding.english import BARRED, HEARD
-from limner.decoding.options import CaptionOptions
-from limner.decoding.phrases import Part, as_text
-from limner.decoding.search import Hypothesis, Steering, Stepper, search
-from limner.decoding.wording import WordRules, as_sentence, normalize, with_capitals_of, with_names
 from limner.encoder.images import Embedding, stack_clips
 from limner.encoder.texts import TextEncoder
+from limner.english.concepts import Concept
+from limner.english.phrases import Part, as_text
+from limner.english.wording import WordRules, as_sentence, normalize, with_capitals_of, with_names
+from limner.english.words import BARRED, HEARD
 from limner.errors import UsageError
-from limner.store.graphs import open_session
+from limner.options import CaptionOptions
+from limner.review.check import Check
+from limner.review.clips import ClipCheck
 from limner.store.model_folder import WORD_PROBE, StoredModel
 from limner.store.tokenizer import CaptionTokenizer
+from limner.writers.copying import expand, spell
+from limner.writers.search import Hypothesis, Steering, Stepper, search
 
 _CANDIDATES = 5  # The check, and reranking, choose among this many captions.
 _MATCH_WEIGHT = 10  # In reranking, the cosine with the picture counts this much against log confidence.
@@ -196,47 +194,6 @@ def _show(draft: _Draft, support: float | None, options: CaptionOptions, decodin
     scores = [score for each in draft.parts for score in [0.0] * each.text.count(" ") + [sum(each.scores)]]
     words = tuple(map(Word, text.split(), map(math.exp, scores)))
     return Candidate(text, draft.confidence, words=words, support=support)
-
-
-class OnnxNetwork:
-    """Runs a captioning network's two graphs in ONNX Runtime."""
-
-    def __init__(self, encoder: Path, decoder: Path, vocabulary: int) -> None:
-        self.encoder, self.decoder = open_session(encoder), open_session(decoder)
-        self.vocabulary = vocabulary
-
-    def __call__(self, features: Mapping[str, np.ndarray]) -> "OnnxStepper":
-        inputs = {name: values.astype(np.float32) for name, values in features.items()}
-        return OnnxStepper(self, self.encoder.run(None, inputs))
-
-
-class OnnxStepper:
-    """A `Stepper` that feeds the decoder graph its memory of the items, and its cache of their words."""
-
-    def __init__(self, network: OnnxNetwork, memory: list[np.ndarray]) -> None:
-        self.items = len(memory[0])
-        self._network = network
-        self._memory = {f"memory_{index}": values for index, values in enumerate(memory)}
-        self._cache = {
-            each.name: np.zeros((self.items, each.shape[1], 0, each.shape[3]), np.float32)
-            for each in network.decoder.get_inputs()
-            if each.name.startswith("past_")
-        }
-        self._beams = 1
-        # An export from format version 1 gives only its `count` likeliest tokens, so it is asked for all.
-        self._gives_distribution = network.decoder.get_outputs()[-1].name == "log_probabilities"
-        self._count = np.array([0 if self._gives_distribution else network.vocabulary], np.int64)
-
-    def advance(self, tokens: np.ndarray, parents: np.ndarray) -> np.ndarray:
-        rows = (parents + self._beams * np.arange(self.items)[:, None]).ravel()
-        step = {"tokens": tokens.reshape(-1, 1), "rows": rows.astype(np.int64), "count": self._count}
-        scores, ids, *cache = self._network.decoder.run(None, step | self._memory | self._cache)
-        distribution = (
-            cache.pop() if self._gives_distribution else np.take_along_axis(scores, ids.argsort(), 1)
-        )
-        self._cache = dict(zip(self._cache, cache, strict=True))
-        self._beams = tokens.shape[1]
-        return distribution.reshape(*tokens.shape, -1)
 
 
 def steer(

@@ -1,10 +1,12 @@
-"""The lists of words in english.toml, which explains each one."""
+"""The lists of words in words.toml, which explains each one."""
 
 import tomllib
+from enum import IntEnum
 from pathlib import Path
 
 _LISTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
+FUNCTION_WORDS = frozenset(_LISTS["function_words"].split())
 DETERMINERS = frozenset(_LISTS["determiners"].split())
 NUMBERS = frozenset(_LISTS["numbers"].split())
 LINKS = frozenset(_LISTS["links"].split())
@@ -18,5 +20,16 @@ PEOPLE = frozenset(_LISTS["people"].split())
 SAID_OF_PEOPLE = frozenset(_LISTS["said_of_people"].split())
 BARRED = frozenset(_LISTS["barred"].split())
 HEARD = frozenset(_LISTS["heard"].split())
+DOUBTFUL = frozenset(_LISTS["doubtful"].split())
+PLAIN = frozenset(_LISTS["plain"].split()) | FUNCTION_WORDS
 NEUTRAL: dict[str, str] = {word: new for new, words in _LISTS["neutral"].items() for word in words.split()}
 SYNONYMS: dict[str, str] = {word: new for new, words in _LISTS["synonyms"].items() for word in words.split()}
+
+
+class Role(IntEnum):
+    """A word's part in a sentence. The numbers are stored."""
+
+    OTHER = 0  # mostly verbs
+    NOUN = 1
+    MODIFIER = 2  # comes before a noun: "red", "two"
+    FUNCTION = 3

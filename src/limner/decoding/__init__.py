@@ -1,1 +1,0 @@
-"""Turns embeddings into words: the search, and every rule on wording."""

@@ -1,0 +1,1 @@
+"""All that is English: word lists, the list of concepts, grammar, templates, and how to speak of people."""

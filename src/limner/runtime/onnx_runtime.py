@@ -1,0 +1,69 @@
+"""Runs the towers and the captioning networks in ONNX Runtime."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from limner.config import BackboneConfig
+from limner.encoder.images import FEATURE_NAMES
+from limner.encoder.texts import TextTokenizer
+from limner.runtime.graphs import RowByRow, open_session
+from limner.store.feature_cache import Features
+
+
+class OnnxImageTower:
+    def __init__(self, graph: Path, may_have_convolutions: bool) -> None:
+        self._graph = RowByRow(graph, optimize=may_have_convolutions)
+
+    def __call__(self, pictures: np.ndarray) -> Features:
+        return dict(zip(FEATURE_NAMES, self._graph("picture", pictures, FEATURE_NAMES), strict=True))
+
+
+class OnnxTextTower:
+    def __init__(self, config: BackboneConfig, graph: Path) -> None:
+        self._tokenize, self._graph = TextTokenizer(config), RowByRow(graph)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        return self._graph("tokens", self._tokenize(texts), ["text"])[0]
+
+
+class OnnxNetwork:
+    """Runs a captioning network's two graphs in ONNX Runtime."""
+
+    def __init__(self, encoder: Path, decoder: Path, vocabulary: int) -> None:
+        self.encoder, self.decoder = open_session(encoder), open_session(decoder)
+        self.vocabulary = vocabulary
+
+    def __call__(self, features: Mapping[str, np.ndarray]) -> "OnnxStepper":
+        inputs = {name: values.astype(np.float32) for name, values in features.items()}
+        return OnnxStepper(self, self.encoder.run(None, inputs))
+
+
+class OnnxStepper:
+    """A `Stepper` that feeds the decoder graph its memory of the items, and its cache of their words."""
+
+    def __init__(self, network: OnnxNetwork, memory: list[np.ndarray]) -> None:
+        self.items = len(memory[0])
+        self._network = network
+        self._memory = {f"memory_{index}": values for index, values in enumerate(memory)}
+        self._cache = {
+            each.name: np.zeros((self.items, each.shape[1], 0, each.shape[3]), np.float32)
+            for each in network.decoder.get_inputs()
+            if each.name.startswith("past_")
+        }
+        self._beams = 1
+        # An export from format version 1 gives only its `count` likeliest tokens, so it is asked for all.
+        self._gives_distribution = network.decoder.get_outputs()[-1].name == "log_probabilities"
+        self._count = np.array([0 if self._gives_distribution else network.vocabulary], np.int64)
+
+    def advance(self, tokens: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        rows = (parents + self._beams * np.arange(self.items)[:, None]).ravel()
+        step = {"tokens": tokens.reshape(-1, 1), "rows": rows.astype(np.int64), "count": self._count}
+        scores, ids, *cache = self._network.decoder.run(None, step | self._memory | self._cache)
+        distribution = (
+            cache.pop() if self._gives_distribution else np.take_along_axis(scores, ids.argsort(), 1)
+        )
+        self._cache = dict(zip(self._cache, cache, strict=True))
+        self._beams = tokens.shape[1]
+        return distribution.reshape(*tokens.shape, -1)
