@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from fractions import Fraction
@@ -13,7 +14,8 @@ import av
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
-from safetensors.numpy import load_file
+from safetensors import safe_open
+from safetensors.numpy import load_file, save
 
 from limner.config import FeatureWidths, MfeamConfig, UatConfig
 from limner.networks import Mfeam, Uat
@@ -64,6 +66,16 @@ def trained_weights(run):
     """Every network of a run as it stood at the last save."""
     state = load_file(run / "state.safetensors")
     return {name.removeprefix("networks."): state[name] for name in state if name.startswith("networks.")}
+
+
+def write_run_as_format_1(run):
+    """Leave out what the second release did not store."""
+    with safe_open(state := run / "state.safetensors", framework="numpy") as file:
+        header = json.loads(file.metadata()["limner"])
+    del header["origin"]
+    header |= {"version": 1, "identity": header["identity"] | {"built-ins": 2}}
+    state.write_bytes(save(load_file(state), {"limner": json.dumps(header)}))
+    shutil.rmtree(run / "model-initial", ignore_errors=True)
 
 
 def set_flags(keys):

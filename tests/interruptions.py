@@ -7,6 +7,7 @@ import sys
 from typing import NamedTuple
 
 import limner
+from limner.store.migrations import LIBRARY_STEPS, latest
 
 _WRITING_CODE = (
     "output_file.py",
@@ -20,7 +21,7 @@ _WRITING_CODE = (
 
 # Forked from a server that has imported PyTorch, so that each process starts in milliseconds.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["limner.jobs.job", "limner.pytorch.inference"])
+_PROCESSES.set_forkserver_preload(["limner.jobs.job", "limner.training.run"])
 
 
 class Indexing(NamedTuple):
@@ -34,16 +35,32 @@ class Indexing(NamedTuple):
         return limner.Library(self.library).add(self.folder, model=self.model)
 
 
-def run_until(job, last_step=None):
+def add_stars(database):
+    """A library step in several statements."""
+    database.execute("ALTER TABLE corrections ADD COLUMN stars INTEGER NOT NULL DEFAULT 0")
+    database.execute("UPDATE corrections SET stars = stars + 1")
+
+
+class Migrating(NamedTuple):
+    """Opening a library for which `add_stars` is due, in the shape of a job."""
+
+    library: str
+
+    def run(self):
+        LIBRARY_STEPS[latest(LIBRARY_STEPS) + 1] = add_stars
+        return limner.Library(self.library).count()
+
+
+def run_until(job, last_step=None, files=_WRITING_CODE):
     """SIGKILL the job before that line of its writing code. Returns the lines run and the exit code."""
     steps = _PROCESSES.RawValue("i", 0)
-    process = _PROCESSES.Process(target=_run, args=(job, last_step, steps, dict(os.environ)))
+    process = _PROCESSES.Process(target=_run, args=(job, last_step, steps, dict(os.environ), files))
     process.start()
     process.join()
     return steps.value, process.exitcode
 
 
-def _run(job, last_step, steps, environment):
+def _run(job, last_step, steps, environment, files):
     def on_line(frame, event, argument):
         steps.value += event == "line"
         if steps.value == last_step:
@@ -51,5 +68,5 @@ def _run(job, last_step, steps, environment):
         return on_line
 
     os.environ.update(environment)
-    sys.settrace(lambda frame, *_: on_line if frame.f_code.co_filename.endswith(_WRITING_CODE) else None)
+    sys.settrace(lambda frame, *_: on_line if frame.f_code.co_filename.endswith(files) else None)
     job.run()

@@ -3,17 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
-
-FORMAT_VERSION = 2
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 PAD, START, END = 0, 1, 2  # the first three token ids of every model
 TEXT_WINDOW = 64  # SigLIP's text tower was trained on texts padded to exactly this many tokens.
@@ -167,9 +157,8 @@ class Decoding(Settings):
 
 
 class ModelConfig(Settings):
-    """The `config.json` of a model folder."""
+    """The `config.json` of a model folder, without its `format_version`."""
 
-    format_version: Literal[1, 2] = 2
     model: NetworkConfig
     network: Literal["student", "teacher"] = "student"  # which of the two networks was stored
     backbone: BackboneConfig
@@ -178,9 +167,3 @@ class ModelConfig(Settings):
     decoding: Decoding
     has_general: bool = False  # It keeps its initial model, for the pictures that are unlike its own.
     training: dict[str, Any] = Field(default_factory=dict)  # This is a record for people to read.
-
-    @field_validator("model", mode="before")
-    @classmethod
-    def _stored_models_keep_their_step_encoding(cls, model: Any) -> Any:
-        is_stored_uat = isinstance(model, dict) and model.get("architecture") == "uat"
-        return {"step_encoding": "sinusoids"} | model if is_stored_uat else model

@@ -80,7 +80,8 @@ def test_a_video_run_from_before_the_step_encoding_was_a_choice_resumes_with_sin
     limner.train("uat-smoke", clips[0], tmp_path, overrides=keys | {"model.step_encoding": "sinusoids"})
     with safe_open(state := tmp_path / "state.safetensors", framework="numpy") as file:
         header = json.loads(file.metadata()["limner"])
-    del header["identity"]["model.step_encoding"]
+    del header["identity"]["model.step_encoding"], header["origin"]
+    header["version"] = 1
     header["identity"]["train.max_steps"] = 2
     header["standing"] |= {"stage": 0, "stage_start": 0, "best_cider": -1}
     state.write_bytes(save(load_file(state), {"limner": json.dumps(header)}))

@@ -10,8 +10,8 @@ from typing import Any
 
 from limner.environment import data_folder
 from limner.errors import DataError, JobError, first_line
+from limner.store.migrations import LIBRARY_STEPS, latest, migrated_library
 
-FORMAT_VERSION = 1
 WHOLE = -1  # In place of a time, it stands for the whole file.
 _APPLICATION_ID = int.from_bytes(b"LMNR")
 _SECONDS_TO_WAIT = 60  # for another process's write
@@ -44,7 +44,7 @@ CREATE TABLE IF NOT EXISTS corrections (
 );
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5 (text, tokenize = 'porter unicode61 remove_diacritics 2');
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = {latest(LIBRARY_STEPS)};
 """
 
 # In a query of `moments`, a person's correction of the moment. It is kept by time, to outlast a new encoder.
@@ -71,7 +71,8 @@ def connect(path: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
             path.touch(0o600)  # It tells what is in private photos. SQLite gives its journal the same mode.
         with closing(sqlite3.connect(path, _SECONDS_TO_WAIT, isolation_level=None)) as database:
             _check_format(database, path, create)
-            yield database
+            with migrated_library(database) as migrated:
+                yield migrated
     except sqlite3.DatabaseError as error:
         if type(error) is sqlite3.DatabaseError:
             raise DataError(f"{path}: not a library, or a damaged one ({first_line(error)})") from None
@@ -139,5 +140,5 @@ def _check_format(database: sqlite3.Connection, path: Path, create: bool) -> Non
         raise DataError(f"{path}: the library is empty; fill it with limner index")
     elif application != _APPLICATION_ID:
         raise DataError(f"{path}: another program's database; choose another --library")
-    elif version > FORMAT_VERSION:
+    elif version > latest(LIBRARY_STEPS):
         raise DataError(f"{path}: format {version} is newer than this Limner reads; upgrade Limner")

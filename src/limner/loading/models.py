@@ -29,14 +29,7 @@ from limner.runtime import build
 from limner.runtime.graphs import cached_graph
 from limner.runtime.onnx_runtime import OnnxImageTower, OnnxNetwork, OnnxTextTower
 from limner.runtime.openvino import OpenVinoImageTower, import_openvino
-from limner.store.model_folder import (
-    PRETRAINED,
-    StoredModel,
-    find_model,
-    is_hub_model,
-    open_model,
-    read_model,
-)
+from limner.store.model_folder import StoredModel, find_model, is_hub_model, read_model
 from limner.writers.finetune import GENERAL, OWN, ScopedDecoder
 from limner.writers.network import Decoder, Network, start_token
 
@@ -121,9 +114,7 @@ class Model:
 
     def fingerprint(self, earlier: bool = False) -> str:
         """Return a text that changes when the weights or the quality do."""
-        is_built_in = self.stored.folder.parent == PRETRAINED
-        stored = open_model(self.stored.folder.name, earlier) if earlier and is_built_in else self.stored
-        return f"{stored.digest} {self.engine.quality}"
+        return f"{self.stored.digest} {self.engine.quality}"
 
     def as_seen(self, frames: Sequence[Image.Image]) -> list[Image.Image]:
         """Prepare frames for people to look at. They are cropped like the model's, but never squashed."""

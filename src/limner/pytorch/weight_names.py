@@ -1,6 +1,5 @@
 """The names under which a tuned backbone is stored. Those inside transformers change with its version."""
 
-import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,17 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-# Limner's first release stored the inside names. These turn each known kind into the published one.
-_EARLIER = {
-    r"tower\.vision_model\.": "tower.",
-    r"tower\.layers\.(\d+)\.attention\.q_proj": r"tower.layers.\1.attention.attention.query",
-    r"tower\.layers\.(\d+)\.attention\.k_proj": r"tower.layers.\1.attention.attention.key",
-    r"tower\.layers\.(\d+)\.attention\.v_proj": r"tower.layers.\1.attention.attention.value",
-    r"tower\.layers\.(\d+)\.attention\.o_proj": r"tower.layers.\1.attention.output.dense",
-    r"tower\.layers\.(\d+)\.mlp\.fc1": r"tower.layers.\1.intermediate.dense",
-    r"tower\.layers\.(\d+)\.mlp\.fc2": r"tower.layers.\1.output.dense",
-    r"tower\.layers\.(?=\d+\.(attention|intermediate|output|layernorm_))": "tower.encoder.layer.",
-}
+from limner.store.migrations import migrate_weight_name
 
 
 def stable_names(module: nn.Module) -> dict[str, str]:
@@ -27,16 +16,15 @@ def stable_names(module: nn.Module) -> dict[str, str]:
     names = {name: name for name in module.state_dict()}
     for path, tower in module.named_modules():
         if path.rpartition(".")[2] == "tower" and hasattr(tower, "save_pretrained"):
-            names |= {
-                f"{path}.{ours}": _stable(f"{path}.{saved}") for ours, saved in _as_saved(tower).items()
-            }
+            for ours, saved in _as_saved(tower).items():
+                names[f"{path}.{ours}"] = migrate_weight_name(f"{path}.{saved}")
     return names
 
 
 def inside_names(module: nn.Module, stored: Iterable[str]) -> dict[str, str]:
     """Return the module's own name for each stored one, whichever release stored it."""
     ours = {stable: name for name, stable in stable_names(module).items()}
-    return {name: ours.get(_stable(name), name) for name in stored}
+    return {name: ours.get(migrate_weight_name(name), name) for name in stored}
 
 
 def load_stored(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
@@ -46,12 +34,6 @@ def load_stored(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
 def to_store(module: nn.Module) -> dict[str, Tensor]:
     names = stable_names(module)
     return {names[name]: values for name, values in module.state_dict().items()}
-
-
-def _stable(name: str) -> str:
-    for pattern, replacement in _EARLIER.items():
-        name = re.sub(pattern, replacement, name)
-    return name
 
 
 def _as_saved(tower: nn.Module) -> dict[str, str]:

@@ -10,6 +10,7 @@ from limner.encoder.images import FEATURE_NAMES
 from limner.encoder.texts import TextTokenizer
 from limner.runtime.graphs import RowByRow, open_session
 from limner.store.feature_cache import Features
+from limner.store.migrations import migrate_decoder
 
 
 class OnnxImageTower:
@@ -33,7 +34,7 @@ class OnnxNetwork:
 
     def __init__(self, encoder: Path, decoder: Path, vocabulary: int) -> None:
         self.encoder, self.decoder = open_session(encoder), open_session(decoder)
-        self.vocabulary = vocabulary
+        self.decode = migrate_decoder(self.decoder, vocabulary)
 
     def __call__(self, features: Mapping[str, np.ndarray]) -> "OnnxStepper":
         inputs = {name: values.astype(np.float32) for name, values in features.items()}
@@ -53,17 +54,12 @@ class OnnxStepper:
             if each.name.startswith("past_")
         }
         self._beams = 1
-        # An export from format version 1 gives only its `count` likeliest tokens, so it is asked for all.
-        self._gives_distribution = network.decoder.get_outputs()[-1].name == "log_probabilities"
-        self._count = np.array([0 if self._gives_distribution else network.vocabulary], np.int64)
+        self._count = np.zeros(1, np.int64)  # The whole distribution is read, and not the best tokens.
 
     def advance(self, tokens: np.ndarray, parents: np.ndarray) -> np.ndarray:
         rows = (parents + self._beams * np.arange(self.items)[:, None]).ravel()
         step = {"tokens": tokens.reshape(-1, 1), "rows": rows.astype(np.int64), "count": self._count}
-        scores, ids, *cache = self._network.decoder.run(None, step | self._memory | self._cache)
-        distribution = (
-            cache.pop() if self._gives_distribution else np.take_along_axis(scores, ids.argsort(), 1)
-        )
+        _, _, *cache, distribution = self._network.decode(step | self._memory | self._cache)
         self._cache = dict(zip(self._cache, cache, strict=True))
         self._beams = tokens.shape[1]
         return distribution.reshape(*tokens.shape, -1)

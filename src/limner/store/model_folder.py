@@ -16,10 +16,11 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from limner.config import FORMAT_VERSION, ModelConfig
+from limner.config import ModelConfig
 from limner.errors import ModelError, UsageError, first_line
 from limner.store.files import atomic_path, file_digest
 from limner.store.hub import WEIGHTS, fetch_folder
+from limner.store.migrations import MODEL_STEPS, latest, migrate_config
 from limner.store.tokenizer import CaptionTokenizer
 
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
@@ -52,7 +53,7 @@ class StoredModel:
     def digest(self) -> str:
         """A digest of everything that decides the model's captions.
 
-        It reads config.json as stored, so that a key which a later version adds does not change it.
+        It reads config.json as stored, so that no migration changes it.
         """
         settings = json.loads((self.folder / CONFIG).read_bytes()) | {"training": None}
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
@@ -86,26 +87,8 @@ class StoredModel:
             ) from None
 
 
-class EarlierModel(StoredModel):
-    """A built-in model of the first release, without its weights.
-
-    It is enough to resume the jobs and the runs that began with it, and its text bridge serves SigLIP 1.
-    """
-
-    @cached_property
-    def digest(self) -> str:
-        return (self.folder / "digest").read_text().strip()
-
-
-def open_model(model: str | os.PathLike[str], earlier: bool = False) -> StoredModel:
-    """Open a built-in name, a model folder, the run folder above one, or a Hugging Face repository.
-
-    With `earlier`, a built-in name stands for its `EarlierModel`.
-    """
-    if earlier and model in BUILT_IN.values():
-        folder = PRETRAINED / "earlier" / model
-        tokenizer = CaptionTokenizer.from_json((folder / TOKENIZER).read_text(encoding="utf-8"))
-        return EarlierModel(os.fspath(model), folder, _read_config(folder / CONFIG), tokenizer)
+def open_model(model: str | os.PathLike[str]) -> StoredModel:
+    """Open a built-in name, a model folder, the run folder above one, or a Hugging Face repository."""
     return read_model(model, find_model(model))
 
 
@@ -145,7 +128,8 @@ def write_model(
             (new / filename).write_bytes(save(dict(tensors)))
         (new / TOKENIZER).write_bytes(tokenizer.to_json().encode())
         (new / CARD).write_bytes(card.encode(errors="replace"))
-        (new / CONFIG).write_text(json.dumps(config.model_dump(mode="json"), indent=2) + "\n")
+        stored = {"format_version": latest(MODEL_STEPS)} | config.model_dump(mode="json")
+        (new / CONFIG).write_text(json.dumps(stored, indent=2) + "\n")
         write_graphs(new, graphs)
         if general:
             copy_model(general, new / GENERAL_MODEL)
@@ -229,11 +213,12 @@ def _read_config(path: Path) -> ModelConfig:
         raise ModelError(f"{path.parent}: not a model folder, for it has no {CONFIG}") from None
     except (OSError, ValueError) as error:
         raise ModelError(f"{path}: cannot be read ({first_line(error)}); copy it again") from None
-    version = stored.get("format_version") if isinstance(stored, dict) else None
+    version = stored.pop("format_version", None) if isinstance(stored, dict) else None
     if not isinstance(version, int):
         raise ModelError(f"{path}: not a Limner model, for it has no format_version")
-    if version > FORMAT_VERSION:
+    if version > latest(MODEL_STEPS):
         raise ModelError(f"{path}: format {version} is newer than this Limner reads; upgrade Limner")
+    migrate_config(stored, version)
     try:
         return ModelConfig.model_validate(stored)
     except ValidationError as error:

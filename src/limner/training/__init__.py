@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from limner.errors import MediaError, require_pytorch
-from limner.training.recipes import load_recipe
+from limner.training.recipes import read_request
 
 StrPath = str | os.PathLike[str]
 
@@ -62,10 +62,5 @@ def train(
     from limner.training.run import run_training
     from limner.training.run_folder import RunFolder
 
-    folder = RunFolder(Path(out).expanduser())
-    changes = {
-        **folder.settings_implied(),
-        **(overrides or {}),
-        **({"init": os.fspath(init)} if init else {}),
-    }
-    return run_training(load_recipe(recipe, changes, folder.has_earlier_built_ins), data, folder)
+    changes = {**(overrides or {}), **({"init": os.fspath(init)} if init else {})}
+    return run_training(read_request(recipe, changes), data, RunFolder(Path(out).expanduser()))

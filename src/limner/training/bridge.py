@@ -64,8 +64,7 @@ def build_bridge(train: Sequence[Sample], builder: SampleBuilder, initial: Store
     model = builder.recipe.model
     pairs = [sample for sample in train if sample.kind != "text"]
     if len(pairs) < _PAIRS_TO_BEAT_A_STORED_MAP:
-        built_in = [open_model(BUILT_IN[model.kind], earlier) for earlier in (False, True)]
-        for stored in filter(None, [initial, *built_in]):
+        for stored in filter(None, [initial, open_model(BUILT_IN[model.kind])]):
             has_inputs = {*model.inputs} <= {*stored.config.model.inputs}
             has_map = (stored.folder / TEXT_BRIDGE).is_file()
             if stored.config.backbone == builder.backbone and has_inputs and has_map:

@@ -5,6 +5,8 @@ import json
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from limner.config import MfeamConfig, UatConfig
 from limner.errors import UsageError, first_line
-from limner.store.model_folder import StoredModel, open_model
+from limner.store.model_folder import open_model
 from limner.training.settings import Recipe
 
 BUILT_IN_RECIPES = Path(__file__).parent.parent / "recipes"
@@ -22,16 +24,59 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN_RECIPES.glob("*.toml"))
 
 
-def load_recipe(
-    recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, earlier: bool = False
-) -> Recipe:
-    """Read and check a built-in recipe or a TOML file. `overrides` has dotted keys, like "train.epochs".
+@dataclass(frozen=True)
+class Request:
+    """A recipe as it was asked for, with the user's own keys apart from the built-in ones beneath them."""
 
-    With `earlier`, the names of built-in recipes and models mean what they did in the first release.
-    """
-    keys = _override(_read_keys(os.fspath(recipe), Path(), (), earlier), dict(flatten(overrides or {})))
-    if keys.get("init"):
-        keys = _with_initial_keys(keys, open_model(str(keys["init"]), earlier))
+    label: str  # as the user gave it
+    name: str  # of the built-in recipe that it is or extends, or ""
+    built_in: dict[str, Any]
+    given: list[dict[str, Any]]  # the keys of each file, and then the overrides
+
+    @property
+    def given_keys(self) -> dict[str, Any]:
+        return reduce(_override, self.given, {})
+
+    @property
+    def init(self) -> str | None:
+        return (self.built_in | self.given_keys).get("init")
+
+    def base_keys(self) -> dict[str, Any]:
+        """Return the built-in keys with the initial model's backbone, and its sizes where they set none."""
+        if not self.init:
+            return self.built_in
+        initial = open_model(str(self.init))
+        model = initial.config.model
+        asked = (self.built_in | self.given_keys).get("model.architecture")
+        if asked not in (None, model.architecture):
+            raise UsageError(
+                f"{initial.name}: it has model.architecture = {model.architecture}, and the recipe {asked}"
+            )
+        backbone = initial.config.backbone.model_dump(include={"name", "revision", "grid"})
+        return (
+            dict(flatten(model.model_dump(), "model.")) | self.built_in | dict(flatten(backbone, "backbone."))
+        )
+
+    def recipe(self, base_keys: dict[str, Any]) -> Recipe:
+        """Lay the user's keys over `base_keys`, and check the result."""
+        return _validate(self.label, reduce(_override, self.given, base_keys))
+
+
+def read_request(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Request:
+    """Read a built-in recipe or a TOML file. `overrides` has dotted keys, like "train.epochs"."""
+    files = _read_files(os.fspath(recipe), Path(), ())
+    built_in = {name: keys for name, keys in files if name in recipe_names()}
+    given = [keys for name, keys in files if name not in built_in] + [dict(flatten(overrides or {}))]
+    return Request(str(recipe), next(reversed(built_in), ""), reduce(_override, built_in.values(), {}), given)
+
+
+def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Read and check a recipe as a new run has it."""
+    request = read_request(recipe, overrides)
+    return request.recipe(request.base_keys())
+
+
+def _validate(recipe: str, keys: Mapping[str, Any]) -> Recipe:
     architecture = keys.get("model.architecture")
     if architecture not in ("mfeam", "uat"):
         raise UsageError(f"{recipe}: model.architecture must be 'mfeam' or 'uat', or come from `extends`")
@@ -47,7 +92,7 @@ def load_recipe(
         problem = error.errors()[0]
         key = ".".join(str(part) for part in problem["loc"] if part != architecture)
         value = f" = {keys[key]!r}" if key in keys else ""
-        parts = [str(recipe), key + value, problem["msg"].removeprefix("Value error, ")]
+        parts = [recipe, key + value, problem["msg"].removeprefix("Value error, ")]
         raise UsageError(": ".join(filter(None, parts))) from None
 
 
@@ -71,22 +116,9 @@ def flatten(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + key, value
 
 
-def _with_initial_keys(keys: dict[str, Any], initial: StoredModel) -> dict[str, Any]:
-    """Take the initial model's sizes and backbone for the keys that the recipe does not set."""
-    model = initial.config.model
-    asked = keys.get("model.architecture")
-    if asked not in (None, model.architecture):
-        raise UsageError(
-            f"{initial.name}: it has model.architecture = {model.architecture}, and the recipe {asked}"
-        )
-    backbone = initial.config.backbone.model_dump(include={"name", "revision", "grid"})
-    return dict(flatten({"model": model.model_dump(), "backbone": backbone})) | keys
-
-
-def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...], earlier: bool) -> dict[str, Any]:
+def _read_files(recipe: str, folder: Path, extended_by: tuple[Path, ...]) -> list[tuple[str, dict[str, Any]]]:
+    """Return the name and the keys of all that a recipe extends, and last its own."""
     path = BUILT_IN_RECIPES / f"{recipe}.toml" if recipe in recipe_names() else folder / recipe
-    if earlier and recipe in recipe_names() and (BUILT_IN_RECIPES / "earlier" / path.name).is_file():
-        path = BUILT_IN_RECIPES / "earlier" / path.name
     if not path.is_file():
         raise UsageError(f"{recipe}: no such recipe; give a TOML file or one of {', '.join(recipe_names())}")
     if path.resolve() in extended_by:
@@ -97,15 +129,15 @@ def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...], earlier
     except (OSError, ValueError) as error:
         raise UsageError(f"{path}: not valid TOML in UTF-8 ({first_line(error)})") from None
     if "extends" not in keys:
-        return keys
-    return _override(
-        _read_keys(str(keys.pop("extends")), path.parent, (*extended_by, path.resolve()), earlier), keys
-    )
+        return [(recipe, keys)]
+    extended = _read_files(str(keys.pop("extends")), path.parent, (*extended_by, path.resolve()))
+    return [*extended, (recipe, keys)]
 
 
 def _override(keys: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     if changes.get("backbone.name") not in (None, keys.get("backbone.name")):
-        keys.pop("backbone.revision", None)  # that revision is a commit of the backbone being replaced
+        # The revision is a commit of the backbone that is being replaced.
+        keys = {key: value for key, value in keys.items() if key != "backbone.revision"}
     return keys | changes
 
 

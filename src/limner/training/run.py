@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -25,60 +26,67 @@ from limner.store.model_folder import StoredModel, open_model
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training import StrPath, TrainingResult
 from limner.training.best_model import BestModelSaver
-from limner.training.bridge import build_bridge
+from limner.training.bridge import TextBridge, build_bridge
 from limner.training.copying import CopyTrainer
 from limner.training.corpus import Corpus, build_corpus
 from limner.training.learner import Learner
 from limner.training.loop import Trainer
 from limner.training.networks import Networks
+from limner.training.origin import find_origin
 from limner.training.processes import start_processes
-from limner.training.recipes import flatten
+from limner.training.recipes import Request, flatten
 from limner.training.run_folder import RunFolder, RunLog, TrainingState
 from limner.training.samples import InputReader, SampleBuilder, evenly_spaced
 from limner.training.scope import fit_scope, report_on_general_pictures
-from limner.training.settings import Recipe
+from limner.training.settings import MAY_CHANGE_ON_RESUME, Recipe
 from limner.training.stages import CrossEntropy, SelfCritical, Stage, TrainingContext, training_captions
 from limner.training.validation import Validator
 from limner.training.word_probe import fit_word_probe
 
 log = logging.getLogger(__name__)
 
-_MAY_CHANGE_ON_RESUME = (
-    *("description", "license", "init", "backbone.revision", "backbone.checkpoint_frames"),
-    *("train.device", "train.precision", "train.workers", "train.accumulate"),
-    *("train.save_every", "train.log_every", "train.tensorboard"),
-    *("train.batch_size", "self_critical.batch_size"),  # the size of a whole step is compared instead
-)
 # No weights depend on these model keys, so a recipe may set them differently from its initial model.
 _WEIGHTLESS_KEYS = ("dropout", "feature_noise", "self_enhanced", "gamma", "sliding_window", "enhance_student")
 _CALIBRATION_ITEMS = 2000
 _CALIBRATION_ITEMS_END_TO_END = 16  # these are few because each costs a pass through the backbone
 
 
-def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], folder: RunFolder) -> TrainingResult:
+def run_training(request: Request, data: StrPath | Sequence[StrPath], folder: RunFolder) -> TrainingResult:
     """Do the work of `limner.training.train`, checking the request before the slow steps begin."""
-    initial = open_model(recipe.init, folder.has_earlier_built_ins) if recipe.init else None
+    stored = folder.stored_origin
+    folder.origin = origin = find_origin(request, stored)
+    recipe = request.recipe(origin.keys)
+    if stored and stored.model and stored.model == recipe.init:
+        initial = folder.find_built_in_model(stored.model)
+    else:
+        initial = open_model(recipe.init) if recipe.init else None
+    is_initial_lost = bool(recipe.init and not initial)
     run_log = RunLog(folder.path, recipe.train.tensorboard)
     datasets = [
         read_dataset(
             each,
             media_column=recipe.data.media_column,
             caption_column=recipe.data.caption_column,
-            moments=not folder.has_earlier_built_ins,  # The first release read whole videos.
+            moments=origin.moments,
         )
         for each in ([data] if isinstance(data, str | os.PathLike) else data)
     ]
-    _check_sources(recipe, datasets, initial)
+    _check_sources(recipe, datasets)
+    if not is_initial_lost:
+        _check_style(recipe, initial)
 
     with start_processes(recipe) as processes, folder.locked() if processes.is_main else nullcontext():
         processes.wait()  # no process may read the folder before the main one has locked it
-        folder.check_identity(_identity(recipe, processes.count, initial))
-        folder.check_identity({"built-ins": 1 if folder.has_earlier_built_ins else 2})
+        folder.check_identity(_identity(recipe, processes.count))
+        if not is_initial_lost:
+            folder.check_identity({"initial weights": initial and initial.digest[:12]})
         backbone = _pin_backbone(recipe, folder)
         recipe = _adapt_to_backbone(recipe, backbone)
         if initial:
             _check_initial_model(initial, recipe, backbone)
             backbone = initial.config.backbone
+        elif recipe.init:
+            initial = _stand_in(open_model(recipe.init), recipe, backbone)
         if any(dataset.captions_only for dataset in datasets) and not has_text_tower(backbone):
             raise UsageError(f"{backbone.name}: captions without media need a SigLIP backbone's text tower")
         if recipe.model.concepts and not has_text_tower(backbone):
@@ -87,15 +95,18 @@ def run_training(recipe: Recipe, data: StrPath | Sequence[StrPath], folder: RunF
         corpus = build_corpus(datasets, builder)
         folder.check_identity(corpus.fingerprint())
         with closing(run_log):
-            state = _build_trainer(corpus, builder, initial, folder, run_log).run()
+            trainer = _build_trainer(corpus, builder, initial, folder, run_log)
+            if processes.is_main and initial and origin.model and not is_initial_lost:
+                folder.keep_built_in_model(initial)
+            state = trainer.run()
         if processes.is_main:
             run_log.draw()
-            if initial and not folder.has_earlier_built_ins:
+            if initial:
                 report_on_general_pictures(initial, folder.model, str(processes.device))
     return TrainingResult(folder.model, state.best_cider, state.best_step, tuple(corpus.failed))
 
 
-def _check_sources(recipe: Recipe, datasets: Sequence[Dataset], initial: StoredModel | None) -> None:
+def _check_sources(recipe: Recipe, datasets: Sequence[Dataset]) -> None:
     if not datasets:
         raise UsageError("training needs at least one source of data")
     lists: dict[str, Sequence[object]] = {
@@ -106,9 +117,6 @@ def _check_sources(recipe: Recipe, datasets: Sequence[Dataset], initial: StoredM
     for key, values in lists.items():
         if values and len(values) != len(datasets):
             raise UsageError(f"{key} has {len(values)} values for {len(datasets)} sources; give one for each")
-    styles = {*recipe.data.styles, *(initial.tokenizer.styles if initial else ())}
-    if recipe.decoding.style not in {None, *styles}:
-        raise UsageError(f"decoding.style = {recipe.decoding.style} is not among data.styles")
     for dataset in datasets:
         if dataset.captions_only and (not recipe.backbone.frozen or "grid" in recipe.model.inputs):
             raise UsageError(
@@ -117,15 +125,21 @@ def _check_sources(recipe: Recipe, datasets: Sequence[Dataset], initial: StoredM
             )
 
 
-def _identity(recipe: Recipe, processes: int, initial: StoredModel | None) -> dict[str, Any]:
+def _check_style(recipe: Recipe, initial: StoredModel | None) -> None:
+    styles = {*recipe.data.styles, *(initial.tokenizer.styles if initial else ())}
+    if recipe.decoding.style not in {None, *styles}:
+        raise UsageError(f"decoding.style = {recipe.decoding.style} is not among data.styles")
+
+
+def _identity(recipe: Recipe, processes: int) -> dict[str, Any]:
     """Return the settings that decide a run's result, which a resumed run must therefore repeat."""
     settings = flatten(recipe.model_dump(mode="json"))
-    keys = {key: value for key, value in settings if key not in _MAY_CHANGE_ON_RESUME}
+    keys = {key: value for key, value in settings if key not in MAY_CHANGE_ON_RESUME}
     for table, stage in {"train": recipe.train, "self_critical": recipe.self_critical}.items():
         if stage.runs:
             whole = stage.batch_size * recipe.train.accumulate * processes
             keys[f"{table}.batch_size * train.accumulate * processes"] = whole
-    return keys | {"initial weights": initial and initial.digest[:12]}
+    return keys
 
 
 def _pin_backbone(recipe: Recipe, folder: RunFolder) -> BackboneConfig:
@@ -157,6 +171,18 @@ def _check_initial_model(initial: StoredModel, recipe: Recipe, backbone: Backbon
                 )
 
 
+def _stand_in(todays: StoredModel, recipe: Recipe, backbone: BackboneConfig) -> StoredModel | None:
+    """The built-in model that the run began from is gone. Today's serves if it reads the same features."""
+    theirs, ours = todays.config.model, recipe.model
+    if (todays.config.backbone, theirs.inputs, theirs.frames) == (backbone, ours.inputs, ours.frames):
+        return replace(todays, config=todays.config.model_copy(update={"training": {}}))
+    if recipe.train.keep_init:
+        log.warning(
+            "The %s that this run began from is gone, so the new model captions every picture", todays.name
+        )
+    return None
+
+
 def _build_trainer(
     corpus: Corpus, builder: SampleBuilder, initial: StoredModel | None, folder: RunFolder, run_log: RunLog
 ) -> Trainer:
@@ -177,7 +203,11 @@ def _build_trainer(
         else load_backbone(builder.backbone, initial.folder if initial else None)
     )
     has_text = any(sample.kind == "text" for sample in corpus.train + corpus.validation)
-    bridge = build_bridge(corpus.train, builder, initial) if has_text else None
+    bridge = None
+    if saved := folder.read_bridge():
+        bridge = TextBridge(saved, recipe.model.inputs, recipe.model.frames)
+    elif has_text:
+        bridge = build_bridge(corpus.train, builder, initial)
     device = processes.device
     scope = fit_scope(corpus.train + corpus.validation, recipe, initial) if initial else None
     config = ModelConfig(
@@ -212,6 +242,8 @@ def _build_trainer(
     trainer = Trainer(learner, stages, validator, saver, folder, run_log, state or TrainingState())
     if state:
         log.info("%s at step %d", "Resuming" if state.stage < len(stages) else "The run ended", state.step)
+        if processes.any(folder.is_outdated):
+            trainer.save_initial_state()
         return trainer
     if initial:
         _load_initial_weights(initial, networks, tokenizer)

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
@@ -18,11 +18,12 @@ from torch import Tensor, nn
 from limner.errors import TrainingError, UsageError, first_line, install_hint
 from limner.pytorch.weight_names import inside_names, load_stored, stable_names, to_store
 from limner.store.files import atomic_path, recover_folder, remove_leftovers
+from limner.store.migrations import RUN_STEPS, latest, migrate_run
+from limner.store.model_folder import GENERAL_MODEL, StoredModel, copy_model, find_model, read_model
 from limner.training.learner import Learner
+from limner.training.origin import Origin
 
 log = logging.getLogger(__name__)
-
-_STATE_VERSION = 1
 
 
 @dataclass
@@ -55,28 +56,38 @@ class TrainingState:
 class RunFolder:
     """Saves and restores a run. `identity` holds the settings and digests that a resumed run must match."""
 
+    origin: Origin  # It must be set before the first save.
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model = path / "model"
         self.first_stage_model = path / "model-cross-entropy"
+        self._initial_model = path / "model-initial"
         self._state = path / "state.safetensors"
         self._best = path / "best.safetensors"
         self.identity: dict[str, Any] = {}
 
-    @cached_property
-    def has_earlier_built_ins(self) -> bool:
-        """Whether it holds a run that began with the first release's built-in models and recipes."""
-        identity = self.read_header("identity")
-        return identity is not None and identity.get("built-ins", 1) == 1
+    @property
+    def stored_origin(self) -> Origin | None:
+        stored = self.read_header("origin")
+        return Origin(**stored) if stored else None
 
-    def settings_implied(self) -> dict[str, Any]:
-        """Return the keys whose defaults have changed, as its run has them, so that it resumes unchanged."""
-        if not (identity := self.read_header("identity")):
-            return {}
-        earlier: dict[str, Any] = {"train.keep_init": False}
-        if identity.get("model.architecture") == "uat":
-            earlier["model.step_encoding"] = "sinusoids"
-        return {key: identity.get(key, value) for key, value in earlier.items()}
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the state file has an older format, which the next save replaces."""
+        return self.read_header("version") not in (None, latest(RUN_STEPS))
+
+    def find_built_in_model(self, name: str) -> StoredModel | None:
+        """Return the built-in model as it was when the saved run began from it, if that is still anywhere."""
+        digest = self.read_header("identity")["initial weights"]
+        places = filter(Path.is_dir, [self._initial_model, self.model / GENERAL_MODEL, find_model(name)])
+        models = (read_model(name, place) for place in places)
+        return next((model for model in models if model.digest.startswith(digest)), None)
+
+    def keep_built_in_model(self, model: StoredModel) -> None:
+        if not self._initial_model.exists():
+            with self.writing(), atomic_path(self._initial_model) as new:
+                copy_model(model, new)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -89,7 +100,7 @@ class RunFolder:
             raise TrainingError(f"{self.path}: another run is training here; choose another --out") from None
         try:
             remove_leftovers(self.path)
-            for model in (self.model, self.first_stage_model):
+            for model in (self.model, self.first_stage_model, self._initial_model):
                 recover_folder(model)
                 if model.exists() and not self._state.exists():
                     raise UsageError(f"{model}: it exists, with no state to resume; choose another --out")
@@ -110,8 +121,8 @@ class RunFolder:
 
     def check_identity(self, identity: Mapping[str, Any]) -> None:
         """Add entries to this run's identity, and refuse to go on if the saved run has other values."""
-        self.identity |= identity
         stored = self.read_header("identity") or {}
+        self.identity = stored | self.identity | dict(identity)
         for key, value in identity.items():
             if key in stored and stored[key] != value:
                 raise UsageError(
@@ -125,9 +136,18 @@ class RunFolder:
             return None
         with self._reading(self._state), safe_open(self._state, framework="pt") as file:
             header = json.loads(file.metadata()["limner"])
-        if header["version"] > _STATE_VERSION:
-            raise TrainingError(f"{self._state}: written by a newer Limner; upgrade to resume it")
-        return header[name]
+            if header["version"] > latest(RUN_STEPS):
+                raise TrainingError(f"{self._state}: written by a newer Limner; upgrade to resume it")
+            migrate_run(header)
+            return header[name]
+
+    def read_bridge(self) -> dict[str, np.ndarray]:
+        """Return the arrays of the saved run's `TextBridge`, which are none if it has no such thing."""
+        if not self._state.exists():
+            return {}
+        with self._reading(self._state), safe_open(self._state, framework="numpy") as file:
+            keys = [key for key in list(file.keys()) if key.startswith("networks.bridge.")]
+            return {key.removeprefix("networks.bridge."): file.get_tensor(key) for key in keys}
 
     def save(self, learner: Learner, state: TrainingState, tokenizer: str) -> None:
         names = stable_names(learner.networks)
@@ -136,7 +156,8 @@ class RunFolder:
             moments = learner.optimizer.state.get(parameter, {})
             tensors |= {f"optimizer.{names[name]}.{kind}": tensor for kind, tensor in moments.items()}
         header = {
-            "version": _STATE_VERSION,
+            "version": latest(RUN_STEPS),
+            "origin": asdict(self.origin),
             "identity": self.identity,
             "standing": asdict(state),
             "tokenizer": tokenizer,

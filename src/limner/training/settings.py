@@ -15,6 +15,13 @@ from pydantic import (
 from limner.config import Decoding, NetworkConfig, Probability, Settings
 from limner.store.tokenizer import SMALLEST_VOCABULARY
 
+MAY_CHANGE_ON_RESUME = (
+    *("description", "license", "init", "backbone.revision", "backbone.checkpoint_frames"),
+    *("train.device", "train.precision", "train.workers", "train.accumulate"),
+    *("train.save_every", "train.log_every", "train.tensorboard"),
+    *("train.batch_size", "self_critical.batch_size"),  # the size of a whole step is compared instead
+)
+
 
 def _as_list(value: Any) -> Any:
     """Accept a single number as a list, and the command line's spellings 1,2 and [1, 2]."""
