@@ -291,3 +291,11 @@ def write_colour_webm(path, *colours):
     """A video that browsers play, with three seconds of each colour."""
     frames = [np.array(Image.new("RGB", (32, 32), colour)) for colour in colours for _ in range(75)]
     return write_video(path, frames, codec="libvpx")
+
+
+def caption_cached(captioner, paths, options=None):
+    """Caption by way of the feature cache, as `limner evaluate` does."""
+    from limner.batches import Batches
+    from limner.options import CaptionOptions
+
+    return Batches(captioner.models, options or CaptionOptions()).caption_cached(paths)

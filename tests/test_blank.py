@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from safetensors.numpy import load_file, save_file
 
 import limner
-from builders import EXAMPLES, write_video
+from builders import EXAMPLES, caption_cached, write_video
 
 
 @pytest.fixture(scope="module")
@@ -81,12 +81,12 @@ def test_embeddings_and_the_cache_know_what_is_blank(captioner, tmp_path):
     Image.new("RGB", (300, 200), "yellow").save(paths[0])
     house("#ebebeb", 1).save(paths[1])
     assert [captioner.caption(captioner.embed(each)).form for each in paths] == ["blank", "drawing"]
-    assert [each.form for each in captioner.caption_cached(paths)] == ["blank", "drawing"]
+    assert [each.form for each in caption_cached(captioner, paths)] == ["blank", "drawing"]
 
-    for entry in captioner._models["image"].encoder.cache_files(paths, 1):
+    for entry in captioner.models.image.encoder.cache_files(paths, 1):
         save_file(load_file(entry), entry)  # Earlier releases stored the features alone.
     for _ in range(2):
-        assert [each.form for each in captioner.caption_cached(paths)] == ["blank", "drawing"]
+        assert [each.form for each in caption_cached(captioner, paths)] == ["blank", "drawing"]
 
 
 def test_a_clip_is_blank_only_if_all_of_it_is(captioner, tmp_path):

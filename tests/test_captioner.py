@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import limner
-from builders import write_video
+from builders import caption_cached, write_video
 from limner import MediaError, UsageError
 
 
@@ -77,7 +77,7 @@ def test_a_caption_depends_on_neither_its_batch_nor_the_cache(video_model, image
     alone = [captioner.caption(path) for path in paths]
     for together in (
         list(captioner.caption_many(paths, batch_size=99)),
-        list(captioner.caption_cached(paths)),
+        list(caption_cached(captioner, paths)),
     ):
         assert [(each.path, each.kind, each.text) for each in together] == [
             (x.path, x.kind, x.text) for x in alone

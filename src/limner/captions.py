@@ -1,6 +1,5 @@
 """The results of captioning and of explaining."""
 
-import base64
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -51,14 +50,6 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Wordings:
-    """What a model makes of one input: its candidates, best first, and the input's form if it can tell."""
-
-    candidates: list[Candidate]
-    form: str | None = None
-
-
-@dataclass(frozen=True)
 class Caption(Candidate):
     """A model's best wording for an image, a video or one segment of a video.
 
@@ -74,8 +65,7 @@ class Caption(Candidate):
             from a model that has no check.
         picture_text: The text in the picture, in reading order, with a line for each row. It is None unless
             `CaptionOptions.read` is set and there is some. A record calls it `text`.
-        vector: The embedding at unit length, if `Captioner.configured` asked for it. A record holds it in
-            float16, as Base64.
+        vector: The embedding at unit length. It is None from a vision-language model, and no record holds it.
     """
 
     kind: Kind
@@ -101,8 +91,6 @@ class Caption(Candidate):
             record["text"] = self.picture_text
         if self.keywords is not None:
             record["keywords"] = list(self.keywords)
-        if self.vector is not None:
-            record["vector"] = base64.b64encode(self.vector.astype("<f2").tobytes()).decode()
         if self.alternatives:
             record["alternatives"] = [each.to_record() for each in self.alternatives]
         return record if self.start is None else record | {"start": self.start, "end": self.end}
@@ -147,14 +135,17 @@ class Explanation:
     words: list[WordEvidence]
 
 
-def join_equal_neighbours(parts: Iterable[tuple[float, float, Caption]]) -> Iterator[Caption]:
-    """Turn (start, end, caption) parts into segments, joining neighbours that have the same text.
+def join_equal_neighbours(segments: Iterable[Caption]) -> Iterator[Caption]:
+    """Join the neighbours that have the same text.
 
-    A segment's confidence is the mean over time of its parts' confidences, and its support is the least.
+    The confidence is the mean over time of theirs, and the support is the least.
     """
-    for _, run in groupby(parts, key=lambda part: part[2].text):
-        starts, ends, captions = zip(*run, strict=True)
-        lengths = [end - start for start, end in zip(starts, ends, strict=True)]
-        confidence = fmean([caption.confidence for caption in captions], lengths)
-        least = min(captions, key=lambda caption: caption.support or 0)
-        yield replace(least, confidence=confidence, start=round(starts[0], 3), end=round(ends[-1], 3))
+    for _, group in groupby(segments, key=lambda each: each.text):
+        first, *others = run = list(group)
+        if not others:
+            yield first
+            continue
+        lengths = [(each.end or 0) - (each.start or 0) for each in run]
+        confidence = fmean([each.confidence for each in run], lengths)
+        least = min(run, key=lambda each: each.support or 0)
+        yield replace(least, confidence=confidence, start=first.start, end=others[-1].end)

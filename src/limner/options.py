@@ -134,6 +134,26 @@ class CaptionOptions:
         """The rules that `banned`, `min_words` and `max_words` set."""
         return WordRules(self.banned, self.min_words, self.max_words)
 
+    @property
+    def all_rules(self) -> WordRules:
+        """Those, and the rule against repeats if it was asked for."""
+        return replace(self.word_rules, no_repeat=bool(self.no_repeat))
+
+    @property
+    def may_be_cut(self) -> bool:
+        """Whether the user leaves it to the review how a caption starts and where it ends."""
+        return self.check is not False and not self.prefix
+
+    def wants_detail(self, support: float | None, form: str | None) -> bool:
+        """Whether a picture gets detail.
+
+        Args:
+            support: That of its short caption.
+            form: Its form.
+        """
+        is_doubtful = self.detail_below is None or (support or 0) < self.detail_below
+        return self.detail and is_doubtful and form != "blank"
+
     def without_rules(self) -> "CaptionOptions":
         """Return the same options, less those that only forbid some captions."""
         no_repeat = None if self.no_repeat else self.no_repeat

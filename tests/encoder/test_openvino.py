@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import limner
-from builders import EXAMPLES, run_slim
+from builders import EXAMPLES, caption_cached, run_slim
 from limner import ModelError
 
 PHOTO, CLIP = EXAMPLES / "photo.jpg", EXAMPLES / "clip.mp4"
@@ -31,7 +31,7 @@ def test_it_agrees_with_onnx_runtime_whatever_the_batch(quality):
 def test_the_feature_cache_keeps_each_runtimes_own_embeddings(image_model, images, empty_cache):
     for runtime in ("onnx", "openvino"):
         captioner = limner.load(image_model, runtime=runtime)
-        assert [each.text for each in captioner.caption_cached(list(images[1]))] == list(images[1].values())
+        assert [each.text for each in caption_cached(captioner, list(images[1]))] == list(images[1].values())
     assert len(list((empty_cache / "features").iterdir())) == 2
 
 

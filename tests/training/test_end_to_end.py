@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import limner
-from builders import log_of, trained_weights
+from builders import caption_cached, log_of, trained_weights
 from limner import ModelError
 from limner.pytorch.backbones import describe_backbone, load_backbone
 from limner.store.model_folder import open_model
@@ -26,7 +26,7 @@ def test_the_backbone_learns_and_the_model_captions_with_its_own_copy(tuned, cli
     used = load_backbone(open_model(tuned).config.backbone, tuned.model).tower.weight
     assert np.abs(used.detach().numpy() - published).mean() > 0.005
     assert limner.evaluate(clips[0], tuned, metrics="cider").scores["cider"] == pytest.approx(tuned.cider)
-    direct, cached = captioner.caption_many(clips[1]), captioner.caption_cached(list(clips[1]))
+    direct, cached = captioner.caption_many(clips[1]), caption_cached(captioner, list(clips[1]))
     assert [each.confidence for each in direct] == pytest.approx(
         [each.confidence for each in cached], abs=1e-3
     )

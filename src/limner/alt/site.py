@@ -122,7 +122,7 @@ def fill_alt(
     if not 0 <= min_support <= 1:
         raise UsageError(f"--min-support must be from 0 to 1, not {min_support}")
     captioner = captioner or load("mfeam")
-    if min_support and not captioner.gives_support:
+    if min_support and not captioner.models.gives_support:
         raise UsageError("that model gives no support; use mfeam, or leave out --min-support")
     report = AltReport()
     documents = {each: gaps for each in _read_documents(paths, root, report) if (gaps := each.gaps())}

@@ -62,6 +62,6 @@ def serve(
         raise UsageError(f"the server needs {error.name}: {install_hint('serve')}") from None
     opened = Library(library, device=device, runtime=runtime, precision=precision) if library else None
     captioners = load_several(models, Engine(device, runtime, precision, quality))
-    if not any(each.is_quick for each in captioners.values()):
+    if not any(each.models.is_quick for each in captioners.values()):
         refuse("--batch-size", because="does not apply to a vision-language model; leave it out")
     app.serve(captioners, settings, opened)

@@ -9,10 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from limner.concepts.forms import BLANK, find_form
-from limner.concepts.index import TEMPERATURE, ConceptIndex, best_places
+from limner.concepts.index import TEMPERATURE, best_places
+from limner.concepts.match import Match
 from limner.concepts.word_probe import WordProbe
-from limner.encoder.images import unit_length
 from limner.english.concepts import Concept, family_sizes, lineage
 from limner.english.words import Role
 
@@ -28,21 +27,10 @@ _VAGUENESS = 0.07  # A name loses this much worth for each e-fold of the concept
 class Evidence:
     """Without a `probe`, it knows nothing of words."""
 
-    def __init__(
-        self, picture: np.ndarray, index: ConceptIndex, probe: WordProbe | None = None, is_blank: bool = False
-    ) -> None:
-        self.index, self.probe = index, probe
-        cosines = index.cosines(picture[None])
-        self.form = BLANK if is_blank else find_form(index.forms @ picture, float(cosines.max()))
-        self._is_drawn = self.form.has_subject and self.form.name != "photo"
-        if self._is_drawn:
-            # With its style taken out, a cartoon of a dog matches "dog" rather than "clip art".
-            style = unit_length(index.forms[self.form.row] - index.forms[0])
-            picture = unit_length(picture - (picture @ style) * style)
-            cosines = index.cosines(picture[None])
-        self._picture = picture
+    def __init__(self, match: Match, probe: WordProbe | None = None) -> None:
+        self.match, self.probe = match, probe
+        self.index, self.form, self.scores = match.index, match.form, match.depicted_scores
         self._of_concepts: dict[Concept, float] = {}
-        [self.scores] = index.scores_from(cosines)
 
     @cached_property
     def shares(self) -> dict[Concept, float]:
@@ -90,7 +78,7 @@ class Evidence:
             + 2.34 * (min(concept.frequency, _COMMON) - 3) * (1 - own)  # A rare name needs a clear lead.
             + 0.53 * (concept == next(iter(self.shares)))
             - 1.76 * (concept.kind == "activity")
-            - 0.46 * self._is_drawn
+            - 0.46 * self.match.is_drawn
         )
 
     def of_word(self, word: str, is_action: bool = False) -> float:
@@ -132,7 +120,7 @@ class Evidence:
 
     @cached_property
     def _word_logits(self) -> np.ndarray:
-        return self.probe.logits(self._picture) if self.probe else np.zeros(1)
+        return self.probe.logits(self.match.depicted) if self.probe else np.zeros(1)
 
 
 def worth(concept: Concept, truth: float) -> float:

@@ -49,6 +49,15 @@ def all_concepts() -> dict[str, Concept]:
 
 
 @cache
+def concepts_by_name() -> dict[str, Concept]:
+    """Return the concepts by their names and their plurals, in lower case."""
+    concepts = all_concepts().values()
+    return {each.plural.lower(): each for each in concepts if each.plural} | {
+        each.name.lower(): each for each in concepts
+    }
+
+
+@cache
 def lineage(concept: Concept) -> tuple[Concept, ...]:
     """Return a concept and then each broader one: beagle, hound, dog, animal."""
     return (concept, *(lineage(all_concepts()[concept.parent]) if concept.parent else ()))

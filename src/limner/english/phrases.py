@@ -31,6 +31,7 @@ class Part:
         role: Its part in the sentence.
         truth: The chance that it is true of the picture.
         concept: What it names, if that is among the picture's best concepts.
+        gap: The white space before it.
     """
 
     text: str
@@ -38,6 +39,7 @@ class Part:
     role: Role = Role.FUNCTION
     truth: float = 1.0
     concept: Concept | None = None
+    gap: str = " "
 
     @cached_property
     def word(self) -> str:
@@ -67,7 +69,11 @@ class Part:
 
 
 def as_text(parts: Sequence[Part]) -> str:
-    return " ".join(each.text for each in parts)
+    return "".join(each.gap + each.text for each in parts).lstrip()
+
+
+def split_parts(text: str) -> list[Part]:
+    return [Part(word, gap=gap or " ") for gap, word in re.findall(r"(\s*)(\S+)", text)]
 
 
 def word_at(parts: Sequence[Part], at: int) -> str:
@@ -207,7 +213,7 @@ def agreeing(parts: Sequence[Part], is_start: bool = True) -> list[Part]:
             and parts[own].needs_article
             and part.word not in NUMBERS
         ):
-            result.append(Part(_article_for(part)))
+            result.append(Part(article_for(part)))
         head = head_of(parts, at + 1)
         if part.word in _ARTICLES and head is not None:
             concept = parts[head].concept
@@ -217,7 +223,7 @@ def agreeing(parts: Sequence[Part], is_start: bool = True) -> list[Part]:
                 and word_at(parts, at + 1) not in COLLECTIVES
             ):
                 continue
-            part = part.reworded(_article_for(parts[at + 1]))
+            part = part.reworded(article_for(parts[at + 1]))
         elif (
             part.word in ("is", "are")
             and (subject := result[: len(result) - (word_at(parts, at - 1) == "that")])
@@ -231,7 +237,7 @@ def agreeing(parts: Sequence[Part], is_start: bool = True) -> list[Part]:
     return [*result[:-1], replace(result[-1], text=result[-1].text.rstrip(",;:"))] if result else []
 
 
-def _article_for(part: Part) -> str:
+def article_for(part: Part) -> str:
     if part.concept and part.concept.article:
         return part.concept.article
     return "an" if re.match(r"[ai]|o(?!ne$)|e(?!u)|u(?!ni|s[eu]|ten)|hour", part.word) else "a"

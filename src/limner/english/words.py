@@ -22,7 +22,19 @@ BARRED = frozenset(_LISTS["barred"].split())
 HEARD = frozenset(_LISTS["heard"].split())
 DOUBTFUL = frozenset(_LISTS["doubtful"].split())
 PLAIN = frozenset(_LISTS["plain"].split()) | FUNCTION_WORDS
+FIELDS = frozenset(_LISTS["fields"].split())
+PERSONAL = frozenset(_LISTS["personal"].split())
+STATES = frozenset(_LISTS["states"].split())
+JUDGING = frozenset(_LISTS["judging"].split())
+TRAITS = frozenset(_LISTS["traits"].split())
+COPULAS = frozenset(_LISTS["copulas"].split())
+AMOUNTS = frozenset(_LISTS["amounts"].split())
+PRESENTING = frozenset(_LISTS["presenting"].split())
 NEUTRAL: dict[str, str] = {word: new for new, words in _LISTS["neutral"].items() for word in words.split()}
+_GENDERED = {word for word, new in NEUTRAL.items() if new not in ("their", "them", "themselves")}
+PERSON_NOUNS = (
+    PEOPLE | _GENDERED | {role + ending for role in _LISTS["roles"].split() for ending in ("", "s")}
+)
 SYNONYMS: dict[str, str] = {word: new for new, words in _LISTS["synonyms"].items() for word in words.split()}
 
 

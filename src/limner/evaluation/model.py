@@ -3,6 +3,7 @@
 import logging
 import os
 
+from limner.batches import Batches
 from limner.captioner import load
 from limner.datasets import Dataset, read_dataset
 from limner.datasets.reader import check_columns
@@ -75,8 +76,8 @@ def evaluate(
     dataset.warn_of_gaps()
 
     paths = [item.source for item in items if item.source]
-    captioner.check(options, paths)
-    results = captioner.caption_cached(paths, options)
+    captioner.models.check(options, paths)
+    results = Batches(captioner.models, options).caption_cached(paths)
     captioned, failed = [], []
     for item, result in zip(items, track(results, "Captioning", len(items)), strict=True):
         if isinstance(result, MediaError):

@@ -14,6 +14,7 @@ from logging.handlers import BufferingHandler
 from typing import Any
 from urllib.parse import urlsplit
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from limner.captioner import Captioner, load
@@ -123,7 +124,7 @@ class _Worker:
     @cached_property
     def _captioner(self) -> Captioner:
         captioner = load(self._config.model, **asdict(self._config.engine))
-        if (found := captioner.fingerprint()) != self._config.fingerprint:
+        if (found := captioner.models.fingerprint()) != self._config.fingerprint:
             raise ModelError(
                 f"the model is {found}, not {self._config.fingerprint}; "
                 "give every machine the same Limner and the same model"
@@ -139,7 +140,7 @@ class _Worker:
             answer["failure"] = str(error)
         answer["warnings"] = [record.getMessage() for record in self._warnings.buffer]
         self._warnings.flush()
-        return {"answer": json.dumps(answer)}
+        return {"answer": json.dumps(answer, default=np.ndarray.tolist)}  # A library's records have vectors.
 
 
 @contextmanager

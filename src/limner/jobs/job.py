@@ -104,14 +104,14 @@ class CaptionJob:
         """
         self._check_options()
         captioner = load(self.model, **asdict(self._engine))
-        if self.min_support and not captioner.gives_support:
+        if self.min_support and not captioner.models.gives_support:
             raise UsageError(f"{self.model} gives no support; use mfeam, or --min-confidence")
-        if (self.batch_size or 1) > 1 and not (captioner.is_quick or self.cluster):
+        if (self.batch_size or 1) > 1 and not (captioner.models.is_quick or self.cluster):
             raise UsageError(f"{self.model} takes one file at a time; leave out --batch-size")
         if not self.cluster:
             check_device(self._engine)
         inputs = find_inputs(self._paths, self.exclude)
-        captioner.check(self.options, list(inputs))
+        captioner.models.check(self.options, list(inputs))
         self._check_output(inputs)
         stream = stream or sys.stdout
         needs_times = self._format in formats.SUBTITLES
@@ -252,7 +252,7 @@ class CaptionJob:
         if not (self._output or self._writes_sidecars):
             return writers.StreamOutput(stream, self._writer(captioner))
         # A job that began with an earlier built-in model keeps its captions, and goes on with today's.
-        settings, earlier = self._settings(captioner), {"model": captioner.fingerprint(earlier=True)}
+        settings, earlier = self._settings(captioner), {"model": captioner.models.fingerprint()}
         if self._output:
             writer = None if self._format == "jsonl" else self._writer(captioner)
             settings |= self._path_settings(self._output)
@@ -276,7 +276,9 @@ class CaptionJob:
             return writers.TextWriter(with_paths=not self._single_file)
         if self._format == "csv":
             options, is_timed = self.options, self.segments is not None
-            return writers.CsvWriter(is_timed, bool(options.keywords), captioner.gives_support, options.read)
+            return writers.CsvWriter(
+                is_timed, bool(options.keywords), captioner.models.gives_support, options.read
+            )
         if self._format == "coco":
             return writers.CocoWriter(common_folder(self._paths))
         if self._format == "jsonl":
@@ -293,7 +295,7 @@ class CaptionJob:
         vocabulary = json.dumps(self.options.vocabulary).encode()
         others = {
             "vocabulary": self.options.vocabulary and f"digest {hashlib.sha256(vocabulary).hexdigest()[:12]}",
-            "model": captioner.fingerprint(),
+            "model": captioner.models.fingerprint(),
             "format": self._format,
             "segments": lengths and [lengths.shortest, lengths.longest],
             "frame_spacing": lengths and lengths.frame_spacing,
@@ -316,7 +318,7 @@ class CaptionJob:
             refused += ["read", "detail", "detail_below", "detail_model"]
         if stored.get("gender"):
             try:
-                captioner.check(as_options(self.options, gender=True))
+                captioner.models.check(as_options(self.options, gender=True))
             except UsageError:
                 refused.append("gender")
         return {name: value for name, value in stored.items() if name not in refused}
@@ -334,7 +336,10 @@ class CaptionJob:
     def _caption(self, captioner: Captioner, paths: list[str]) -> Generator[Iterable[Record], None, None]:
         # A file that is captioned by itself has no others to take down, and saves a helper's start.
         task = CaptionTask(
-            self.options, self._lengths, self.batch_size or captioner.batch_size, not self.prints_one_file
+            self.options,
+            self._lengths,
+            self.batch_size or captioner.models.batch_size,
+            not self.prints_one_file,
         )
         model = None if self.model is None else os.fspath(self.model)
         return run_task(task, captioner, model, self._engine, self.cluster, self.workers, paths)

@@ -10,7 +10,9 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Literal
 
+from limner.batches import Batches
 from limner.captioner import Captioner
+from limner.captions import Caption, join_equal_neighbours
 from limner.errors import MediaError
 from limner.jobs.replaced import ReplacedWords
 from limner.media.formats import VIDEO_SUFFIXES
@@ -65,39 +67,38 @@ class CaptionTask:
 
     def run(self, captioner: Captioner, paths: Sequence[str]) -> Iterator[Iterable[Record]]:
         """Yield each file's records, in order. A video's segments are captioned as they are iterated."""
-        captioner = captioner.configured(isolated=self.isolated, with_vectors=self.for_library)
+        batches = Batches(captioner.models, self.options, self.isolated)
         if self.for_library:
-            return self._for_library(captioner, paths)
+            return self._for_library(batches, paths)
         if self.segments:
-            return (self._segments(captioner, path) for path in paths)
-        results = captioner.caption_many(paths, self.options, batch_size=self.batch_size, errors="yield")
-        return ([result.to_record()] for result in results)
+            return (self._segments(batches, path) for path in paths)
+        return ([result.to_record()] for result in batches.caption_all(paths, self.batch_size))
 
-    def _for_library(self, captioner: Captioner, paths: Sequence[str]) -> Iterator[Iterable[Record]]:
+    def _for_library(self, batches: Batches, paths: Sequence[str]) -> Iterator[Iterable[Record]]:
         """Images go in batches, and videos shot by shot. A name only hints at which a file is."""
         for is_video, group in groupby(paths, lambda path: Path(path).suffix.lower() in VIDEO_SUFFIXES):
             run = list(group)
-            results = (
-                repeat(None)
-                if is_video
-                else captioner.caption_many(run, self.options, batch_size=self.batch_size, errors="yield")
-            )
+            results = repeat(None) if is_video else batches.caption_all(run, self.batch_size)
             for path, result in zip(run, results, strict=False):
                 is_done = result and (isinstance(result, MediaError) or result.kind == "image")
-                yield [result.to_record()] if result and is_done else self._segments(captioner, path)
+                yield [self._as_record(result)] if result and is_done else self._segments(batches, path)
 
-    def _segments(self, captioner: Captioner, path: str) -> Iterator[Record]:
+    def _segments(self, batches: Batches, path: str) -> Iterator[Record]:
         last_report = monotonic()
+        parts = batches.caption_parts(path, self.segments or SegmentLengths())
         try:
-            for segment in captioner.caption_segments(
-                path, self.options, lengths=self.segments, join=not self.for_library
-            ):
-                yield segment.to_record()
+            for segment in parts if self.for_library else join_equal_neighbours(parts):
+                yield self._as_record(segment)
                 if segment.end and monotonic() - last_report >= _SECONDS_BETWEEN_PROGRESS_LINES:
                     log.info("%s: captioned up to %s", path, timestamp(segment.end))
                     last_report = monotonic()
         except MediaError as error:
             yield error.to_record()
+
+    def _as_record(self, result: Caption | MediaError) -> Record:
+        if self.for_library and isinstance(result, Caption):
+            return result.to_record() | {"vector": result.vector}
+        return result.to_record()
 
 
 @dataclass(frozen=True)

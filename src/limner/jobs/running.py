@@ -33,5 +33,5 @@ def run_task(
         from limner.jobs.cluster import WorkerConfig, run_on_cluster
 
         yield from run_on_cluster(
-            cluster, workers, WorkerConfig(task, model, captioner.fingerprint(), engine), paths
+            cluster, workers, WorkerConfig(task, model, captioner.models.fingerprint(), engine), paths
         )

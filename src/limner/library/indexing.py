@@ -1,6 +1,5 @@
 """Brings a library up to date with a scan: it tells each file by its content, and captions new contents."""
 
-import base64
 import json
 import logging
 import os
@@ -167,9 +166,7 @@ class Indexer:
                 self._fail(MediaError(error, file.path))
             return [None] * len(files)
 
-        vectors = [
-            np.frombuffer(base64.b64decode(each["vector"]), "<f2").astype(np.float32) for each in records
-        ]
+        vectors = [np.asarray(each["vector"], np.float32) for each in records]
         moments = list(zip(records, vectors, strict=True))
         if (
             "start" in records[0]

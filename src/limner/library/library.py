@@ -130,14 +130,14 @@ class Library:
         captioner = self._captioner(name)
         options = CaptionOptions(keywords=_KEYWORDS, read=read)
         encoder = _encoder_of(captioner)
-        captioner.check(options)
+        captioner.models.check(options)
         with connect(self.path, create=True) as database:  # A wrong call has failed by now, and left no file.
             stale = adopt_model(database, encoder, name)
             remember_given(database, roots)
             mark_for_another_look(database, roots, overwrite, read)
-            task = CaptionTask(options, SHOT_LENGTHS, captioner.batch_size, for_library=True)
+            task = CaptionTask(options, SHOT_LENGTHS, captioner.models.batch_size, for_library=True)
             caption = partial(run_task, task, captioner, name, self._engine, cluster, workers)
-            indexer = Indexer(database, encoder, read, captioner.batch_size, caption)
+            indexer = Indexer(database, encoder, read, captioner.models.batch_size, caption)
             return indexer.run(scan(database, roots + stale, patterns), sys.maxsize if cluster else _CHUNK)
 
     def search(
@@ -330,7 +330,7 @@ def _as_paths(paths: AnyPath | Sequence[AnyPath]) -> list[AnyPath]:
 
 
 def _encoder_of(captioner: Captioner) -> str:
-    backbone = captioner.backbone
+    backbone = captioner.models.backbone
     if backbone is None or backbone.tuned or not has_text_tower(backbone):
         raise UsageError("a library needs a model on a frozen SigLIP, whose text tower it is searched by")
     return _as_setting(backbone)

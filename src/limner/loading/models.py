@@ -6,17 +6,17 @@ Each part loads its weights when it is first called, so that a warm cache or an 
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from limner.captions import WordEvidence
 from limner.concepts.index import ConceptIndex, open_index
-from limner.concepts.keywords import KeywordPicker
+from limner.concepts.keywords import best_keywords, listed_keywords
 from limner.config import BackboneConfig
 from limner.encoder.checkpoints import CHECKPOINTS, TINY_RANDOM
 from limner.encoder.images import Embedding, Frames, ImageEncoder, ImageTower
@@ -24,21 +24,20 @@ from limner.encoder.texts import TextEncoder, TextTower, has_text_tower, tiny_ra
 from limner.environment import Engine
 from limner.errors import UsageError, require_pytorch
 from limner.media.images import fit_frames
+from limner.observation import Observation, Senses
 from limner.options import CaptionOptions
 from limner.runtime import build
 from limner.runtime.graphs import cached_graph
 from limner.runtime.onnx_runtime import OnnxImageTower, OnnxNetwork, OnnxTextTower
 from limner.runtime.openvino import OpenVinoImageTower, import_openvino
 from limner.store.model_folder import (
-    PRETRAINED,
     StoredModel,
     find_model,
     is_hub_model,
-    open_model,
     read_model,
 )
-from limner.writers.finetune import GENERAL, OWN, ScopedDecoder
-from limner.writers.network import Decoder, Network, start_token
+from limner.writers.finetune import GENERAL, OWN, FinetuneWriter
+from limner.writers.network import Network, NetworkWriter, start_token
 
 if TYPE_CHECKING:
     from limner.pytorch.vlm import VisionLanguageModel
@@ -48,7 +47,7 @@ _opening_detail = Lock()
 
 
 class Model:
-    """A model that Limner trained, ready to run: an encoder and a decoder."""
+    """A model that Limner trained, ready to run: an encoder and a writer."""
 
     def __init__(self, stored: StoredModel, encoder: ImageEncoder) -> None:
         config, engine = stored.config, encoder.engine
@@ -58,19 +57,24 @@ class Model:
             config.backbone.preprocessing.side_needed,
         )
         self.stored, self.encoder, self.engine = stored, encoder, engine
-        self._index = partial(concept_index, config.backbone, engine)
         reranker = None
         if engine.quality == "best":
             if config.backbone.tuned or not has_text_tower(config.backbone):
                 name = config.backbone.name
                 raise UsageError(f"--quality best needs a frozen SigLIP backbone, and this model's is {name}")
             reranker = text_encoder(config.backbone, replace(engine, precision="fp32"))
-        self._own = Decoder(stored, _on_first_call(_open_network, stored, engine), self._index, reranker)
+        self._own = NetworkWriter(stored, _on_first_call(_open_network, stored, engine), reranker)
         self._general = Model(stored.general, encoder) if stored.general else None
-        self.decoder: Decoder | ScopedDecoder = (
-            ScopedDecoder(self._own, self._general.decoder) if self._general else self._own
+        self.writer: NetworkWriter | FinetuneWriter = (
+            FinetuneWriter(self._own, self._general.writer) if self._general else self._own
         )
         self.has_check: bool = config.decoding.check or bool(self._general and self._general.has_check)
+        index = partial(concept_index, config.backbone, engine)
+        self._senses = Senses(index, self._vector_of, self.has_check, lambda: self.writer.probe)
+        # The text tower is loaded only for a user's vocabulary.
+        self._vocabulary_vectors = lru_cache(maxsize=8)(
+            text_encoder(encoder.config, engine).cached_directions
+        )
         self._explainer = _on_first_call(_open_explainer, stored, engine)
 
     def fit(self, frames: Sequence[Image.Image]) -> np.ndarray:
@@ -88,17 +92,17 @@ class Model:
         embedded = iter(self.encoder.embed([each for each in items if isinstance(each, Frames)]))
         return [next(embedded) if isinstance(each, Frames) else each for each in items]
 
-    def keywords(self, embedding: Embedding, options: CaptionOptions) -> tuple[str, ...] | None:
-        """Return an embedding's keywords, or None if the options ask for none."""
-        return (
-            self._keyword_picker.pick(embedding, options.keywords, options.vocabulary)
-            if options.keywords
-            else None
-        )
+    def observe(self, items: Sequence[Frames | Embedding]) -> list[Observation]:
+        return [Observation(*pair, self._senses) for pair in zip(items, self.embed(items), strict=True)]
 
-    @cached_property
-    def _keyword_picker(self) -> KeywordPicker:
-        return KeywordPicker(text_encoder(self.encoder.config, self.engine), self._index)
+    def keywords(self, seen: Observation, options: CaptionOptions) -> tuple[str, ...]:
+        if not (vocabulary := tuple(options.vocabulary)):
+            return listed_keywords(seen.match, options.keywords)
+        scores = self._vocabulary_vectors(vocabulary) @ seen.embedded.vector
+        return best_keywords(vocabulary, scores, options.keywords)
+
+    def _vector_of(self, image: Image.Image) -> np.ndarray:
+        return self.embed([Frames(self.fit([image]), "image")])[0].vector
 
     def check(self, options: CaptionOptions) -> None:
         """Raise UsageError for an option that this model cannot follow."""
@@ -116,14 +120,13 @@ class Model:
             )
         if options.gender and options.style == OWN and not self.stored.config.decoding.check:
             raise UsageError(f"--style {OWN} names people as its training captions do; leave out --gender")
-        if options.keywords:
-            self._keyword_picker.check()
+        backbone = self.encoder.config
+        if options.keywords and (backbone.tuned or not has_text_tower(backbone)):
+            raise UsageError(f"keywords need a frozen SigLIP backbone, and this model's is {backbone.name}")
 
-    def fingerprint(self, earlier: bool = False) -> str:
+    def fingerprint(self) -> str:
         """Return a text that changes when the weights or the quality do."""
-        is_built_in = self.stored.folder.parent == PRETRAINED
-        stored = open_model(self.stored.folder.name, earlier) if earlier and is_built_in else self.stored
-        return f"{stored.digest} {self.engine.quality}"
+        return f"{self.stored.digest} {self.engine.quality}"
 
     def as_seen(self, frames: Sequence[Image.Image]) -> list[Image.Image]:
         """Prepare frames for people to look at. They are cropped like the model's, but never squashed."""
@@ -134,26 +137,25 @@ class Model:
         size = (max(1, round(frames[0].width * scale)), max(1, round(frames[0].height * scale)))
         return [frame.resize(size) for frame in frames] * (self.frames // len(frames))
 
-    def explain(
-        self, frames: Frames, embedding: Embedding, caption: str, style: str | None
-    ) -> list[WordEvidence]:
+    def explain(self, seen: Observation, caption: str, style: str | None) -> list[WordEvidence]:
         """Trace each word of a caption back to the picture. This needs PyTorch."""
-        if self._general and isinstance(self.decoder, ScopedDecoder):
-            is_own, style = self.decoder.is_own(embedding, style), self.decoder.named_style(style)
+        if self._general and isinstance(self.writer, FinetuneWriter):
+            is_own, style = self.writer.is_own(seen.embedded, style), self.writer.named_style(style)
             if not is_own:
-                return self._general.explain(frames, embedding, caption, style)
-        start = start_token(self.stored.tokenizer, style or self.stored.config.decoding.style)
-        return self._explainer(
-            frames, embedding, start, self._own.as_trained(caption), self._own.evidence(embedding)
-        )
+                return self._general.explain(seen, caption, style)
+        config = self.stored.config
+        start = start_token(self.stored.tokenizer, style or config.decoding.style)
+        evidence = seen.evidence_by(self._own.probe) if config.model.concepts else None
+        return self._explainer(seen.frames, seen.embedded, start, self._own.as_trained(caption), evidence)
 
 
-def open_models(
-    names: Sequence[str | os.PathLike[str]], engine: Engine
-) -> list["Model | VisionLanguageModel"]:
+AnyModel: TypeAlias = "Model | VisionLanguageModel"
+
+
+def open_models(names: Sequence[str | os.PathLike[str]], engine: Engine) -> list[AnyModel]:
     """Open each model. Those on the same backbone share one encoder, so that it is loaded once."""
     encoders: dict[tuple[BackboneConfig, Engine], ImageEncoder] = {}
-    models: list[Model | VisionLanguageModel] = []
+    models: list[AnyModel] = []
     for name in names:
         if is_hub_model(folder := find_model(name)):
             require_pytorch(f"{name}: a vision-language model")

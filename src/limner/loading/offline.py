@@ -45,7 +45,7 @@ def fetch(model: str | os.PathLike[str] | None = None, *, text: bool = False) ->
                 backbone.name, ["config.json"], backbone.revision
             )  # Training and explaining read it.
         blank = Frames(each.fit([Image.new("RGB", (1, 1))]), "image")
-        each.decoder.decode(each.encoder.embed([blank]), CaptionOptions())
+        each.writer.write(each.observe([blank]), CaptionOptions())
         if each.engine.runtime != "torch":
             _network_graphs(each.stored)
         if text:

@@ -17,12 +17,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from limner.captions import Candidate
-from limner.config import Kind
+from limner.config import Decoding, Kind
+from limner.drafts import Draft, Drafts
+from limner.encoder.images import Embedding, Frames
+from limner.english.phrases import split_parts
+from limner.english.templates import PROMPTS
 from limner.english.wording import WordRules
 from limner.environment import Engine
 from limner.errors import ModelError, UsageError, first_line
 from limner.media.images import fit_frames
+from limner.observation import Observation
 from limner.options import CaptionOptions
 from limner.pytorch.backbones import quiet_transformers
 from limner.pytorch.inference import DTYPES, pick_device
@@ -32,10 +36,6 @@ from limner.writers.network import sampling_seed
 
 log = logging.getLogger(__name__)
 
-_PROMPTS = {
-    "image": "Describe this image in less than ten words.",
-    "video": "Describe this video in less than ten words.",
-}
 _LONGEST_SIDE = 1024
 _MOST_TOKENS = 256
 _CANDIDATES = 50
@@ -47,6 +47,7 @@ class VisionLanguageModel:
 
     kind: Kind = "video"
     frames = 4
+    has_check = False
     side_needed = fitting = _LONGEST_SIDE
 
     def __init__(self, name: str, folder: Path, engine: Engine, fastest: bool = False) -> None:
@@ -59,7 +60,7 @@ class VisionLanguageModel:
             raise UsageError(
                 f"{name} runs in PyTorch, at one quality; leave out --runtime, --quality and int8"
             )
-        self.name, self._folder = name, folder
+        self.name, self._folder, self.writer = name, folder, self
         self.engine = replace(engine, runtime="torch").resolved()
         self._type = json.loads((folder / CONFIG).read_bytes()).get("model_type")
         # Other architectures may read a layer's weights themselves, or bear 8 bits less well.
@@ -75,17 +76,25 @@ class VisionLanguageModel:
             raise UsageError(f"{self.name} has no styles; ask for one in --prompt")
         if options.check:
             raise UsageError(f"{self.name} has no check; leave out --check, or use mfeam")
-        if options.gender:
-            raise UsageError(f"{self.name} names people as it likes; leave out --gender, and ask in --prompt")
+        if options.gender and options.prompt is not None:
+            raise UsageError(f"{self.name} answers a --prompt in its own words; leave out --gender")
         if options.seed >= 2**32:
             raise UsageError(f"{self.name} needs a --seed below {2**32}")
         if options.keywords:
             raise UsageError(f"{self.name} gives no keywords; ask for them in --prompt, or use mfeam")
 
-    def describe(self, clips: Sequence[Any], options: CaptionOptions) -> list[list[Candidate]]:
-        """Take the `Frames` of each clip, and return its captions, best first."""
+    def observe(self, items: Sequence[Frames | Embedding]) -> list[Observation]:
+        return list(map(Observation, items))
+
+    def keywords(self, seen: Observation, options: CaptionOptions) -> tuple[str, ...]:
+        return ()  # `check` refuses to be asked for any.
+
+    def write(self, seen: Sequence[Observation], options: CaptionOptions) -> list[Drafts]:
+        """An answer to the user's own prompt is left as it is."""
+        decoding = Decoding(check=options.prompt is None and options.check is None)
         with self._lock, quiet_transformers():
-            return [self._describe(clip.pixels, options, *self.load()) for clip in clips]
+            found = [self._describe(each.frames.pixels, options, *self.load()) for each in seen]
+        return [Drafts(each, self.name, decoding, fixed=len(options.prefix.split())) for each in found]
 
     def continue_answers(
         self,
@@ -93,7 +102,7 @@ class VisionLanguageModel:
         prompts: Sequence[str],
         openings: Sequence[str],
         sentences: Sequence[int],
-    ) -> list[Candidate]:
+    ) -> list[Draft]:
         """Answer a prompt about each picture, greedily and as one batch.
 
         Return what follows each opening, up to its number of `sentences`.
@@ -126,7 +135,7 @@ class VisionLanguageModel:
         for tokens, row in zip(output.sequences[:, start:], scores.float(), strict=True):
             is_written = tokens != model.generation_config.pad_token_id
             text = processor.decode(tokens, skip_special_tokens=True)
-            answers.append(Candidate(text, math.exp(row[is_written].mean().nan_to_num())))
+            answers.append(_as_draft(text, row[is_written].mean().nan_to_num()))
         return answers
 
     def load(self) -> tuple[Any, Any]:
@@ -135,7 +144,7 @@ class VisionLanguageModel:
             self._parts = self._parts or self._load()
         return self._parts
 
-    def fingerprint(self, earlier: bool = False) -> str:
+    def fingerprint(self) -> str:
         return f"{self._folder.name} {json.loads((self._folder / CONFIG).read_bytes())}"
 
     def _load(self) -> tuple[Any, Any]:
@@ -178,11 +187,11 @@ class VisionLanguageModel:
 
     def _describe(
         self, frames: np.ndarray, options: CaptionOptions, processor: Any, model: Any
-    ) -> list[Candidate]:
+    ) -> list[Draft]:
         pictures = [Image.fromarray(frame) for frame in frames]
         prefix = options.prefix.strip()
         asked = (
-            _PROMPTS["image" if len(frames) == 1 else "video"] if options.prompt is None else options.prompt
+            PROMPTS["image" if len(frames) == 1 else "video"] if options.prompt is None else options.prompt
         )
         try:
             text = _chat(processor, len(pictures), asked, prefix)
@@ -191,7 +200,7 @@ class VisionLanguageModel:
             raise UsageError(f"{self.name} cannot take this prompt ({first_line(error)})") from None
         start = inputs["input_ids"].shape[1]
         ends = np.atleast_1d(model.generation_config.eos_token_id).tolist()
-        rules = replace(options.word_rules, no_repeat=bool(options.no_repeat))
+        rules = options.all_rules
         constraint = _WordRulesProcessor(rules, processor.tokenizer, prefix, start, ends)
         sampling = {"temperature": options.temperature, "top_k": _CANDIDATES} if options.sample else {}
         with (
@@ -219,8 +228,12 @@ class VisionLanguageModel:
         for tokens, row in zip(output.sequences[:, start:].tolist(), scores.float(), strict=True):
             length = next((place + 1 for place, token in enumerate(tokens) if token in ends), len(tokens))
             if text := constraint.text_of(tokens[:length]):
-                candidates.append(Candidate(text, math.exp(row[:length].mean())))
+                candidates.append(_as_draft(text, row[:length].mean()))
         return candidates
+
+
+def _as_draft(text: str, mean_log_probability: Tensor) -> Draft:
+    return Draft(split_parts(text), math.exp(mean_log_probability), is_scored=False)
 
 
 def _chat(processor: Any, pictures: int, prompt: str, opening: str) -> str:

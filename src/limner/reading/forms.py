@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from limner.concepts.evidence import Evidence
+from limner.concepts.match import Match
 from limner.english.concepts import lineage
 from limner.reading.lines import Line
 from limner.reading.picture import Picture
@@ -51,7 +51,7 @@ def corrected_form(picture: Picture, lines: Sequence[Line]) -> NewForm | None:
     if not (evidence and picture.embed and headline) or headline.slope > _LEVEL:
         return None
     image, first = picture.original(), evidence.form
-    bare = Evidence(picture.embed(_without_text(image, lines)), evidence.index).form
+    bare = Match(picture.embed(_without_text(image, lines)), evidence.index).form
     has_labels = len(lines) > _WORDMARK_LINES
     if bare.name == "chart" and (first.name == "chart" or (has_labels and first.name not in TITLED_FORMS)):
         return NewForm(bare.name, bare.phrase)

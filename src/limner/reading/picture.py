@@ -13,19 +13,17 @@ _PLAIN = 0.35  # A picture with this share of one colour has a plain ground.
 
 @dataclass(frozen=True)
 class Picture:
-    """An image, and what is known of it. Only a model with a check gives the last three.
+    """An image, and what is known of it. Only a model with a check gives the evidence.
 
     Attributes:
         thumbnail: Its pixels as the captioning model took them.
         original: Gives it at full size, which may mean decoding it again.
-        vector: Its embedding.
-        evidence: What that embedding supports.
+        evidence: What its embedding supports.
         embed: Gives the embedding of another image.
     """
 
     thumbnail: np.ndarray
     original: Callable[[], Image.Image]
-    vector: np.ndarray | None = None
     evidence: Evidence | None = None
     embed: Callable[[Image.Image], np.ndarray] | None = None
 

@@ -63,12 +63,11 @@ def read_picture(picture: Picture, is_thorough: bool = False) -> Reading:
 
 def _is_worth_reading(picture: Picture, is_thorough: bool) -> bool:
     """Ask the embedding, which costs next to nothing and spares most photos, and if need be the detector."""
-    evidence, vector = picture.evidence, picture.vector
-    if not evidence or vector is None:
+    if not (evidence := picture.evidence):
         return picture.has_plain_ground() or ocr.shows_text(picture.thumbnail)
     if not evidence.form.has_subject:
         return True
-    cosines = evidence.index.cosines(vector[None])[0]
+    cosines = evidence.match.cosines
     lettered = cosines[[evidence.index.places[name] for name in LETTERED]]
     is_near_lettered = lettered.max() > cosines.max() - _NEAR_LETTERED
     is_near_form = evidence.form.best_other > cosines.max() - _NEAR_FORM

@@ -14,7 +14,7 @@ import numpy as np
 
 from limner.concepts.evidence import Evidence, worth
 from limner.concepts.forms import BLANK, Form
-from limner.english import phrases
+from limner.english import people, phrases
 from limner.english.concepts import Concept, all_concepts, are_related, everyday_kind, lineage
 from limner.english.phrases import Part, head_of, word_at
 from limner.english.wording import WordRules
@@ -28,7 +28,7 @@ from limner.english.words import (
     SYNONYMS,
     Role,
 )
-from limner.review import special_cases as people
+from limner.review import special_cases
 
 _LONGEST_NAME = 4  # counts words
 _LEAST_FOR_ADJECTIVES = 0.95
@@ -67,7 +67,7 @@ class Check:
                     if not rules.limits_words or rules.allows_caption(phrases.as_text(wording)):
                         found.setdefault(phrases.as_text(wording), wording)
                         break
-        return list(found.values()) or [self.rate(each) for each in drafts]
+        return list(found.values()) or [self._tidied(self.rate(each)) for each in drafts]
 
     def rate(self, draft: Sequence[Part]) -> list[Part]:
         """Give a draft's words their roles and their chances of being true, and change none."""
@@ -136,7 +136,7 @@ class Check:
         if not (form.has_subject or self.fixed):
             return [[opening]]
         found = [*map(self._shorten, drafts), [] if self.fixed else self._bare_subject()]
-        found = [people.with_subject(each, found[-1]) for each in found]
+        found = [special_cases.with_subject(each, found[-1]) for each in found]
         ranked = sorted(enumerate(found), key=lambda pair: -_RANK * pair[0] - self._worth(pair[1]))
         found = [parts for _, parts in ranked if parts]
         if form.name == "photo" or self.fixed:
@@ -157,15 +157,14 @@ class Check:
         return self._tidied(parts)
 
     def _tidied(self, parts: list[Part]) -> list[Part]:
-        return parts[: self.fixed] + phrases.agreeing(
-            people.without_twins(parts[self.fixed :]), not self.fixed
-        )
+        written = people.without_judgements(people.without_twins(parts[self.fixed :]))
+        return parts[: self.fixed] + phrases.agreeing(written, not self.fixed)
 
     def _renamed(self, draft: Sequence[Part]) -> list[Part]:
         parts = self.rate(draft)
+        if not self.gender:
+            parts[self.fixed :] = people.without_gender(parts[self.fixed :], self.evidence.of_word)
         for at in range(self.fixed, len(parts)):
-            if not self.gender:
-                parts[at] = people.without_gender(parts[at], self.evidence)
             if parts[at].concept and head_of(parts, at) == at:
                 parts[at] = self._best_named(parts[at], {each.concept for each in parts})
         return parts
@@ -192,12 +191,10 @@ class Check:
 
     def _may_stay(self, parts: Sequence[Part], at: int) -> bool:
         part, head = parts[at], head_of(parts, at)
-        if phrases.lacks_partner(parts, at) or people.misplaces_clothing(parts, at):
+        if phrases.lacks_partner(parts, at) or special_cases.misplaces_clothing(parts, at):
             return False
         if part.role == Role.FUNCTION:
             return True
-        if part.word in ("he", "she") and not self.gender:
-            return False
         if part.word in NUMBERS or (part.word in COLLECTIVES and word_at(parts, at + 1) == "of"):
             return part.truth >= self._least + _MORE_FOR_NUMBERS and not phrases.counts_one(parts, at)
         if head is not None and head != at:
@@ -208,7 +205,7 @@ class Check:
             return False
         if word_at(parts, at - 1) == "of" and head_of(parts, at - 2) == at - 2 and part.needs_article:
             return False  # as in "a bowl of cup"
-        if people.goes_without_saying(parts, at) or people.is_said_again(parts, at):
+        if special_cases.goes_without_saying(parts, at) or special_cases.is_said_again(parts, at):
             return False
         if part.concept == self.evidence.subject:
             return True

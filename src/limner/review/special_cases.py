@@ -1,22 +1,13 @@
-"""How the default style speaks of people: without guessing at gender, and without judging them."""
+"""Mistakes that the network often makes in a caption of a person."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from limner.concepts.evidence import Evidence
 from limner.english.concepts import lineage
 from limner.english.phrases import Part, word_at
-from limner.english.words import NEUTRAL, NUMBERS, PEOPLE, PLACES, SAID_OF_PEOPLE
+from limner.english.words import PEOPLE, PLACES
 
-_PLURALS = {"person": "people", "child": "children"}
-_SURELY_A_CHILD = 0.6
 _SURELY_THERE = 0.7
 _BEFORE_CLOTHES = frozenset({"in", "with", "wearing", "wears", "holding", "holds", "and"})
-
-
-def may_recur(part: Part) -> bool:
-    """A second "person" is no repeat, since the first may have been "a man" and this one "a woman"."""
-    return part.word in (*_PLURALS, *_PLURALS.values())
 
 
 def goes_without_saying(parts: Sequence[Part], at: int) -> bool:
@@ -59,39 +50,3 @@ def with_subject(parts: list[Part], subject: list[Part]) -> list[Part]:
 
 def _is_clothing(part: Part) -> bool:
     return part.concept is not None and any(each.name == "clothing" for each in lineage(part.concept))
-
-
-def may_describe(adjective: Part, noun: Part) -> bool:
-    """Nothing is said of a person's colour, origin, body or health. A "tennis player" is fine."""
-    is_anyone = noun.word in PEOPLE or noun.word in NEUTRAL
-    return not is_anyone or adjective.word in SAID_OF_PEOPLE | NUMBERS
-
-
-def without_gender(part: Part, evidence: Evidence) -> Part:
-    """Say "person" or "child" for "man" or "girl". Age is a guess too, so "child" needs support."""
-    if (word := NEUTRAL.get(part.word)) is None:
-        return part
-    if part.word in ("girl", "girls", "boy", "boys"):
-        choices = ("children", "people") if part.is_plural else ("child", "person")
-        word = choices[evidence.of_word(choices[0]) < _SURELY_A_CHILD]
-    return replace(part.reworded(word), truth=evidence.of_word(word) or part.truth)
-
-
-def without_twins(parts: Sequence[Part]) -> list[Part]:
-    """Without their genders, "a man and a woman" are "two people", and a second person is "another"."""
-    result: list[Part] = []
-    for part in parts:
-        words = [each.word for each in result]
-        first = words.index(part.word) if may_recur(part) and part.word in words else None
-        if first is not None and words[first + 1 :] in (["and"], ["and", "a"]):
-            if part.word in _PLURALS and first and words[first - 1] == "a":
-                result[first - 1 : first + 1] = (
-                    result[first - 1].reworded("two"),
-                    part.reworded(_PLURALS[part.word]),
-                )
-            del result[first + 1 :]
-            continue
-        if first is not None and words[-1] == "a":
-            result[-1] = result[-1].reworded("another")
-        result.append(part)
-    return result

@@ -1,9 +1,7 @@
 """Cuts the setting from a fine-tuned model's caption, where it only recites that of a training picture."""
 
-from dataclasses import replace
-
-from limner.captions import Candidate, Wordings
 from limner.concepts.evidence import Evidence
+from limner.drafts import Draft
 from limner.english.wording import split_words
 from limner.english.words import AUXILIARIES, DETERMINERS, LINKS, POSTURES, RELATIONS
 
@@ -11,18 +9,17 @@ _LEAST_TRUTH = 0.6
 _CLAIM_NOTHING = LINKS | DETERMINERS | RELATIONS
 
 
-def trimmed(found: Wordings, evidence: Evidence | None) -> Wordings:
+def trimmed(found: list[Draft], evidence: Evidence | None) -> list[Draft]:
     """Keep each caption's subject, and its phrases up to the first that the picture leaves in doubt."""
     if not (evidence and evidence.probe):
         return found
-    candidates: dict[str, Candidate] = {}
-    for candidate in found.candidates:
-        words = candidate.text.split()
+    drafts: dict[str, Draft] = {}
+    for draft in found:
+        words = draft.text.split()
         kept = _words_to_keep(words, evidence)
         text = " ".join(words[:kept]).rstrip(",") + "." * (kept < len(words) and words[-1].endswith("."))
-        shown = [replace(each, text=word) for each, word in zip(candidate.words, text.split(), strict=False)]
-        candidates.setdefault(text, replace(candidate, text=text, words=tuple(shown)))
-    return replace(found, candidates=list(candidates.values()))
+        drafts.setdefault(text, draft.respelled(text))
+    return list(drafts.values())
 
 
 def _words_to_keep(words: list[str], evidence: Evidence) -> int:

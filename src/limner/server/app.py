@@ -125,7 +125,11 @@ def serve(
 
 
 def _gives_keywords(captioner: Captioner) -> bool:
-    return (backbone := captioner.backbone) is not None and not backbone.tuned and has_text_tower(backbone)
+    return (
+        (backbone := captioner.models.backbone) is not None
+        and not backbone.tuned
+        and has_text_tower(backbone)
+    )
 
 
 def _bind(settings: ServerSettings) -> socket.socket:

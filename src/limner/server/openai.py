@@ -73,7 +73,9 @@ async def complete(request: Request) -> Response:
         chat, files = await asyncio.to_thread(_parse, body)
         del body
         captioner = queue.captioner(chat.model)
-        options = CaptionOptions(count=chat.n or 1, prompt=_prompt(chat) if captioner.takes_prompts else None)
+        options = CaptionOptions(
+            count=chat.n or 1, prompt=_prompt(chat) if captioner.models.takes_prompts else None
+        )
         try:
             captions = [
                 await unless_abandoned(request, queue.caption(captioner, file, options)) for file in files

@@ -73,9 +73,9 @@ class RequestQueue:
             self._places.discard(place)
 
     async def caption(self, captioner: Captioner, source: Source, options: CaptionOptions) -> Caption:
-        captioner.check(options)  # Check now, so that bad options cannot fail a whole batch.
+        captioner.models.check(options)  # Check now, so that bad options cannot fail a whole batch.
         # A new vocabulary must be embedded first, and a page of text takes seconds to read.
-        is_slow = not captioner.is_quick or options.vocabulary or options.read
+        is_slow = not captioner.models.is_quick or options.vocabulary or options.read
         if is_slow or await asyncio.to_thread(guess_kind, source) == "video":
             return await self.run_slow(lambda: captioner.caption(source, options))
         request = _ImageRequest((captioner, options), source, asyncio.get_running_loop().create_future())

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from limner.captions import Caption
 from limner.encoder.images import Embedding
 from limner.english.concepts import Concept, lineage
 from limner.english.wording import split_words
@@ -14,6 +15,7 @@ from limner.english.words import DETERMINERS
 from limner.environment import Engine
 from limner.loading.models import Model, concept_index, image_encoder
 from limner.options import CaptionOptions
+from limner.pipeline import describe
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import TEXT_BRIDGE, StoredModel, open_model
 from limner.training.bridge import TextBridge
@@ -33,7 +35,7 @@ _STAND_INS = 150
 def fit_scope(
     samples: Sequence[Sample], recipe: Recipe, initial: StoredModel
 ) -> dict[str, np.ndarray] | None:
-    """Return the arrays of a `ScopedDecoder`, or None if the new model is to caption every picture."""
+    """Return the arrays of a `FinetuneWriter`, or None if the new model is to caption every picture."""
     if not recipe.train.keep_init:
         return None
     if not recipe.backbone.frozen or any(sample.kind == "text" for sample in samples):
@@ -92,11 +94,9 @@ def report_on_general_pictures(initial: StoredModel, result: Path, device: str) 
     ]
 
     def share_named(model: StoredModel, style: str | None = None) -> str:
-        decoder = Model(model, image_encoder(config.backbone, engine)).decoder
-        texts = [
-            each.candidates[0].text if each.candidates else ""
-            for each in decoder.decode(embeddings, CaptionOptions(style=style))
-        ]
+        opened = Model(model, image_encoder(config.backbone, engine))
+        captions = describe(opened, embeddings, CaptionOptions(style=style))
+        texts = [each.text if isinstance(each, Caption) else "" for each in captions]
         return f"{np.mean(list(map(_names, texts, concepts))):.0%}"
 
     log.info(

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from limner.captions import Wordings
-from limner.concepts.evidence import Evidence
+from limner.concepts.word_probe import WordProbe
+from limner.drafts import Drafts
 from limner.encoder.images import Embedding, unit_length
+from limner.observation import Observation
 from limner.options import CaptionOptions
-from limner.review.trimming import trimmed
 from limner.store.model_folder import SCOPE
-from limner.writers.network import Decoder
+from limner.writers.network import NetworkWriter
 
 OWN, GENERAL = "own", "general"  # These styles ask for one of the two models, whatever the picture.
 
@@ -24,10 +24,10 @@ def direction(features: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return unit_length(unit_length(features).reshape(-1, len(mean)).mean(axis=0) - mean)
 
 
-class ScopedDecoder:
-    """Works as a `Decoder` does, with the arrays that `limner.training.scope` fits."""
+class FinetuneWriter:
+    """Has two writers, and chooses between them by the arrays that `limner.training.scope` fits."""
 
-    def __init__(self, own: Decoder, general: "Decoder | ScopedDecoder") -> None:
+    def __init__(self, own: NetworkWriter, general: "NetworkWriter | FinetuneWriter") -> None:
         self.own, self.general = own, general
         arrays: Mapping[str, np.ndarray] = own.model.read_weights(SCOPE)
         self._mean, self._items = arrays["mean"], arrays["items"].astype(np.float32)
@@ -38,7 +38,7 @@ class ScopedDecoder:
             return False
         if style and (style == OWN or style not in self.general.styles):
             return True
-        if embedding.is_blank and self.evidence(embedding):
+        if embedding.is_blank and self.own.model.config.model.concepts:
             return False
         features = embedding.features[self.own.model.config.model.inputs[0]]
         return bool(np.vecdot(self._items, direction(features, self._mean)).max() >= self._least_cosine)
@@ -51,24 +51,17 @@ class ScopedDecoder:
         """Return the style that the chosen model is to write in."""
         return None if style in (OWN, GENERAL) and style not in self.styles else style
 
-    def evidence(self, embedding: Embedding) -> Evidence | None:
-        return self.general.evidence(embedding)
+    @property
+    def probe(self) -> WordProbe | None:
+        return self.general.probe
 
-    def decode(self, embeddings: Sequence[Embedding], options: CaptionOptions) -> list[Wordings]:
-        is_own = [self.is_own(each, options.style) for each in embeddings]
+    def write(self, seen: Sequence[Observation], options: CaptionOptions) -> list[Drafts]:
+        ours = [each for each in seen if self.is_own(each.embedded, options.style)]
+        others = [each for each in seen if each not in ours]
         options = replace(options, style=self.named_style(options.style))
-        ours = [each for each, own in zip(embeddings, is_own, strict=True) if own]
-        others = [each for each, own in zip(embeddings, is_own, strict=True) if not own]
-        found = {
-            True: iter(self._decode_own(ours, options) if ours else ()),
-            False: iter(self.general.decode(others, options) if others else ()),
-        }
-        return [next(found[own]) for own in is_own]
-
-    def _decode_own(self, embeddings: Sequence[Embedding], options: CaptionOptions) -> list[Wordings]:
-        found = self.own.decode(embeddings, options)
-        if not self._has_names or options.check is False or options.prefix or options.word_rules.limits_words:
-            return found
-        return [
-            trimmed(each, self.evidence(embedding)) for each, embedding in zip(found, embeddings, strict=True)
-        ]
+        found = {}
+        for writer, chosen in ((self.own, ours), (self.general, others)):
+            for each, drafts in zip(chosen, writer.write(chosen, options) if chosen else (), strict=True):
+                has_names = self._has_names if writer is self.own else drafts.has_users_names
+                found[each] = replace(drafts, model=self.own.model.name, has_users_names=has_names)
+        return [found[each] for each in seen]

@@ -1,30 +1,24 @@
-"""Writes captions for embeddings: it turns options into a search, and the search's tokens into words."""
+"""Drafts captions with a network: it turns options into a search, and the search's tokens into words."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
-from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 
-from limner.captions import Candidate, Word, Wordings
-from limner.concepts.evidence import Evidence
-from limner.concepts.index import ConceptIndex
 from limner.concepts.word_probe import WordProbe
 from limner.config import END, START, Decoding
+from limner.drafts import Draft, Drafts
 from limner.encoder.images import Embedding, stack_clips
 from limner.encoder.texts import TextEncoder
 from limner.english.concepts import Concept
-from limner.english.phrases import Part, as_text
-from limner.english.wording import WordRules, as_sentence, normalize, with_capitals_of, with_names
+from limner.english.phrases import split_parts
+from limner.english.wording import WordRules, normalize
 from limner.english.words import BARRED, HEARD
 from limner.errors import UsageError
+from limner.observation import Observation
 from limner.options import CaptionOptions
-from limner.review.check import Check
-from limner.review.clips import ClipCheck
 from limner.store.model_folder import WORD_PROBE, StoredModel
 from limner.store.tokenizer import CaptionTokenizer
 from limner.writers.copying import expand, spell
@@ -37,76 +31,48 @@ _MATCH_WEIGHT = 10  # In reranking, the cosine with the picture counts this much
 Network = Callable[[Mapping[str, np.ndarray]], Stepper]
 
 
-class _Draft(NamedTuple):
-    """A caption as the network wrote it."""
+class NetworkWriter:
+    """Drafts with one stored model. With a `text_encoder`, it ranks them by their match to the picture."""
 
-    text: str
-    parts: list[Part]
-    confidence: float
+    def __init__(self, model: StoredModel, network: Network, text_encoder: TextEncoder | None = None) -> None:
+        self.model, self._network, self._text_encoder = model, network, text_encoder
 
+    def write(self, seen: Sequence[Observation], options: CaptionOptions) -> list[Drafts]:
+        if not options.all_rules:
+            return self._write(seen, options)
 
-class Decoder:
-    """The words of one stored model. With a `text_encoder`, it reranks them by their match to the picture."""
+        def under_rules(each: Observation) -> Drafts:
+            return self._write([each], options)[0]
 
-    def __init__(
-        self,
-        model: StoredModel,
-        network: Network,
-        index: Callable[[], ConceptIndex],
-        text_encoder: TextEncoder | None = None,
-    ) -> None:
-        self.model, self._network, self._index, self._text_encoder = model, network, index, text_encoder
-
-    def decode(self, embeddings: Sequence[Embedding], options: CaptionOptions) -> list[Wordings]:
-        """Return each embedding's captions, best first. There are none if the options allow none."""
         # A rule changes which beams survive even where the best caption keeps it. So the first search has no
-        # rules, and only the pictures whose captions break one are searched again.
-        results = self._decode(embeddings, options.without_rules())
-        rules = replace(options.word_rules, no_repeat=bool(options.no_repeat))
-        again = [
-            at
-            for at, found in enumerate(results)
-            if rules and not all(rules.is_kept_by(each.text) for each in found.candidates)
-        ]
-        if again:
-            for at, found in zip(again, self._decode([embeddings[at] for at in again], options), strict=True):
-                results[at] = found
-        return results
+        # rules, and the review asks for another only if a caption breaks one.
+        found = zip(self._write(seen, options.without_rules()), seen, strict=True)
+        return [replace(drafts, under_rules=partial(under_rules, each)) for drafts, each in found]
 
-    def _decode(self, embeddings: Sequence[Embedding], options: CaptionOptions) -> list[Wordings]:
-        model = self.model.config.model
+    def _write(self, seen: Sequence[Observation], options: CaptionOptions) -> list[Drafts]:
+        model, embeddings = self.model.config.model, [each.embedded for each in seen]
         decoding = options.applied_to(self.model.config.decoding)
         if decoding.check and model.kind == "video":  # A clip's likeliest captions are too short to cut.
             decoding = decoding.model_copy(update={"length_penalty": 1.2})
         features = stack_clips([each.features for each in embeddings], model.inputs, model.frames)
-        evidence = [self.evidence(each) for each in embeddings]
-        offered: list[list[Concept]] = [[] for _ in embeddings]
-        if scores := [each.scores for each in evidence if each]:
-            offered, features["concepts"] = self._index().offer(np.stack(scores), model.concepts)
+        offered: list[list[Concept]] = [[] for _ in seen]
+        if model.concepts:
+            scores = np.stack([each.match.depicted_scores for each in seen])
+            offered, features["concepts"] = seen[0].match.index.offer(scores, model.concepts)
 
         steering = self._steering(embeddings, offered, options, decoding)
         found = search(self._network(features), decoding, steering)
 
         fixed = len(self.as_trained(options.prefix).split())
         results = []
-        for embedding, hypotheses, concepts, shown in zip(embeddings, found, offered, evidence, strict=True):
-            drafts = [self._draft(each, steering.opening, concepts) for each in hypotheses]
-            check = (
-                (ClipCheck if model.kind == "video" else Check)(shown, options.gender, fixed)
-                if shown and shown.probe
-                else None
+        for embedding, hypotheses, concepts in zip(embeddings, found, offered, strict=True):
+            drafts = self._rerank(
+                [self._draft(each, steering.opening, concepts) for each in hypotheses], embedding
             )
-            candidates = _candidates(self._rerank(drafts, embedding), check, options, decoding)
-            results.append(Wordings(candidates[: options.count], check.evidence.form.name if check else None))
+            results.append(
+                Drafts(drafts, self.model.name, decoding, self.probe, model.kind == "video", fixed)
+            )
         return results
-
-    def evidence(self, embedding: Embedding) -> Evidence | None:
-        """Return what a picture supports, or None if the model reads no concepts."""
-        return (
-            Evidence(embedding.vector, self._index(), self._probe, embedding.is_blank)
-            if self.model.config.model.concepts
-            else None
-        )
 
     @property
     def styles(self) -> list[str]:
@@ -117,7 +83,7 @@ class Decoder:
         return normalize(text) if self.model.config.decoding.sentences else text.strip()
 
     @cached_property
-    def _probe(self) -> WordProbe | None:
+    def probe(self) -> WordProbe | None:
         return WordProbe(self.model.read_weights(WORD_PROBE)) if self.model.config.decoding.check else None
 
     def _steering(
@@ -127,8 +93,8 @@ class Decoder:
         options: CaptionOptions,
         decoding: Decoding,
     ) -> Steering:
-        barred = BARRED if self._probe else frozenset()
-        if self._probe and self.model.config.model.kind == "video" and decoding.style is None:
+        barred = BARRED if self.probe else frozenset()
+        if self.probe and self.model.config.model.kind == "video" and decoding.style is None:
             barred |= HEARD
         rules = replace(options.word_rules, barred=barred)
         choices = _CANDIDATES if self._text_encoder else 1
@@ -144,7 +110,7 @@ class Decoder:
             lookahead=1 if decoding.check else None,
         )
 
-    def _draft(self, found: Hypothesis, opening: tuple[int, ...], offered: Sequence[Concept]) -> _Draft:
+    def _draft(self, found: Hypothesis, opening: tuple[int, ...], offered: Sequence[Concept]) -> Draft:
         tokenizer = self.model.tokenizer
         pieces = expand(tokenizer, opening + found.tokens, offered)
         text = tokenizer.decode(list(chain(*pieces)))
@@ -155,45 +121,18 @@ class Decoder:
                 words := len(tokenizer.decode(list(chain(*pieces[: at + 1]))).split())
             ):
                 scores[min(words, len(scores)) - 1].append(score)
-        return _Draft(text, list(map(Part, text.split(), map(tuple, scores))), found.confidence)
+        return Draft(
+            [replace(each, scores=tuple(own)) for each, own in zip(split_parts(text), scores, strict=True)],
+            found.confidence,
+        )
 
-    def _rerank(self, drafts: list[_Draft], embedding: Embedding) -> list[_Draft]:
+    def _rerank(self, drafts: list[Draft], embedding: Embedding) -> list[Draft]:
         if not (self._text_encoder and drafts):
             return drafts
         texts = [self.as_trained(each.text) for each in drafts]
         matches = self._text_encoder.directions(texts) @ embedding.vector
         scores = np.log([each.confidence for each in drafts]) + _MATCH_WEIGHT * matches
         return [drafts[at] for at in np.argsort(-scores, kind="stable")]
-
-
-def _candidates(
-    drafts: list[_Draft], check: Check | None, options: CaptionOptions, decoding: Decoding
-) -> list[Candidate]:
-    if not (check and drafts):
-        return [_show(each, None, options, decoding) for each in drafts]
-    if not decoding.check:
-        return [_show(each, check.support(check.rate(each.parts)), options, decoding) for each in drafts]
-    written, rules = [each.parts for each in drafts], options.word_rules
-    if options.sample:
-        sentences = [check.best([each], rules, 1)[0] for each in written]
-    else:
-        sentences = check.best(written, rules, options.count)
-    candidates = []
-    for parts in sentences:
-        # The confidence is that of the tokens that are left or, if the network wrote none, the support.
-        scores, support = [score for each in parts for score in each.scores], check.support(parts)
-        confidence = math.exp(fmean(scores)) if scores else support
-        candidates.append(_show(_Draft(as_text(parts), parts, confidence), support, options, decoding))
-    return candidates
-
-
-def _show(draft: _Draft, support: float | None, options: CaptionOptions, decoding: Decoding) -> Candidate:
-    text = as_sentence(with_names(decoding.names, draft.text)) if decoding.sentences else draft.text
-    text = with_capitals_of(options.prefix, text)
-    # The last word of a name carries the probability of the whole.
-    scores = [score for each in draft.parts for score in [0.0] * each.text.count(" ") + [sum(each.scores)]]
-    words = tuple(map(Word, text.split(), map(math.exp, scores)))
-    return Candidate(text, draft.confidence, words=words, support=support)
 
 
 def steer(

@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,11 +12,12 @@ from huggingface_hub import snapshot_download
 import limner
 from builders import EXAMPLES, draw_chart
 from limner import CaptionJob, CaptionOptions, ModelError, UsageError
-from limner.detail.sentences import tidied
-from limner.environment import Engine
-from limner.loading.models import open_models
+from limner.drafts import Draft
+from limner.english.phrases import split_parts
+from limner.english.sentences import whole_sentences
+from limner.media.reader import read_media
 from limner.pytorch.int8 import Int8Linear
-from limner.review.sentences import SentenceCheck, whole_sentences
+from limner.review.sentences import SentenceCheck
 from limner.store.model_folder import HUB_MODELS
 
 PHOTO = EXAMPLES / "photo.jpg"
@@ -29,9 +31,8 @@ def captioner():
 @pytest.fixture(scope="module")
 def check_of(captioner):
     """Gives the check of the example's cat, as if `text` had been read in it."""
-    embedding = captioner.embed(PHOTO)
-    evidence = open_models(["mfeam"], Engine())[0].decoder.evidence(embedding)
-    return lambda text="", is_scene=True: SentenceCheck(evidence, embedding.vector, text, is_scene)
+    [seen] = captioner.models.image.observe([captioner.embed(PHOTO)])
+    return lambda text="", is_scene=True: SentenceCheck(seen.evidence, text, is_scene)
 
 
 @pytest.fixture(scope="module")
@@ -134,10 +135,13 @@ def test_an_unfinished_sentence_is_dropped():
     ]
 
 
-def test_people_are_spoken_of_as_in_a_short_caption():
-    sentence = 'The image shows an Asian woman with her dog and a sign that says "Old man".'
-    assert tidied(sentence, gender=False) == 'A person with their dog and a sign that says "Old man".'
-    assert tidied(sentence, gender=True) == 'A woman with her dog and a sign that says "Old man".'
+def test_people_are_spoken_of_as_in_a_short_caption(captioner, monkeypatch):
+    answer = "an elderly blind man with a camera. He is dark-skinned. The camera is man-made."
+    model = SimpleNamespace(name="any", continue_answers=lambda *_: [Draft(split_parts(answer), 0.5)])
+    monkeypatch.setattr("limner.pipeline.detail_model", lambda *_: model)
+    [frame] = read_media(EXAMPLES / "clip.mp4").frames
+    assert captioner.caption(frame, detail=True).text == "A person with a camera. The camera is man-made."
+    assert captioner.caption(frame, detail=True, gender=True).text.startswith("A man with a camera.")
 
 
 def test_one_large_token_costs_the_others_no_precision():

@@ -3,9 +3,9 @@
 import pytest
 
 from limner.english.concepts import all_concepts
+from limner.english.people import without_twins
 from limner.english.phrases import Part, agreeing, as_noun_phrase, as_text, without
 from limner.english.words import Role
-from limner.review.special_cases import without_twins
 
 ROLES = {"n": Role.NOUN, "m": Role.MODIFIER, "v": Role.OTHER, "": Role.FUNCTION}
 CONCEPTS = {each.plural: each for each in all_concepts().values()} | all_concepts()

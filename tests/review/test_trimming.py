@@ -2,14 +2,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from limner.captions import Candidate, Word, Wordings
+from limner.drafts import Draft
+from limner.english.phrases import split_parts
 from limner.review.trimming import trimmed
 
 
 def trim(supported, *texts):
     evidence = SimpleNamespace(probe=True, of_word=lambda word: float(word in supported.split()))
-    found = [Candidate(text, 1.0, words=tuple(Word(word, 1.0) for word in text.split())) for text in texts]
-    candidates = trimmed(Wordings(found), evidence).candidates
+    found = [Draft(split_parts(text), 1.0) for text in texts]
+    candidates = [each.as_candidate() for each in trimmed(found, evidence)]
     assert all([word.text for word in each.words] == each.text.split() for each in candidates)
     return [each.text for each in candidates]
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import limner
-from builders import EXAMPLES, run_limner
+from builders import EXAMPLES, caption_cached, run_limner
 from limner import CaptionOptions, MediaError, UsageError
 from limner.encoder.checkpoints import SIGLIP_2
 from limner.english.wording import WordRules, repeats, split_words
@@ -26,7 +26,7 @@ def describe():
     captioner = limner.load("mfeam")
 
     def texts(paths=(PHOTO,), **options):
-        caption = [*captioner.caption_cached(paths, CaptionOptions(**options))][-1]
+        caption = [*caption_cached(captioner, paths, CaptionOptions(**options))][-1]
         if isinstance(caption, MediaError):
             raise caption
         return [caption.text, *(each.text for each in caption.alternatives)]

@@ -1,0 +1,93 @@
+"""All that is known of one image or clip. Each part is computed when it is first asked for, and only once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from limner.concepts.evidence import Evidence
+from limner.concepts.index import ConceptIndex
+from limner.concepts.match import Match
+from limner.concepts.word_probe import WordProbe
+from limner.encoder.images import Embedding, Frames
+from limner.reading.picture import Picture
+from limner.reading.reader import Reading, read_picture
+
+
+@dataclass(frozen=True)
+class Senses:
+    """What a model can find out about a picture, beyond its embedding.
+
+    Attributes:
+        index: Opens the concepts, as the model's backbone embeds them.
+        embed: Gives the unit vector of another image.
+        has_check: Whether the model's words are checked against the concepts.
+        probe: Opens the probe of the model or, for a fine-tune, of the general model that it keeps.
+    """
+
+    index: Callable[[], ConceptIndex]
+    embed: Callable[[Image.Image], np.ndarray]
+    has_check: bool
+    probe: Callable[[], WordProbe | None]
+
+
+@dataclass(eq=False)
+class Observation:
+    """A vision-language model has its own image tower inside, so for it there is no `embedding`.
+
+    Attributes:
+        source: The frames or, if the caller gave only that, the embedding.
+        reading: The text in the picture, once `read` has been called.
+    """
+
+    source: Frames | Embedding
+    embedding: Embedding | None = None
+    senses: Senses | None = None
+    reading: Reading | None = field(default=None, init=False)
+    _evidence: dict[WordProbe | None, Evidence] = field(default_factory=dict, init=False)
+
+    @property
+    def frames(self) -> Frames:
+        assert isinstance(self.source, Frames)
+        return self.source
+
+    @property
+    def embedded(self) -> Embedding:
+        assert self.embedding
+        return self.embedding
+
+    @cached_property
+    def match(self) -> Match:
+        """How well each concept fits, and the picture's form."""
+        assert self.senses
+        return Match(self.embedded.vector, self.senses.index(), self.embedded.is_blank)
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """What the picture supports, or None if the model has no check."""
+        return self.evidence_by(self.senses.probe()) if self.senses and self.senses.has_check else None
+
+    def evidence_by(self, probe: WordProbe | None) -> Evidence:
+        """A fine-tune may have a probe of its own, beside its general model's."""
+        if probe not in self._evidence:
+            self._evidence[probe] = Evidence(self.match, probe)
+        return self._evidence[probe]
+
+    @cached_property
+    def picture(self) -> Picture:
+        """The image as reading sees it."""
+        assert self.frames.original
+        embed = self.senses.embed if self.senses else None
+        return Picture(self.frames.pixels[0], self.frames.original, self.evidence, embed)
+
+    def read(self, is_thorough: bool) -> Reading:
+        """Read the text in an image. Raises MediaError if its file has gone meanwhile."""
+        self.reading = self.reading or read_picture(self.picture, is_thorough)
+        return self.reading
+
+    @property
+    def is_scene(self) -> bool:
+        """Whether it depicts something, and is no chart, screen, page or poster."""
+        return self.match.form.has_subject and not (self.reading and self.reading.form)
