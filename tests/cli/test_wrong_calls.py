@@ -61,7 +61,7 @@ WRONG = {
     f"{CAPTION} --ban ,": "--ban",
     f"{CAPTION} --beam 0": "--beam",
     f"{CAPTION} --device abacus -o out.csv": "device",
-    "caption photos --model vlm --gender": "--gender",
+    "caption photos --model vlm --gender --prompt Who?": "--gender",
     "caption photos --model vlm --batch-size 4": "--batch-size",
     "caption photos --model vlm --precision fp16": "--precision",
     f"caption photos --model vlm --sample --seed {2**32}": "--seed",
@@ -139,7 +139,7 @@ def test_a_correction_may_be_empty_and_a_sheets_folder_is_made(call):
 
 def test_gender_is_taken_where_the_model_can_obey_it():
     for others in ({}, {"style": "coco"}, {"check": False}, {"detail": True}):
-        limner.load("mfeam").check(CaptionOptions(gender=True, **others))
+        limner.load("mfeam").models.check(CaptionOptions(gender=True, **others))
 
 
 @pytest.mark.parametrize(

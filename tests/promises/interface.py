@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -24,6 +25,25 @@ def promised():
 
 def current():
     return {*_python(), *_commands(), *_routes(), *_recipes()}
+
+
+def shown():
+    """Leave out the Python names that the manual does not show. They may change freely."""
+    root = Path(__file__).parents[2]
+    pages = [root / "README.md", *root.glob("docs/guides/*.md"), *root.glob("docs/reference/*.md")]
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", " ".join(map(Path.read_text, pages)), re.DOTALL))
+    members = set(re.findall(r"[.`](\w+)", code))
+    arguments = {*members, *re.findall(r"(\w+)=", code), *re.findall(r"--(\w+)", re.sub(r"\b-", "_", code))}
+
+    def is_shown(line):
+        if not (found := re.match(r"python (\w+)(?:\.(\w+))?(?:\(\) takes (\w+)( in place)?)?", line)):
+            return True
+        owner, member, argument, place = found.groups()
+        if owner in ("CaptionJob", "CaptionOptions") and (member or argument) in arguments:
+            return owner == "CaptionJob" or not place  # The manual gives options only by name.
+        return (not member or member in members) and (not argument or bool(place) or argument in arguments)
+
+    return set(filter(is_shown, current()))
 
 
 def _python():
@@ -89,4 +109,4 @@ def _recipes():
 
 
 if __name__ == "__main__":
-    PROMISED.write_text("".join(f"{line}\n" for line in sorted(promised() | current())))
+    PROMISED.write_text("".join(f"{line}\n" for line in sorted(promised() | shown())))

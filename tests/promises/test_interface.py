@@ -1,9 +1,9 @@
-from promises.interface import current, promised
+from promises.interface import current, promised, shown
 
 
 def test_every_promised_name_flag_and_route_is_still_there():
     assert sorted(promised() - current()) == []
 
 
-def test_whatever_is_new_has_been_promised():
-    assert sorted(current() - promised()) == [], "run: python tests/promises/interface.py"
+def test_whatever_the_manual_shows_has_been_promised():
+    assert sorted(shown() - promised()) == [], "run: python tests/promises/interface.py"

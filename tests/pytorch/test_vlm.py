@@ -9,6 +9,8 @@ import limner
 from builders import EXAMPLES
 from limner import CaptionJob, CaptionOptions, ModelError, UsageError
 from limner.datasets import read_dataset
+from limner.english.wording import split_words
+from limner.media.reader import read_media
 
 PHOTO = EXAMPLES / "photo.jpg"
 
@@ -39,6 +41,13 @@ def test_it_follows_a_prompt_and_the_rules_for_words(smolvlm):
     for text in (steered.text, steered.alternatives[0].text):
         assert text.startswith("A close-up of a ")
         assert "cat" not in text.rstrip(".").split()
+
+
+def test_it_speaks_of_people_as_every_writer_does(smolvlm):
+    [frame] = read_media(EXAMPLES / "clip.mp4").frames
+    as_written = smolvlm.caption(frame, check=False).text
+    assert "man" in split_words(as_written)
+    assert smolvlm.caption(frame).text == as_written.replace("Man", "Person").replace("man", "person")
 
 
 def test_what_it_cannot_do_is_refused(smolvlm, tmp_path):
