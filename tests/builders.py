@@ -123,11 +123,18 @@ def write_colour_images(folder):
     return folder, captions
 
 
+def speckled(colour):
+    """A picture of one colour, with just enough of a mark on it not to count as blank."""
+    picture = Image.new("RGB", (40, 30), colour)
+    picture.paste(tuple(level ^ 32 for level in picture.getpixel((0, 0))), (16, 8, 20, 12))
+    return picture
+
+
 def paint(colours):
     """Write a PNG of each colour, whatever its name. Gives the captions that the tiny image model learned."""
     for name, colour in colours.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (40, 30), colour).save(name, "PNG")
+        speckled(colour).save(name, "PNG")
     return {name: COLOUR_CAPTIONS.get(colour) for name, colour in colours.items()}
 
 

@@ -85,23 +85,7 @@ def test_the_list_holds_no_barred_word_and_names_people_without_gender():
 
 def test_a_face_with_a_name_gets_no_keyword_that_is_one(index):
     """The text tower stands in for portraits, whose embeddings lie near those of their sitters' names."""
-    names = [
-        "Dita",
-        "Britt",
-        "Heather",
-        "Clegg",
-        "Ling",
-        "Mei",
-        "Sang",
-        "Mack",
-        "Jasmine",
-        "Robin",
-        "Rose",
-        "Martin",
-        "Daisy",
-        "Holly",
-        "Jay",
-    ]
+    names = "Dita Britt Heather Clegg Ling Mei Sang Mack Jasmine Robin Rose Martin Daisy Holly Jay"
     scores = index.scores(directions(*(f"a photo of {name}" for name in names.split())))
     offered = {index.concepts[place].name.title() for row in scores for place in np.argsort(-row)[:40]}
     assert offered.isdisjoint(names.split())

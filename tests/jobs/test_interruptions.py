@@ -15,7 +15,7 @@ from builders import COLOUR_CAPTIONS, paint, read_jsonl, write_shots
 from interruptions import run_until
 from limner import JobError, SegmentLengths
 from limner.datasets import read_dataset, read_results
-from limner.jobs.journal import Journal
+from limner.jobs.journal import Journal, RecordLog
 
 JOBS = {
     "jsonl": {"output": "work/out.jsonl"},
@@ -77,7 +77,7 @@ def test_a_journal_torn_at_any_byte_gives_whole_files_only(tmp_path):
         [{"path": "/c.mp4", "caption": "y", "start": 0}],
     ]
     path, ends = tmp_path / "out.jsonl", []
-    journal = Journal(path, tmp_path / "counts")
+    journal = Journal(RecordLog(path), tmp_path / "counts")
     for records in results:
         journal.append(records)
         ends.append(path.stat().st_size - 1)  # a line is whole without its line feed

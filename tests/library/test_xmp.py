@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import limner
-from builders import COLOUR_CAPTIONS
+from builders import COLOUR_CAPTIONS, speckled
 
 RED = COLOUR_CAPTIONS["red"]
 pytestmark = pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
@@ -117,7 +117,7 @@ def test_embedding_changes_neither_the_pixels_nor_other_metadata(library, name, 
 
 
 def test_a_job_embeds_once_and_leaves_alone_what_it_may_not_change(library, image_model):
-    Image.new("RGB", (8, 8), "red").save("photos/d.webp")
+    speckled("red").save("photos/d.webp", lossless=True)
     Path("photos/b.png").chmod(0o444)
     tag("photos/deep/c.png", "-XMP-dc:Description=mine")
     untouched = {

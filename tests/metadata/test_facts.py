@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lxml import etree
-from PIL import Image
 
 import limner
-from builders import write_video
+from builders import speckled, write_video
 
 pytestmark = pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
 AS_UTF_8 = ["-charset", "iptc=utf8", "-CodedCharacterSet=utf8"]
@@ -22,7 +21,7 @@ def indexed(tmp_path, monkeypatch, image_model):
     monkeypatch.chdir(tmp_path)
 
     def index(name, *arguments):
-        Image.new("RGB", (8, 8), "red").save(name)
+        speckled("red").save(name)
         subprocess.run(["exiftool", "-q", "-overwrite_original", *arguments, name], check=True)
         library = limner.Library("library.db")
         library.add(name, model=image_model)

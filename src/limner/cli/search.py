@@ -82,7 +82,10 @@ def _check_output(output: Path, overwrite: bool, library: Path) -> None:
     from limner.media.walk import is_media_name
 
     check_file_name("--output", output)
-    if is_media_name(output.name) or (output.exists() and library.exists() and output.samefile(library)):
+    both_exist = output.exists() and library.exists()
+    if is_media_name(output.name) or (
+        output.samefile(library) if both_exist else output.resolve() == library.resolve()
+    ):
         raise UsageError(f"{output}: that names the library, a picture or a video; choose another --output")
     if output.exists() and not overwrite:
         raise UsageError(f"{output}: it exists; choose another --output, or pass --overwrite")

@@ -69,7 +69,7 @@ def connect(path: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch(0o600)  # It tells what is in private photos. SQLite gives its journal the same mode.
-        with closing(sqlite3.connect(path, _SECONDS_TO_WAIT, isolation_level=None)) as database:
+        with closing(sqlite3.connect(path, timeout=_SECONDS_TO_WAIT, isolation_level=None)) as database:
             _check_format(database, path, create)
             yield database
     except sqlite3.DatabaseError as error:

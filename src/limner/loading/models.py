@@ -31,6 +31,7 @@ from limner.loading import build
 from limner.media.images import fit_frames
 from limner.store.graphs import cached_graph
 from limner.store.model_folder import (
+    HUB_MODELS,
     PRETRAINED,
     StoredModel,
     find_model,
@@ -154,6 +155,8 @@ def open_models(
     encoders: dict[tuple[BackboneConfig, Engine], ImageEncoder] = {}
     models: list[Model | VisionLanguageModel] = []
     for name in names:
+        if name in HUB_MODELS:  # Say so before anything is downloaded.
+            require_pytorch(f"{name}: a vision-language model")
         if is_hub_model(folder := find_model(name)):
             require_pytorch(f"{name}: a vision-language model")
             from limner.pytorch import vlm
