@@ -31,6 +31,7 @@ from limner.runtime.graphs import cached_graph
 from limner.runtime.onnx_runtime import OnnxImageTower, OnnxNetwork, OnnxTextTower
 from limner.runtime.openvino import OpenVinoImageTower, import_openvino
 from limner.store.model_folder import (
+    HUB_MODELS,
     StoredModel,
     find_model,
     is_hub_model,
@@ -157,6 +158,8 @@ def open_models(names: Sequence[str | os.PathLike[str]], engine: Engine) -> list
     encoders: dict[tuple[BackboneConfig, Engine], ImageEncoder] = {}
     models: list[AnyModel] = []
     for name in names:
+        if name in HUB_MODELS:  # Say so before anything is downloaded.
+            require_pytorch(f"{name}: a vision-language model")
         if is_hub_model(folder := find_model(name)):
             require_pytorch(f"{name}: a vision-language model")
             from limner.pytorch import vlm
