@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import limner
-from builders import EXAMPLES, run_limner
+from builders import EXAMPLES, caption_cached, run_limner
 from limner import CaptionOptions, MediaError, UsageError
 from limner.encoder.checkpoints import SIGLIP_2
 from limner.english.wording import WordRules, repeats, split_words
@@ -26,7 +26,7 @@ def describe():
     captioner = limner.load("mfeam")
 
     def texts(paths=(PHOTO,), **options):
-        caption = [*captioner.caption_cached(paths, CaptionOptions(**options))][-1]
+        caption = [*caption_cached(captioner, paths, CaptionOptions(**options))][-1]
         if isinstance(caption, MediaError):
             raise caption
         return [caption.text, *(each.text for each in caption.alternatives)]
@@ -120,7 +120,7 @@ def test_mistakes_in_a_python_call_are_named(image_model):
 
 def test_a_caption_that_is_pushed_to_ramble_repeats_no_phrase(describe):
     def has_repeat(**options):
-        captions = map(split_words, describe(min_words=25, count=3, **options))
+        captions = map(split_words, describe(min_words=25, count=3, style="coco", **options))
         return any(repeats(words[:end]) for words in captions for end in range(len(words) + 1))
 
     assert (has_repeat(no_repeat=False), has_repeat(no_repeat=True)) == (True, False)
