@@ -11,7 +11,7 @@ from statistics import median
 import torch
 
 import limner
-from limner.pytorch.backbones import load_backbone
+from limner.networks.pretrained import load_backbone
 from limner.store.model_folder import open_model
 
 PICTURES, BATCH_SIZE, REPEATS = 512, 128, 3

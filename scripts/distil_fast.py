@@ -25,7 +25,7 @@ from limner.loading.models import concept_index, image_encoder
 from limner.media.images import fit_frames
 from limner.media.reader import read_media
 from limner.networks.fast import DISTILLED, FastSiglipBackbone
-from limner.pytorch.backbones import load_backbone
+from limner.networks.pretrained import load_backbone
 from limner.training.samples import evenly_spaced
 
 FILES_A_DATASET, FRAMES_A_CLIP = 1500, 3

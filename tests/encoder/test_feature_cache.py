@@ -9,7 +9,7 @@ from limner import MediaError
 from limner.config import Preprocessing
 from limner.environment import Engine
 from limner.loading.models import image_encoder
-from limner.pytorch.backbones import describe_backbone
+from limner.networks.pretrained import describe_backbone
 from limner.store.feature_cache import read_features
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

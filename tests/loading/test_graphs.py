@@ -15,7 +15,7 @@ from builders import NETWORKS, WIDTHS, random_features, run_limner, run_slim, wi
 from limner import ModelError, UsageError
 from limner.config import END, START, Decoding, ModelConfig
 from limner.loading.models import network_graph
-from limner.pytorch.backbones import describe_backbone
+from limner.networks.pretrained import describe_backbone
 from limner.pytorch.inference import TorchNetwork
 from limner.runtime.export import export_network
 from limner.runtime.graphs import open_session

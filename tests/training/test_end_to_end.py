@@ -6,7 +6,7 @@ import pytest
 import limner
 from builders import caption_cached, log_of, trained_weights
 from limner import ModelError
-from limner.pytorch.backbones import describe_backbone, load_backbone
+from limner.networks.pretrained import describe_backbone, load_backbone
 from limner.store.model_folder import open_model
 
 KEYS = {"backbone.frozen": False, "train.device": "cpu", "decoding.max_tokens": 6}

@@ -6,7 +6,7 @@ import torch
 
 from builders import WIDTHS, random_features, tiny_mfeam
 from limner.config import END, START, Decoding, ModelConfig
-from limner.pytorch.backbones import describe_backbone
+from limner.networks.pretrained import describe_backbone
 from limner.store.tokenizer import CaptionTokenizer
 from limner.training.copying import CopyTrainer
 from limner.training.learner import learning_rate

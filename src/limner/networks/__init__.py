@@ -1,4 +1,4 @@
-"""The captioning networks. They take and return tensors, and never read a file or download anything."""
+"""The captioning networks and the backbones. Only `pretrained` reads a model's files or downloads."""
 
 from limner.config import MfeamConfig, ModelConfig
 from limner.networks.layers import CaptionNetwork

@@ -19,7 +19,7 @@ from limner.concepts.evidence import Evidence
 from limner.encoder.images import Embedding, Frames, stack_clips
 from limner.english.phrases import Part
 from limner.networks import Uat
-from limner.pytorch.backbones import load_backbone
+from limner.networks.pretrained import load_backbone
 from limner.pytorch.inference import load_network, pick_device
 from limner.review.check import Check
 from limner.store.model_folder import StoredModel

@@ -13,7 +13,7 @@ from limner.environment import Engine
 from limner.errors import ModelError, UsageError, first_line
 from limner.networks import CaptionNetwork, build_network
 from limner.networks.layers import Cache, Memory
-from limner.pytorch.backbones import load_backbone, load_text_tower
+from limner.networks.pretrained import load_backbone, load_text_tower
 from limner.store.feature_cache import Features
 from limner.store.model_folder import StoredModel
 

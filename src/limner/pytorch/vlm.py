@@ -26,9 +26,9 @@ from limner.english.wording import WordRules
 from limner.environment import Engine
 from limner.errors import ModelError, UsageError, first_line
 from limner.media.images import fit_frames
+from limner.networks.quiet import quiet_transformers
 from limner.observation import Observation
 from limner.options import CaptionOptions
-from limner.pytorch.backbones import quiet_transformers
 from limner.pytorch.inference import DTYPES, pick_device
 from limner.pytorch.int8 import has_fast_low_precision, quantise_linears
 from limner.store.model_folder import CONFIG, HUB_MODELS

@@ -28,8 +28,8 @@ from limner.encoder.checkpoints import (
 from limner.errors import ModelError, first_line
 from limner.networks import CaptionNetwork, build_network
 from limner.networks.layers import KeyValue
-from limner.pytorch.backbones import load_backbone, load_text_tower
-from limner.pytorch.weight_names import inside_names, stable_names
+from limner.networks.pretrained import load_backbone, load_text_tower
+from limner.networks.weight_names import inside_names, stable_names
 from limner.runtime.graph_builder import WEIGHT_PREFIX
 from limner.store.model_folder import TUNED_BACKBONE
 

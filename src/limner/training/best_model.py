@@ -14,7 +14,7 @@ from torch import nn
 
 from limner.config import ModelConfig
 from limner.errors import ModelError
-from limner.pytorch.weight_names import to_store
+from limner.networks.weight_names import to_store
 from limner.runtime.export import export_model
 from limner.store.model_folder import (
     SCOPE,

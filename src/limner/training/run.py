@@ -19,7 +19,7 @@ from limner.environment import Engine
 from limner.errors import UsageError
 from limner.loading.models import concept_index
 from limner.networks.backbones import Backbone
-from limner.pytorch.backbones import describe_backbone, load_backbone
+from limner.networks.pretrained import describe_backbone, load_backbone
 from limner.pytorch.inference import load_network
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import StoredModel, open_model

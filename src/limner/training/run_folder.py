@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from limner.errors import TrainingError, UsageError, first_line, install_hint
-from limner.pytorch.weight_names import inside_names, load_stored, stable_names, to_store
+from limner.networks.weight_names import inside_names, load_stored, stable_names, to_store
 from limner.store.files import atomic_path, recover_folder, remove_leftovers
 from limner.store.migrations import RUN_STEPS, latest, migrate_run
 from limner.store.model_folder import GENERAL_MODEL, StoredModel, copy_model, find_model, read_model

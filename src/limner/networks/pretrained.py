@@ -1,7 +1,5 @@
 """Describes a backbone by its name, and loads it from transformers or timm."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +21,8 @@ from limner.encoder.checkpoints import (
 from limner.errors import ModelError, UsageError, first_line, install_hint
 from limner.networks import backbones
 from limner.networks.fast import ANY_TOWER, DISTILLED, FastSiglipBackbone
-from limner.pytorch.weight_names import load_stored
+from limner.networks.quiet import quiet_transformers
+from limner.networks.weight_names import load_stored
 from limner.store.files import file_digest
 from limner.store.hub import WEIGHTS, fetch_folder
 from limner.store.model_folder import TUNED_BACKBONE
@@ -87,23 +86,6 @@ def _made_fast(backbone: backbones.Backbone, config: BackboneConfig) -> backbone
 def load_text_tower(config: BackboneConfig) -> backbones.SiglipTextTower:
     with torch.random.fork_rng(devices=[]):
         return backbones.SiglipTextTower(_load_tower(config, "text", "SiglipTextModel", {})).eval()
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hide transformers' remarks, such as its table of the other tower's weights, which are not wanted."""
-    from transformers import logging
-
-    verbosity = logging.get_verbosity()
-    had_bars = logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
 
 
 def _load_published(config: BackboneConfig) -> backbones.Backbone:

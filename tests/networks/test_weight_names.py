@@ -6,7 +6,7 @@ import transformers
 
 from limner.config import BackboneConfig, Preprocessing
 from limner.networks.backbones import SiglipBackbone, VitBackbone
-from limner.pytorch.weight_names import load_stored, to_store
+from limner.networks.weight_names import load_stored, to_store
 
 SIZES = {
     "hidden_size": 8,

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from limner.networks.quiet import quiet_transformers
 from limner.store.migrations import migrate_weight_name
 
 
@@ -38,8 +39,6 @@ def to_store(module: nn.Module) -> dict[str, Tensor]:
 
 def _as_saved(tower: nn.Module) -> dict[str, str]:
     """transformers saves under a checkpoint's published names, so it is given numbers to save as weights."""
-    from limner.pytorch.backbones import quiet_transformers
-
     names = list(tower.state_dict())
     with tempfile.TemporaryDirectory() as folder, quiet_transformers():
         numbers = {name: torch.tensor([number]) for number, name in enumerate(names)}

@@ -18,7 +18,7 @@ from limner.environment import Engine
 from limner.loading.models import image_encoder
 from limner.media.images import fit_frames
 from limner.networks.fast import FastSiglipBackbone, Plan
-from limner.pytorch.backbones import describe_backbone, load_backbone
+from limner.networks.pretrained import describe_backbone, load_backbone
 from limner.store.model_folder import open_model
 
 TOWER = {"hidden_size": 16, "num_hidden_layers": 6, "num_attention_heads": 2, "intermediate_size": 16}
@@ -153,7 +153,7 @@ def test_timm_models_with_channels_last_or_a_loader_of_their_own(tmp_path, monke
     timm = pytest.importorskip("timm")
     tower = timm.create_model(name).eval()
     save_file(tower.state_dict(), weights := tmp_path / "model.safetensors")
-    monkeypatch.setattr("limner.pytorch.backbones._timm_weights", lambda *_: weights)
+    monkeypatch.setattr("limner.networks.pretrained._timm_weights", lambda *_: weights)
     config = describe_backbone(f"timm/{name}")
     pictures = torch.randint(256, (1, 224, 224, 3), dtype=torch.uint8)
     features = load_backbone(config)(pictures)
