@@ -17,12 +17,7 @@ def test_the_two_distributions_differ_only_in_pytorchs_family():
         tomllib.loads((ROOT / each / "pyproject.toml").read_text())["project"] for each in (".", "slim")
     )
     family = slim["optional-dependencies"].pop("torch")
-    assert [re.match(r"\w+", each)[0] for each in family] == [
-        "accelerate",
-        "onnxscript",
-        "torch",
-        "transformers",
-    ]
+    assert [re.match(r"\w+", each)[0] for each in family] == ["accelerate", "torch", "transformers"]
     assert sorted(slim["dependencies"] + family) == sorted(full["dependencies"])
     del full["optional-dependencies"]["dev"]
     for key in ("optional-dependencies", "requires-python", "scripts", "license"):

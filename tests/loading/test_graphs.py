@@ -35,35 +35,6 @@ def folder(image_model, tmp_path):
     return shutil.copytree(image_model, tmp_path / "model")
 
 
-@pytest.fixture
-def without_tracing(monkeypatch):
-    """PyTorch as it will be once its tracing exporter is gone."""
-    if torch.__version__ < "2.13":
-        pytest.skip("an older PyTorch has the tracing exporter, and needs no other")
-    export = torch.onnx.export
-
-    def refuse_tracing(*arguments, dynamo, **options):
-        if not dynamo:
-            raise TypeError("the TorchScript exporter has been removed")
-        return export(*arguments, dynamo=True, **options)
-
-    monkeypatch.setattr(torch.onnx, "export", refuse_tracing)
-
-
-@pytest.mark.parametrize("kind", ["mfeam", "uat"])
-def test_training_converts_its_model_without_the_tracing_exporter(
-    without_tracing, images, clips, tmp_path, kind
-):
-    folder, captions = images if kind == "mfeam" else clips
-    keys = {"train.max_steps": 5} | ({"model.concepts": 2} if kind == "mfeam" else {})
-    model = limner.train(f"{kind}-smoke", folder, tmp_path, overrides=keys)
-    expected = list(limner.load(model, runtime="torch").caption_many(captions))
-    assert len(list(model.model.glob("graphs/*.onnx"))) == 3
-    assert [
-        (each.text, each.confidence) for each in limner.load(model, precision="fp32").caption_many(captions)
-    ] == [(each.text, pytest.approx(each.confidence, abs=1e-3)) for each in expected]
-
-
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_kind_of_network_searches_as_in_pytorch(tmp_path, name):
     tokenizer = CaptionTokenizer.learn(["a"], 259)

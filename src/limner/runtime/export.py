@@ -128,7 +128,7 @@ class _Decoder(nn.Module):
         vocabulary = int(distribution.shape[-1])
         end_first = distribution.masked_fill(torch.arange(vocabulary) == END, torch.inf)
         wanted: Any = count[0].clamp(max=vocabulary - 1) + 1
-        ids = end_first.topk(wanted if torch.jit.is_tracing() else wanted.item()).indices
+        ids = end_first.topk(wanted).indices
         return [distribution.gather(-1, ids), ids, *chain(*present), distribution]
 
 
@@ -158,71 +158,28 @@ def _export(
     module: nn.Module, names: Mapping[str, str], inputs: dict[str, Tensor], outputs: list[str], axes: Any
 ) -> bytes:
     """The weights in `names` become inputs under their stored names, and the rest stay in the graph."""
-    with _exporting, warnings.catch_warnings(action="ignore"), torch.no_grad():
-        # The tracing exporter takes a second where its successor takes up to a minute, but is to be removed.
-        for exporter in (_by_tracing, _by_dynamo):
-            try:
-                model = exporter(module.eval(), inputs, outputs, axes)
-                break
-            except Exception as error:
-                if exporter is _by_dynamo:
-                    cause = first_line(error)[:200]
-                    raise ModelError(
-                        f"the model does not convert to ONNX ({cause}); use --runtime torch"
-                    ) from error
+    content = io.BytesIO()
+    try:
+        with _exporting, warnings.catch_warnings(action="ignore"), torch.no_grad():
+            torch.onnx.export(
+                module.eval(),
+                tuple(inputs.values()),
+                content,  # type: ignore[arg-type]
+                input_names=list(inputs),
+                output_names=outputs,
+                dynamic_axes=axes,
+                opset_version=_OPSET,
+                dynamo=False,  # Tracing is deprecated, but takes a second where its successor takes twenty.
+                export_params=False,
+                keep_initializers_as_inputs=True,  # Otherwise weights that are equal now become one input.
+                do_constant_folding=False,
+            )
+    except Exception as error:
+        cause = first_line(error)[:200]
+        raise ModelError(f"the model does not convert to ONNX ({cause}); use --runtime torch") from error
+    model = onnx.load_from_string(content.getvalue())
     _name_weights(model.graph, module.state_dict(), names)
     return model.SerializeToString()
-
-
-def _by_tracing(
-    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], axes: Any
-) -> onnx.ModelProto:
-    content = io.BytesIO()
-    torch.onnx.export(
-        module,
-        tuple(inputs.values()),
-        content,  # type: ignore[arg-type]
-        input_names=list(inputs),
-        output_names=outputs,
-        dynamic_axes=axes,
-        opset_version=_OPSET,
-        dynamo=False,
-        export_params=False,
-        keep_initializers_as_inputs=True,  # Otherwise weights that are equal now become one input.
-        do_constant_folding=False,
-    )
-    return onnx.load_from_string(content.getvalue())
-
-
-def _by_dynamo(
-    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], axes: Any
-) -> onnx.ModelProto:
-    """Return a graph like that of `_by_tracing`, in which each weight is an input."""
-    examples = tuple(each.clone(memory_format=torch.contiguous_format) for each in inputs.values())
-    shapes = torch.export.ShapesCollection()
-    for name, example in zip(inputs, examples, strict=True):
-        shapes[example] = dict.fromkeys(axes.get(name, ()), torch.export.Dim.DYNAMIC)
-    program = torch.onnx.export(
-        module,
-        examples,
-        input_names=list(inputs),
-        output_names=outputs,
-        dynamic_shapes=shapes.dynamic_shapes(module, examples),
-        opset_version=_OPSET,
-        dynamo=True,
-        optimize=False,  # It would fold the weights into other values.
-        verbose=False,
-    )
-    assert program
-    model, state = program.model_proto, module.state_dict()
-    graph = model.graph
-    for weight in [each for each in graph.initializer if each.name in state]:
-        graph.input.append(onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims))
-        graph.initializer.remove(weight)
-    graph.ClearField("value_info")
-    for part in [graph, *graph.node, *graph.input, *graph.output]:
-        part.ClearField("metadata_props")  # These are stack traces, with this computer's paths.
-    return model
 
 
 def _name_weights(graph: onnx.GraphProto, state: Mapping[str, Tensor], names: Mapping[str, str]) -> None:
