@@ -47,7 +47,4 @@ def _with_bar(items: Iterable[T], label: str, total: int, done: int) -> Iterator
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), RateColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=total, completed=done)
-        for item in items:
-            yield item
-            bar.advance(task)
+        yield from bar.track(items, total, completed=done, description=label)
