@@ -137,6 +137,12 @@ def test_a_vocabulary_file_as_people_save_it_equals_the_list(tmp_path, encoding)
     assert CaptionOptions(vocabulary=tmp_path / "words.txt") == CaptionOptions(vocabulary=GERMAN, keywords=5)
 
 
+def test_only_a_quoted_cell_of_a_vocabulary_loses_its_quotation_marks(tmp_path):
+    (tmp_path / "words.txt").write_text('"Paris, Texas"\nRome, Italy\n"12"" record"\n"Stop" and "Go"\n"open')
+    expected = ("Paris, Texas", "Rome, Italy", '12" record', '"Stop" and "Go"', '"open')
+    assert CaptionOptions(vocabulary=tmp_path / "words.txt").vocabulary == expected
+
+
 def test_a_vocabulary_is_chosen_from_as_it_is_written(captioner, cat):
     assert captioner.caption(cat, CaptionOptions(vocabulary=GERMAN)).keywords[0] == "Katze"
     assert captioner.caption(cat, CaptionOptions(vocabulary=["Bus", "tabby CAT"])).keywords == ("tabby CAT",)

@@ -178,12 +178,12 @@ def _read_vocabulary(given: Sequence[str] | str | os.PathLike[str]) -> tuple[str
         if not all(isinstance(entry, str) for entry in given):
             raise UsageError("a vocabulary must hold strings, or be the path of a text file")
         return tuple(dict.fromkeys(filter(None, (" ".join(entry.split()) for entry in given))))
-    from limner.datasets.files import read_text  # The readers of datasets are slow to import.
+    from limner.datasets.delimited import unquote_cell  # The readers of datasets are slow to import.
+    from limner.datasets.files import read_text
 
     # A spreadsheet saves a cell that holds a comma in quotation marks, and may pad a row with separators.
     lines = [line.strip(" \t,;") for line in read_text(Path(given).expanduser()).split("\n")]
-    entries = [line[1:-1].replace('""', '"') if re.fullmatch('".*"', line) else line for line in lines]
-    if not (vocabulary := _read_vocabulary(entries)):
+    if not (vocabulary := _read_vocabulary([unquote_cell(line) for line in lines])):
         raise DataError(f"{given}: it holds no keywords; write one on each line")
     return vocabulary
 

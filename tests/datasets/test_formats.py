@@ -157,6 +157,15 @@ def test_tables_as_people_and_pandas_write_them(tmp_path, content, expected):
     assert not dataset.has_splits
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("padding", ["", "\x1a", "\0\0"])
+def test_short_captions_in_every_encoding(tmp_path, padding, encoding):
+    captions = {f"{at}.jpg": each for at, each in enumerate(["café", "cat", "£5", "½ cup", "É” café"])}
+    for name, caption in captions.items():
+        write(tmp_path, {name: None, f"{name}.txt": (caption + padding).encode(encoding)})
+    assert captions_by_file(read_dataset(tmp_path)) == {name: (each,) for name, each in captions.items()}
+
+
 def test_a_guess_is_told(tmp_path, caplog):
     write(tmp_path, {"a.jpg": None, "a.png": None, "a.txt": "one\ncafé".encode("cp1252")})
     assert captions_by_file(read_dataset(tmp_path)) == dict.fromkeys(["a.jpg", "a.png"], ("one", "café"))

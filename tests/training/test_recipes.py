@@ -45,6 +45,7 @@ def test_a_wrong_key_or_value_is_named(assignment, message):
     ("content", "message"),
     [
         ("[model\n", "not valid TOML.*line 1"),
+        ("PK\3\4\0\0zip", "not a text file; save the recipe"),
         ('extends = "a.toml"', "extends itself"),
         ('extends = "b"', "no such"),
     ],
@@ -53,3 +54,10 @@ def test_a_broken_file_is_explained(tmp_path, content, message):
     (tmp_path / "a.toml").write_text(content)
     with pytest.raises(UsageError, match=message):
         load_recipe(tmp_path / "a.toml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_recipe_as_windows_saves_it(tmp_path, encoding):
+    text = 'extends = "mfeam-smoke"\r\n[data]\r\ncaption_column = "légende"\r\n'
+    (tmp_path / "a.toml").write_bytes(text.encode(encoding))
+    assert load_recipe(tmp_path / "a.toml").data.caption_column == "légende"

@@ -58,6 +58,15 @@ def _kind_of(name: str) -> tuple[bool, bool]:
     return is_media_name(name), name.isdecimal()
 
 
+def unquote_cell(text: str) -> str:
+    """Take the quotation marks off text that is one quoted cell. Other text stays, as in: "Stop" sign."""
+    try:
+        [[cell]] = csv.reader([text], strict=True)
+    except (csv.Error, ValueError):
+        return text
+    return cell
+
+
 def split_rows(text: str, shape: Shape, skipped: int, path: Path) -> Iterator[tuple[str, list[str]]]:
     """Yield each row's line number, as text for messages, and its cells."""
     # The csv module's limit on a cell is shared by the whole process, so it is raised but never lowered.

@@ -1,6 +1,5 @@
 """Read text and JSON from users' files, with errors that say where the problem is."""
 
-import codecs
 import json
 import logging
 import re
@@ -48,15 +47,16 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(content: bytes, path: Path) -> str:
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
-        if "\0" not in text:  # Any bytes decode as Windows-1252, so the user is told of the guess.
-            line = content.count(b"\n", 0, error.start) + 1
-            log.warning("%s, line %d: not UTF-8, so the file is read as Windows-1252", path, line)
+    from bs4 import UnicodeDammit  # It is slow to import, and one photo's caption reads no text.
+
+    # The first that fits is taken, since statistical detectors misread short texts. Any bytes fit the last.
+    decoded = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), "cp1252", "latin-1"])
+    text = decoded.unicode_markup or ""
     if "\0" in text.rstrip("\0"):
         raise DataError(f"{path}: not a text file; save annotations as CSV, JSON or JSONL in UTF-8")
+    if decoded.original_encoding in ("cp1252", "latin-1"):
+        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        log.warning("%s, line %d: not UTF-8, so the file is read as Windows-1252", path, line)
     return text.rstrip("\0\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 

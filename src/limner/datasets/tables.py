@@ -11,7 +11,7 @@ from string import digits
 from typing import Any, NamedTuple
 
 from limner.datasets.dataset import Row
-from limner.datasets.delimited import Shape, split_rows
+from limner.datasets.delimited import Shape, split_rows, unquote_cell
 from limner.datasets.exports import flatten
 from limner.datasets.files import as_caption, as_id, column_key, numbered_lines, parse_json
 from limner.datasets.lists import printed_list
@@ -52,7 +52,7 @@ _DELIMITERS = ",\t;|"
 _SPELLED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 SENTENCES_HEADING = re.compile(r'"?(?:captions?|text|sentences?)"?', re.IGNORECASE)
 # A sentence is a line, or a quoted cell, which is how a spreadsheet saves one with a comma or a line break.
-_SENTENCE = re.compile(r'^ *"((?:[^"]|"")*+)" *$|^.+', re.MULTILINE)
+_SENTENCE = re.compile(r'^ *"(?:[^"]|"")*+" *$|^.+', re.MULTILINE)
 # This also matches after the text's own apostrophes, so that removing one guard always gives the text back.
 _LIKE_A_FORMULA = re.compile(r"[\s']*[\t=+\-@\uff1d\uff0b\uff0d\uff20]")
 
@@ -253,8 +253,8 @@ def _records_without_header(text: str, first_line: str, delimiter: str, path: Pa
 def read_sentences(text: str) -> Iterator[Row]:
     """Read captions that belong to no file: a heading such as `caption`, and then one on each line."""
     heading = next(number for number, line in numbered_lines(text) if SENTENCES_HEADING.fullmatch(line))
-    for number, found in enumerate(_SENTENCE.finditer("\n".join(text.split("\n")[heading:])), 1):
-        if caption := (found[0] if found[1] is None else found[1].replace('""', '"')).strip():
+    for number, cell in enumerate(_SENTENCE.findall("\n".join(text.split("\n")[heading:])), 1):
+        if caption := unquote_cell(cell.strip()).strip():
             yield Row(f"sentence {number}", None, remove_formula_guard(caption), None, f"sentence {number}")
 
 

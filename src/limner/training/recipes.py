@@ -1,7 +1,6 @@
 """Read a recipe from TOML, with what it extends and the user's overrides."""
 
 import difflib
-import json
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +10,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from limner.config import MfeamConfig, UatConfig
-from limner.errors import UsageError, first_line
+from limner.datasets.files import decode_text
+from limner.errors import DataError, UsageError, first_line
 from limner.store.model_folder import StoredModel, open_model
 from limner.training.settings import Recipe
 
@@ -92,10 +92,11 @@ def _read_keys(recipe: str, folder: Path, extended_by: tuple[Path, ...], earlier
     if path.resolve() in extended_by:
         raise UsageError(f"{path}: the recipe extends itself")
     try:
-        content = path.read_bytes()
-        keys = dict(flatten(tomllib.loads(content.decode(json.detect_encoding(content)))))
+        keys = dict(flatten(tomllib.loads(decode_text(path.read_bytes(), path))))
+    except DataError:
+        raise UsageError(f"{path}: not a text file; save the recipe as TOML in UTF-8") from None
     except (OSError, ValueError) as error:
-        raise UsageError(f"{path}: not valid TOML in UTF-8 ({first_line(error)})") from None
+        raise UsageError(f"{path}: not valid TOML ({first_line(error)})") from None
     if "extends" not in keys:
         return keys
     return _override(
