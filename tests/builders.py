@@ -123,11 +123,18 @@ def write_colour_images(folder):
     return folder, captions
 
 
+def speckled(colour):
+    """A picture of one colour, with just enough of a mark on it not to count as blank."""
+    picture = Image.new("RGB", (40, 30), colour)
+    picture.paste(tuple(level ^ 32 for level in picture.getpixel((0, 0))), (16, 8, 20, 12))
+    return picture
+
+
 def paint(colours):
     """Write a PNG of each colour, whatever its name. Gives the captions that the tiny image model learned."""
     for name, colour in colours.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (40, 30), colour).save(name, "PNG")
+        speckled(colour).save(name, "PNG")
     return {name: COLOUR_CAPTIONS.get(colour) for name, colour in colours.items()}
 
 
@@ -291,3 +298,11 @@ def write_colour_webm(path, *colours):
     """A video that browsers play, with three seconds of each colour."""
     frames = [np.array(Image.new("RGB", (32, 32), colour)) for colour in colours for _ in range(75)]
     return write_video(path, frames, codec="libvpx")
+
+
+def caption_cached(captioner, paths, options=None):
+    """Caption by way of the feature cache, as `limner evaluate` does."""
+    from limner.batches import Batches
+    from limner.options import CaptionOptions
+
+    return Batches(captioner.models, options or CaptionOptions()).caption_cached(paths)
