@@ -21,7 +21,7 @@ _WRITING_CODE = (
 
 # Forked from a server that has imported PyTorch, so that each process starts in milliseconds.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["limner.jobs.job", "limner.training.run"])
+_PROCESSES.set_forkserver_preload(["limner.jobs.job", "limner.pytorch.inference"])
 
 
 class Indexing(NamedTuple):

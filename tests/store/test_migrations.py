@@ -6,20 +6,15 @@ import signal
 import sqlite3
 import tempfile
 from contextlib import closing
-from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 import limner
-from builders import trained_weights, write_run_as_format_1
 from interruptions import Migrating, add_stars, run_until
 from limner.library.database import connect
 from limner.store.migrations import LIBRARY_STEPS, latest
 from limner.store.model_folder import open_model
-from limner.training.run_folder import RunFolder
 
 PROMISES = Path(__file__).parents[1] / "promises"
 NEXT = latest(LIBRARY_STEPS) + 1
@@ -93,21 +88,6 @@ def test_a_library_killed_at_any_line_of_its_migration_is_whole(library):
         assert stored(library) in (before, with_stars(before))
         assert limner.Library(library).count() == 7
         assert stored(library) == with_stars(before)
-
-
-def test_a_run_killed_at_any_line_of_writing_its_new_state_is_whole(images, tmp_path):
-    keys = {"train.max_steps": 2, "decoding.max_tokens": 4}
-    train = partial(limner.train, "mfeam-smoke", images[0], tmp_path, overrides=keys)
-    result, weights = train(), trained_weights(tmp_path)
-    write_run_as_format_1(tmp_path)
-    content, outcomes = (tmp_path / "state.safetensors").read_bytes(), []
-    while not outcomes or outcomes[-1]:
-        (tmp_path / "state.safetensors").write_bytes(content)
-        assert run_until(SimpleNamespace(run=train), len(outcomes) + 1)[1] == -signal.SIGKILL
-        outcomes.append(RunFolder(tmp_path).is_outdated)
-        np.testing.assert_equal(trained_weights(tmp_path), weights)
-    assert len(outcomes) > 10
-    assert train() == result
 
 
 @pytest.mark.parametrize("version", ["version-1", "version-2"])

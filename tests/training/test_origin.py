@@ -12,6 +12,7 @@ import limner
 from builders import COLOUR_CAPTIONS, log_of, trained_weights, write_run_as_format_1
 from limner import UsageError
 from limner.store import migrations, model_folder
+from limner.store.files import _set_aside
 from limner.store.model_folder import open_model
 from limner.training import recipes
 from limner.training.learner import Learner
@@ -40,6 +41,8 @@ def release(image_model, retrained, tmp_path, monkeypatch):
     def replace(model=retrained):
         shutil.rmtree(models / "mfeam")
         shutil.copytree(model, models / "mfeam")
+        (models / "mfeam/another-part.safetensors").write_bytes(b"")
+        shutil.copyfile(folder / "mfeam-smoke.toml", folder / "mfeam-closer.toml")
         for path in (folder / "mfeam-smoke.toml", folder / "mfeam-finetune.toml"):
             text = (
                 path.read_text()
@@ -90,7 +93,7 @@ def test_a_run_ends_as_it_would_have_and_a_users_changes_are_refused(
     with pytest.raises(UsageError, match="training data"):
         limner.train(recipe, clips[0], run, overrides=KEYS | keys)
     with pytest.raises(UsageError, match="it holds a run with"):
-        limner.train("mfeam-compact", images[0], run, overrides=KEYS | keys)
+        limner.train("uat-smoke" if is_old else "mfeam-compact", images[0], run, overrides=KEYS | keys)
     with pytest.raises(UsageError, match="initial weights"):
         train(run, init=unbroken)
     assert (run / "state.safetensors").read_bytes() == before
@@ -154,6 +157,17 @@ def test_a_fine_tuned_model_keeps_its_names_and_its_general_captions(release, tm
     release()
     found = limner.load(result).caption_many([Image.new("RGB", (8, 8), each) for each in ("red", "blue")])
     assert [each.text for each in found] == ["Rex", COLOUR_CAPTIONS["blue"]]
+
+
+def test_a_run_killed_while_its_model_was_replaced_finds_its_initial_model(release, images, tmp_path):
+    keys = KEYS | {"train.validate_every": 2}
+    train = partial(limner.train, "mfeam-finetune", images[0], tmp_path / "run", overrides=keys)
+    stop_after(2, train)
+    write_run_as_format_1(tmp_path / "run")
+    initial = open_model("mfeam").digest
+    (tmp_path / "run/model").rename(_set_aside(tmp_path / "run/model"))
+    release()
+    assert open_model(train()).general.digest == initial
 
 
 def test_an_initial_model_brings_its_backbone_to_a_built_in_recipe(image_model):

@@ -71,7 +71,7 @@ def migrate_decoder(session: Any, vocabulary: int) -> Callable[[Json], list[np.n
     return run
 
 
-# Runs. A step changes the header of state.safetensors, which the run then saves as it does after any step.
+# Runs. A step changes the header of state.safetensors in memory, and the run's next save writes it.
 
 # These are all that a run of format 1 can have begun from. Later runs record the name, so none is added.
 _BUILT_IN_BY_DIGEST = {
@@ -95,7 +95,7 @@ def _run_2(header: Json) -> None:
     header["origin"] = {
         "recipe": None,
         "keys": keys,
-        "model": _BUILT_IN_BY_DIGEST.get(header["identity"]["initial weights"]),
+        "model": _BUILT_IN_BY_DIGEST.get(identity["initial weights"]),
         "moments": not is_of_first_release,
     }
 
@@ -104,7 +104,7 @@ RUN_STEPS: dict[int, Callable[[Json], None]] = {2: _run_2}
 
 
 def migrate_run(header: Json) -> None:
-    """Bring a run's header up to date. Its "version" goes on saying what the file holds."""
+    """Bring a run's header up to date."""
     for number in range(header["version"] + 1, latest(RUN_STEPS) + 1):
         RUN_STEPS[number](header)
 

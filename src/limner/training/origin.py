@@ -2,16 +2,14 @@
 
 import logging
 import os
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 from limner.store.model_folder import BUILT_IN
-from limner.training.recipes import Request, flatten, load_recipe, recipe_names
-from limner.training.settings import MAY_CHANGE_ON_RESUME
+from limner.training.recipes import Request
+from limner.training.settings import MAY_CHANGE_ON_RESUME, Recipe
 
 log = logging.getLogger(__name__)
-
-_NETWORK = ("model.", "backbone.")  # An initial model supplies the keys of these tables.
 
 
 @dataclass(frozen=True)
@@ -31,39 +29,25 @@ class Origin:
     model: str | None
     moments: bool = True
 
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        model = request.init if request.init in BUILT_IN.values() else None
+        return cls(request.name, request.base_keys(), model)
 
-def find_origin(request: Request, stored: Origin | None) -> Origin:
-    """Return a stored run's own origin if the request names the same built-in recipe, and else today's."""
-    if not stored:
-        return Origin(
-            request.name, request.base_keys(), request.init if request.init in BUILT_IN.values() else None
-        )
-    if stored.recipe == request.name:
-        return stored
-    keys = _recover_keys(request, stored.keys) if stored.recipe is None else None
-    return replace(stored, recipe=request.name, keys=request.base_keys() if keys is None else keys)
+    def resolve(self, request: Request) -> Recipe:
+        """Return the recipe that is asked for. The run's own built-in one means what it did at the start."""
+        if self.recipe == request.name:
+            return request.recipe(self.keys)
+        architecture = self.keys.get("model.architecture")
+        if self.recipe is not None or request.keys.get("model.architecture", architecture) != architecture:
+            return request.recipe(request.base_keys())  # It is another, which the run's identity refuses.
 
-
-def _recover_keys(request: Request, stored: dict[str, Any]) -> dict[str, Any] | None:
-    """Take a run's keys for those of the built-in recipe that is asked for, unless another is closer."""
-    if not request.name:
-        return {key: value for key, value in stored.items() if key.startswith(_NETWORK)}
-    ignored = (*request.given_keys, *MAY_CHANGE_ON_RESUME)
-    compared = [
-        key for key in stored if key not in ignored and not (request.init and key.startswith(_NETWORK))
-    ]
-    differences = {}
-    for name in recipe_names():
-        theirs = dict(flatten(load_recipe(name).model_dump(mode="json")))
-        if theirs["model.architecture"] == stored["model.architecture"]:
-            differences[name] = [key for key in compared if theirs[key] != stored[key]]
-    changed = differences.get(request.name)
-    if changed is None or len(changed) > min(map(len, differences.values())):
-        return None
-    if changed:
-        own = ", ".join(f"{key} = {stored[key]}" for key in changed)
-        log.warning("The run goes on as it began, which differs from today's %s: %s", request.name, own)
-
-    keys = {key: value for key, value in request.built_in.items() if key in MAY_CHANGE_ON_RESUME} | stored
-    batches = request.recipe(keys).train.accumulate * int(os.environ.get("WORLD_SIZE", "1"))
-    return keys | {key: max(1, stored[key] // batches) for key in stored if key.endswith(".batch_size")}
+        free = {key: value for key, value in request.built_in.items() if key in MAY_CHANGE_ON_RESUME}
+        keys = free | self.keys
+        batches = request.recipe(keys).train.accumulate * int(os.environ.get("WORLD_SIZE", "1"))
+        keys |= {key: max(1, value // batches) for key, value in self.keys.items() if "batch_size" in key}
+        todays = request.built_in.items()
+        changed = [key for key, value in todays if keys.get(key, value) != value == request.keys.get(key)]
+        if own := ", ".join(f"{key} = {keys[key]}" for key in changed):
+            log.warning("The run goes on as it began, which differs from today's %s: %s", request.name, own)
+        return request.recipe(keys)

@@ -34,12 +34,12 @@ class Request:
     given: list[dict[str, Any]]  # the keys of each file, and then the overrides
 
     @property
-    def given_keys(self) -> dict[str, Any]:
-        return reduce(_override, self.given, {})
+    def keys(self) -> dict[str, Any]:
+        return reduce(_override, self.given, self.built_in)
 
     @property
     def init(self) -> str | None:
-        return (self.built_in | self.given_keys).get("init")
+        return self.keys.get("init")
 
     def base_keys(self) -> dict[str, Any]:
         """Return the built-in keys with the initial model's backbone, and its sizes where they set none."""
@@ -47,7 +47,7 @@ class Request:
             return self.built_in
         initial = open_model(str(self.init))
         model = initial.config.model
-        asked = (self.built_in | self.given_keys).get("model.architecture")
+        asked = self.keys.get("model.architecture")
         if asked not in (None, model.architecture):
             raise UsageError(
                 f"{initial.name}: it has model.architecture = {model.architecture}, and the recipe {asked}"

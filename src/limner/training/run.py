@@ -32,7 +32,7 @@ from limner.training.corpus import Corpus, build_corpus
 from limner.training.learner import Learner
 from limner.training.loop import Trainer
 from limner.training.networks import Networks
-from limner.training.origin import find_origin
+from limner.training.origin import Origin
 from limner.training.processes import start_processes
 from limner.training.recipes import Request, flatten
 from limner.training.run_folder import RunFolder, RunLog, TrainingState
@@ -54,13 +54,9 @@ _CALIBRATION_ITEMS_END_TO_END = 16  # these are few because each costs a pass th
 def run_training(request: Request, data: StrPath | Sequence[StrPath], folder: RunFolder) -> TrainingResult:
     """Do the work of `limner.training.train`, checking the request before the slow steps begin."""
     stored = folder.stored_origin
-    folder.origin = origin = find_origin(request, stored)
-    recipe = request.recipe(origin.keys)
-    if stored and stored.model and stored.model == recipe.init:
-        initial = folder.find_built_in_model(stored.model)
-    else:
-        initial = open_model(recipe.init) if recipe.init else None
-    is_initial_lost = bool(recipe.init and not initial)
+    folder.origin = origin = stored or Origin.of(request)
+    recipe = origin.resolve(request)
+    initial = open_model(recipe.init) if recipe.init else None
     run_log = RunLog(folder.path, recipe.train.tensorboard)
     datasets = [
         read_dataset(
@@ -72,13 +68,15 @@ def run_training(request: Request, data: StrPath | Sequence[StrPath], folder: Ru
         for each in ([data] if isinstance(data, str | os.PathLike) else data)
     ]
     _check_sources(recipe, datasets)
-    if not is_initial_lost:
+    if not stored:
         _check_style(recipe, initial)
 
     with start_processes(recipe) as processes, folder.locked() if processes.is_main else nullcontext():
         processes.wait()  # no process may read the folder before the main one has locked it
         folder.check_identity(_identity(recipe, processes.count))
-        if not is_initial_lost:
+        if stored and stored.model and stored.model == recipe.init:
+            initial = folder.find_built_in_model(stored.model)
+        else:
             folder.check_identity({"initial weights": initial and initial.digest[:12]})
         backbone = _pin_backbone(recipe, folder)
         recipe = _adapt_to_backbone(recipe, backbone)
@@ -96,7 +94,7 @@ def run_training(request: Request, data: StrPath | Sequence[StrPath], folder: Ru
         folder.check_identity(corpus.fingerprint())
         with closing(run_log):
             trainer = _build_trainer(corpus, builder, initial, folder, run_log)
-            if processes.is_main and initial and origin.model and not is_initial_lost:
+            if processes.is_main and initial and origin.model:
                 folder.keep_built_in_model(initial)
             state = trainer.run()
         if processes.is_main:
@@ -242,8 +240,6 @@ def _build_trainer(
     trainer = Trainer(learner, stages, validator, saver, folder, run_log, state or TrainingState())
     if state:
         log.info("%s at step %d", "Resuming" if state.stage < len(stages) else "The run ended", state.step)
-        if processes.any(folder.is_outdated):
-            trainer.save_initial_state()
         return trainer
     if initial:
         _load_initial_weights(initial, networks, tokenizer)

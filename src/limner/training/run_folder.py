@@ -72,11 +72,6 @@ class RunFolder:
         stored = self.read_header("origin")
         return Origin(**stored) if stored else None
 
-    @property
-    def is_outdated(self) -> bool:
-        """Whether the state file has an older format, which the next save replaces."""
-        return self.read_header("version") not in (None, latest(RUN_STEPS))
-
     def find_built_in_model(self, name: str) -> StoredModel | None:
         """Return the built-in model as it was when the saved run began from it, if that is still anywhere."""
         digest = self.read_header("identity")["initial weights"]
@@ -85,7 +80,8 @@ class RunFolder:
         return next((model for model in models if model.digest.startswith(digest)), None)
 
     def keep_built_in_model(self, model: StoredModel) -> None:
-        if not self._initial_model.exists():
+        """Copy it, unless it only stands in for the one that the run began from."""
+        if model.digest.startswith(self.identity["initial weights"]) and not self._initial_model.exists():
             with self.writing(), atomic_path(self._initial_model) as new:
                 copy_model(model, new)
 
