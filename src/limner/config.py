@@ -75,7 +75,8 @@ class MfeamConfig(TransformerConfig):
     feed_forward: PositiveInt = 2048
     heads: PositiveInt = 8
     dropout: Probability = 0.1
-    features: Literal["pooled", "grid"] = "pooled"
+    features: Literal["pooled", "grid", "both"] = "pooled"
+    grid_dropout: Probability = 0.0  # With both, training hides the grid of this share of the pictures.
     pooled_features: PositiveInt = 9  # n in eq. 2
     mlp_width: PositiveInt = 1024
     encoder_layers: NonNegativeInt = 3
@@ -88,8 +89,8 @@ class MfeamConfig(TransformerConfig):
 
     @model_validator(mode="after")
     def _concepts_have_an_embedding_to_match(self) -> Self:
-        if self.concepts and self.features != "pooled":
-            raise ValueError("concepts need features = pooled")
+        if self.concepts and self.features == "grid":
+            raise ValueError("concepts need features = pooled or both")
         return self
 
     @model_validator(mode="after")
@@ -109,7 +110,7 @@ class MfeamConfig(TransformerConfig):
     @property
     def inputs(self) -> tuple[str, ...]:
         """The backbone features that the model reads."""
-        return (self.features,)
+        return ("pooled", "grid") if self.features == "both" else (self.features,)
 
 
 class UatConfig(TransformerConfig):
@@ -153,6 +154,8 @@ class Decoding(Settings):
     style: str | None = None  # one of the tokenizer's; without it, the model picks the style itself
     sentences: bool = False
     check: bool = False  # cuts what the picture does not support from captions in no style
+    draft_styles: tuple[str, ...] = ()  # These write drafts for the check too, beside the default style.
+    long_style: str | None = None  # It is checked like the default, and the check prefers long captions.
     names: tuple[str, ...] = ()  # Sentences show these words with their capitals. Training adds its own.
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from limner.english.words import FUNCTION_WORDS
+from limner.english.words import AMERICAN, FUNCTION_WORDS
 
 _WORD = re.compile(r"\w+(?:['-]\w+)*")
 _NAME = re.compile(r"\w\w+")  # A single letter, as in "T-shirt" and "A", is no name.
@@ -17,6 +17,11 @@ def normalize(caption: str) -> str:
     text = " ".join(caption.lower().split())
     text = re.sub(r" (?=[,.;:!?](?!\w)|'s\b|n't\b)", "", text)
     return text.rstrip(" .,;!") or text
+
+
+def in_american(caption: str) -> str:
+    """Respell a normalised caption."""
+    return re.sub("[a-z]+", lambda found: AMERICAN.get(found[0], found[0]), caption)
 
 
 def as_sentence(caption: str) -> str:

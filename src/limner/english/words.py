@@ -36,6 +36,7 @@ PERSON_NOUNS = (
     PEOPLE | _GENDERED | {role + ending for role in _LISTS["roles"].split() for ending in ("", "s")}
 )
 SYNONYMS: dict[str, str] = {word: new for new, words in _LISTS["synonyms"].items() for word in words.split()}
+AMERICAN: dict[str, str] = dict(pair.split(":") for pair in _LISTS["american"].split())
 
 
 class Role(IntEnum):

@@ -16,6 +16,8 @@ from limner.networks import layers
 from limner.networks.layers import Cache, KeyValue, Memory
 from limner.networks.pointer import ConceptPointer, PointerNetwork
 
+_PLACE_SCALE = 0.25  # A cell's place must not drown out its content at the start of training.
+
 
 def self_enhance(weights: Tensor, visible: Tensor | None, gamma: float) -> Tensor:
     """Scale a query's attention weights [..., queries, keys] up more, the flatter they are (eq. 4-5).
@@ -27,15 +29,15 @@ def self_enhance(weights: Tensor, visible: Tensor | None, gamma: float) -> Tenso
     return (flatness.exp() + 1) * gamma * weights
 
 
-def sliding_window(weights: Tensor, _visible: Tensor | None, strength: float, concepts: int = 0) -> Tensor:
+def sliding_window(weights: Tensor, _visible: Tensor | None, strength: float, others: int = 0) -> Tensor:
     """Sharpen each word's and head's attention weights over the square grid of visual features (eq. 6-7).
 
     A strength of 1 gives the paper's kernel. The edges are replicated so that the weights still sum to 1.
-    The weights of any concepts come after the grid's, and stay as they are.
+    The weights of any `others`, such as concepts, come after the grid's and stay as they are.
     """
-    if concepts:
-        grid = sliding_window(weights[..., :-concepts], None, strength)
-        return torch.cat([grid, weights[..., -concepts:]], dim=-1)
+    if others:
+        grid = sliding_window(weights[..., :-others], None, strength)
+        return torch.cat([grid, weights[..., -others:]], dim=-1)
     side = math.isqrt(int(weights.shape[-1]))
     centre = weights.reshape(-1, side, side)
     padded = functional.pad(centre, (1, 1, 1, 1), mode="replicate")
@@ -75,9 +77,8 @@ class DecoderLayer(nn.Module):
         if enhanced and config.self_enhanced:
             self.textual_view = partial(self_enhance, gamma=config.gamma)
         if enhanced and config.sliding_window:
-            self.visual_view = partial(
-                sliding_window, strength=config.sliding_window, concepts=config.concepts
-            )
+            others = config.concepts + (config.pooled_features if config.features == "both" else 0)
+            self.visual_view = partial(sliding_window, strength=config.sliding_window, others=others)
 
     def forward(self, words: Tensor, image: KeyValue, past: KeyValue | None) -> tuple[Tensor, KeyValue]:
         words, present = self.self_attention(words, past, self.textual_view)  # [sequences, length, width]
@@ -93,12 +94,13 @@ class Mfeam(PointerNetwork):
         super().__init__()
         self.config = config
         self.embed_image: nn.Module
-        if config.features == "pooled":
-            self.inputs = nn.ModuleDict({"pooled": layers.FeatureInput(widths.pooled, config)})
-            self.embed_image = FeatureExpander(widths.pooled, config)
-        else:
-            self.inputs = nn.ModuleDict({"grid": layers.FeatureInput(widths.patch, config)})
+        sizes = {"pooled": widths.pooled, "grid": widths.patch}
+        self.inputs = nn.ModuleDict({name: layers.FeatureInput(sizes[name], config) for name in config.inputs})
+        if config.features == "grid":
             self.embed_image = nn.Linear(widths.patch, config.width)
+        else:
+            self.embed_image = FeatureExpander(widths.pooled, config)
+        self.embed_grid = nn.Linear(widths.patch, config.width) if config.features == "both" else None
         self.encoder = nn.Sequential(*(layers.EncoderLayer(config) for _ in range(config.encoder_layers)))
         self.encoder_norm = nn.LayerNorm(config.width)
         self.vocabulary = layers.Vocabulary(vocabulary, config)
@@ -113,14 +115,24 @@ class Mfeam(PointerNetwork):
         return [*self.instance, *self.relationship]
 
     def encode(self, features: Mapping[str, Tensor]) -> Memory:
-        name = self.config.features
+        name = self.config.inputs[0]
         image = self.embed_image(self.inputs[name](features[name][:, 0]))  # [items, n, width], eq. 1-2
+        if self.embed_grid:
+            cells = self.embed_grid(self.inputs["grid"](self._some_hidden(features["grid"][:, 0])))
+            places = layers.sinusoids(torch.arange(cells.shape[1], device=cells.device), self.config.width)
+            image = torch.cat([cells + _PLACE_SCALE * places, image], dim=1)
         context = self.encoder_norm(self.encoder(image))
         copy_tokens = []
         if self.pointer:
             concepts = self.pointer(features["concepts"][:, 0])
             context, copy_tokens = torch.cat([context, concepts], dim=1), [self.pointer.tokens(concepts)]
         return [layer.cross_attention.project(context) for layer in self.decoder_layers] + copy_tokens
+
+    def _some_hidden(self, grids: Tensor) -> Tensor:
+        """Captions alone have a grid of zeros. What they teach carries over if some pictures have one too."""
+        if not (self.training and self.config.grid_dropout):
+            return grids
+        return grids * (torch.rand(len(grids), 1, 1, device=grids.device) >= self.config.grid_dropout)
 
     def decode(self, tokens: Tensor, memory: Memory, past: Cache | None = None) -> tuple[Tensor, Cache]:
         """Run the instance decoder, and then the relationship decoder that it guides (eq. 10-11)."""

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
+from itertools import chain
 from typing import Self
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -12,6 +13,8 @@ from limner.config import PAD, START
 
 _SPECIAL_TOKENS = ["<pad>", "<start>", "<end>"]  # in the order of config.PAD, START and END
 _STYLE = "<style:{}>"  # a start token of its own for captions in that style
+_PHRASE = "<phrase>"  # It stands where a caption could stop and still be whole. Decoding leaves it out.
+BAR = " | "  # how a training caption marks that place
 SMALLEST_VOCABULARY = 256 + len(_SPECIAL_TOKENS)
 
 
@@ -20,12 +23,14 @@ class CaptionTokenizer:
         tokenizer.encode_special_tokens = True  # "<end>" in a caption is text
         self._tokenizer = tokenizer
         self._size: int = tokenizer.get_vocab_size()  # The call is slow, because it copies the vocabulary.
+        added = {each.content: number for number, each in tokenizer.get_added_tokens_decoder().items()}
+        self.phrase = added.get(_PHRASE)  # Only a model that learned phrases has this token.
         # A search asks for the same few words and tokens at every step.
         self.encode_word = cache(lambda word: tokenizer.encode(word).ids)
-        self.decode_token = cache(lambda token: tokenizer.decode([token]).strip())
+        self.decode_token = cache(lambda token: tokenizer.decode([token]))  # with any space before it
 
     @classmethod
-    def learn(cls, captions: Iterable[str], size: int, styles: Sequence[str] = ()) -> Self:
+    def learn(cls, captions: Iterable[str], size: int, styles: Sequence[str] = (), phrases: bool = False) -> Self:
         tokenizer = Tokenizer(models.BPE())
         # The leading space makes a word the same token at the start of a caption as inside it.
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
@@ -33,7 +38,7 @@ class CaptionTokenizer:
         trainer = trainers.BpeTrainer(
             vocab_size=size,
             min_frequency=2,
-            special_tokens=_SPECIAL_TOKENS + [_STYLE.format(style) for style in styles],
+            special_tokens=_SPECIAL_TOKENS + [_STYLE.format(style) for style in styles] + [_PHRASE] * phrases,
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
             show_progress=False,
         )
@@ -53,12 +58,19 @@ class CaptionTokenizer:
     def encode(self, captions: Sequence[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(captions))]
 
+    def encode_phrases(self, captions: Sequence[str]) -> list[list[int]]:
+        """Like `encode`, but each bar becomes the token between phrases."""
+        assert self.phrase
+        divided = [caption.split(BAR) for caption in captions]
+        phrases = iter(self.encode(list(chain(*divided))))
+        return [[token for _ in each for token in (*next(phrases), self.phrase)][:-1] for each in divided]
+
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens)).strip()
 
     def continues_word(self, token: int) -> bool:
         """Whether a token is the rest of the word before it, and neither a new word nor punctuation."""
-        return self._tokenizer.decode([token])[:1].isalnum()
+        return bool(self.decode_token(token)[:1].isalnum())
 
     @cached_property
     def styles(self) -> dict[str, int]:
@@ -75,15 +87,16 @@ class CaptionTokenizer:
         """The tokens that no caption holds."""
         return (PAD, START, *self.styles.values())
 
-    def extended(self, captions: Iterable[str], most: int, styles: Sequence[str] = ()) -> Self:
+    def extended(self, captions: Iterable[str], most: int, styles: Sequence[str] = (), phrases: bool = False) -> Self:
         """A copy with a token for each of the captions' commonest new words. No old token's id changes."""
         stored, split = json.loads(self.to_json()), self._tokenizer.pre_tokenizer.pre_tokenize_str
         vocabulary = stored["model"]["vocab"]
         counts = Counter(word for caption in captions for word, _ in split(caption) if word not in vocabulary)
         words = [word for word, count in counts.most_common(most) if count > 1]
-        new_styles = [_STYLE.format(style) for style in styles if style not in self.styles]
-        vocabulary |= {token: number for number, token in enumerate(words + new_styles, len(self))}
+        special = [_STYLE.format(style) for style in styles if style not in self.styles]
+        special += [_PHRASE] if phrases and not self.phrase else []
+        vocabulary |= {token: number for number, token in enumerate(words + special, len(self))}
         stored["model"]["ignore_merges"] = True  # a word in the vocabulary is taken whole
         tokenizer = Tokenizer.from_str(json.dumps(stored))
-        tokenizer.add_special_tokens(new_styles)
+        tokenizer.add_special_tokens(special)
         return type(self)(tokenizer)

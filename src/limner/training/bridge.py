@@ -35,7 +35,7 @@ class TextBridge(nn.Module):
 
     def __init__(self, arrays: Mapping[str, np.ndarray], names: Sequence[str], frames: int) -> None:
         super().__init__()
-        self.names = names
+        self.names = _mapped(names)
         self.frames = frames
         for key, values in arrays.items():
             self.register_buffer(key, torch.tensor(values, dtype=torch.float32))
@@ -63,9 +63,12 @@ def build_bridge(train: Sequence[Sample], builder: SampleBuilder, initial: Store
     """Fit the map on the captioned media or, if there are few of those, reuse a stored model's map."""
     model = builder.recipe.model
     pairs = [sample for sample in train if sample.kind != "text"]
+    # The text tower reads an item's captions as one text, so the map is best fitted on items that have several.
+    several = [sample for sample in pairs if len(sample.captions) > 1]
+    pairs = several if len(several) >= _PAIRS_TO_BEAT_A_STORED_MAP else pairs
     if len(pairs) < _PAIRS_TO_BEAT_A_STORED_MAP:
         for stored in filter(None, [initial, open_model(BUILT_IN[model.kind])]):
-            has_inputs = {*model.inputs} <= {*stored.config.model.inputs}
+            has_inputs = {*_mapped(model.inputs)} <= {*stored.config.model.inputs}
             has_map = (stored.folder / TEXT_BRIDGE).is_file()
             if stored.config.backbone == builder.backbone and has_inputs and has_map:
                 log.info("Mapping captions to features as %s does", stored.name)
@@ -80,7 +83,7 @@ def build_bridge(train: Sequence[Sample], builder: SampleBuilder, initial: Store
     pairs = [sample for each in by_source for sample in evenly_spaced(each, _MOST_PAIRS // len(sources))]
     entries = builder.embed([sample.captions for sample in pairs])
     texts = np.stack([read_features(entry, ["text"])["text"] for entry in entries])
-    features = [read_features(sample.file, model.inputs) for sample in pairs]
+    features = [read_features(sample.file, _mapped(model.inputs)) for sample in pairs]
     return TextBridge(fit_bridge(texts, features, model.kind), model.inputs, model.frames)
 
 
@@ -123,6 +126,10 @@ def fit_bridge(
         for part, joined in parts.items()
         for name, values in _by_name(joined, widths).items()
     }
+
+
+def _mapped(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name != "grid"]
 
 
 def _ridge(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -121,6 +121,9 @@ class CopyTrainer:
             else:
                 shifts[row] = 0
         moved = pooled + pooled.norm(dim=-1, keepdim=True) * torch.from_numpy(shifts[:, None]).to(pooled)
+        if "grid" in features:  # It would still show the old subject.
+            is_kept = torch.from_numpy(~shifts.any(axis=1)).to(pooled)
+            features = features | {"grid": features["grid"] * is_kept[:, None, None, None]}
         return features | {"pooled": moved}, mentions
 
     def _copy(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -66,6 +67,11 @@ def build_corpus(datasets: Sequence[Dataset], builder: SampleBuilder) -> Corpus:
         }
         for source, dataset in enumerate(datasets)
     ]
+    if share := builder.recipe.data.fast_share:
+        media = [(source, item) for source, splits in enumerate(chosen) for item in splits["train"] if item.path]
+        digests = {sample.digest for sample in train}  # Some were held out.
+        again = builder.from_media(evenly_spaced(media, math.ceil(share * len(media))), "fast")
+        train = train + [each for each in again if isinstance(each, Sample) and each.digest in digests]
     is_held_out = len(validation) >= FEWEST_TO_VALIDATE
     if not is_held_out:
         log.warning("Only %d validation items, so validation includes training items", len(validation))
@@ -126,5 +132,5 @@ def _hold_out(train: list[Sample], given: list[Sample], own: Kind) -> tuple[list
 def _digest(samples: list[Sample]) -> str:
     digest = hashlib.sha256()
     for sample in samples:
-        digest.update(json.dumps([sample.digest, sample.source, sample.captions]).encode())
+        digest.update(json.dumps([sample.digest, sample.source, sample.marked or sample.captions]).encode())
     return digest.hexdigest()[:12]

@@ -33,6 +33,7 @@ class Networks(nn.Module):
         self.recipe = recipe
         self.backbone = backbone
         self.bridge = bridge
+        self._grid_shape = 1, config.backbone.grid**2, config.feature_widths.patch
         self.student = build_network(config.model_copy(update={"network": "student"}))
         self.teacher: CaptionNetwork | None = None
         if recipe.teacher.mode != "none":
@@ -67,6 +68,8 @@ class Networks(nn.Module):
         if not (self.bridge and "text" in inputs):
             return features
         from_text = self.bridge(inputs["text"].float(), self.recipe.data.text_noise * self.training)
+        if "grid" in self.recipe.model.inputs:  # Words do not say what lies where.
+            from_text["grid"] = inputs["text"].new_zeros(len(inputs["text"]), *self._grid_shape).float()
         return {
             name: (torch.cat([features[name], values]) if features else values)[inputs["order"]]
             for name, values in from_text.items()

@@ -23,7 +23,7 @@ from limner.networks.pretrained import describe_backbone, load_backbone
 from limner.pytorch.inference import load_network
 from limner.store.feature_cache import read_features
 from limner.store.model_folder import StoredModel, open_model
-from limner.store.tokenizer import CaptionTokenizer
+from limner.store.tokenizer import BAR, CaptionTokenizer
 from limner.training import StrPath, TrainingResult
 from limner.training.best_model import BestModelSaver
 from limner.training.bridge import TextBridge, build_bridge
@@ -36,17 +36,17 @@ from limner.training.origin import Origin
 from limner.training.processes import start_processes
 from limner.training.recipes import Request, flatten
 from limner.training.run_folder import RunFolder, RunLog, TrainingState
-from limner.training.samples import InputReader, SampleBuilder, evenly_spaced
+from limner.training.samples import InputReader, SampleBuilder, evenly_spaced, training_captions
 from limner.training.scope import fit_scope, report_on_general_pictures
-from limner.training.settings import MAY_CHANGE_ON_RESUME, Recipe
-from limner.training.stages import CrossEntropy, SelfCritical, Stage, TrainingContext, training_captions
+from limner.training.settings import MAY_CHANGE_ON_RESUME, NO_STYLE, Recipe
+from limner.training.stages import CrossEntropy, SelfCritical, Stage, TrainingContext
 from limner.training.validation import Validator
 from limner.training.word_probe import fit_word_probe
 
 log = logging.getLogger(__name__)
 
 # No weights depend on these model keys, so a recipe may set them differently from its initial model.
-_WEIGHTLESS_KEYS = ("dropout", "feature_noise", "self_enhanced", "gamma", "sliding_window", "enhance_student")
+_WEIGHTLESS_KEYS = ("dropout", "feature_noise", "grid_dropout", "self_enhanced", "gamma", "sliding_window", "enhance_student")
 _CALIBRATION_ITEMS = 2000
 _CALIBRATION_ITEMS_END_TO_END = 16  # these are few because each costs a pass through the backbone
 
@@ -116,17 +116,20 @@ def _check_sources(recipe: Recipe, datasets: Sequence[Dataset]) -> None:
         if values and len(values) != len(datasets):
             raise UsageError(f"{key} has {len(values)} values for {len(datasets)} sources; give one for each")
     for dataset in datasets:
-        if dataset.captions_only and (not recipe.backbone.frozen or "grid" in recipe.model.inputs):
+        if dataset.captions_only and (not recipe.backbone.frozen or "pooled" not in recipe.model.inputs):
             raise UsageError(
                 f"{dataset.source}: it names no media files, and captions alone need backbone.frozen = true "
-                "and, for MFEAM, model.features = pooled"
+                "and, for MFEAM, model.features = pooled or both"
             )
 
 
 def _check_style(recipe: Recipe, initial: StoredModel | None) -> None:
     styles = {*recipe.data.styles, *(initial.tokenizer.styles if initial else ())}
-    if recipe.decoding.style not in {None, *styles}:
-        raise UsageError(f"decoding.style = {recipe.decoding.style} is not among data.styles")
+    decoding = recipe.decoding
+    named = {"style": [decoding.style], "long_style": [decoding.long_style], "draft_styles": decoding.draft_styles}
+    for key, values in named.items():
+        if unknown := [each for each in values if each and each not in styles - {NO_STYLE}]:
+            raise UsageError(f"decoding.{key} = {unknown[0]} is not among data.styles")
 
 
 def _identity(recipe: Recipe, processes: int) -> dict[str, Any]:
@@ -225,9 +228,10 @@ def _build_trainer(
             **({"init": initial.config.training} if initial else {}),
         },
     )
-    stages: list[Stage] = [CrossEntropy(context, corpus.train)]
+    first = CrossEntropy(context, corpus.train)
+    stages: list[Stage] = [first]
     if recipe.self_critical.runs:
-        stages.append(SelfCritical(context, corpus.train))
+        stages.append(SelfCritical(context, corpus.train, first))
 
     torch.manual_seed(recipe.train.seed)
     networks = Networks(config, recipe, backbone, bridge).to(device)
@@ -267,11 +271,12 @@ def _tokenizer(
     """Return the saved run's tokenizer, or else extend the initial model's, or else learn a new one."""
     if stored := folder.read_header("tokenizer"):
         return CaptionTokenizer.from_json(stored)
-    captions = training_captions(corpus.train, recipe)
-    styles = list(dict.fromkeys(recipe.data.styles))
+    captions, phrases = training_captions(corpus.train, recipe), recipe.text.phrases
+    captions = [each.replace(BAR, " ") for each in captions] if phrases else captions
+    styles = [each for each in dict.fromkeys(recipe.data.styles) if each != NO_STYLE]
     if initial:
-        return initial.tokenizer.extended(captions, recipe.text.new_words, styles)
-    return CaptionTokenizer.learn(captions, recipe.text.vocabulary, styles)
+        return initial.tokenizer.extended(captions, recipe.text.new_words, styles, phrases)
+    return CaptionTokenizer.learn(captions, recipe.text.vocabulary, styles, phrases)
 
 
 def _widths(corpus: Corpus, builder: SampleBuilder, backbone: Backbone | None) -> FeatureWidths:

@@ -12,7 +12,7 @@ import torch
 from limner.config import BackboneConfig, Preprocessing
 from limner.datasets import Item
 from limner.encoder.images import stack_clips
-from limner.english.wording import normalize
+from limner.english.wording import in_american, normalize
 from limner.environment import Engine
 from limner.errors import MediaError
 from limner.loading.models import image_encoder, text_encoder
@@ -27,6 +27,7 @@ from limner.store.feature_cache import (
     read_features,
 )
 from limner.store.model_folder import StoredModel
+from limner.store.tokenizer import BAR
 from limner.training.processes import Processes
 from limner.training.settings import Recipe
 
@@ -34,7 +35,7 @@ T = TypeVar("T")
 File = Path | Moment
 Inputs = dict[str, torch.Tensor]
 _CAPTIONS_JOINED = 5  # about as many captions as fit in the text tower's window
-_MEMORY_CACHE_BYTES = 512 * 2**20
+_MEMORY_CACHE_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Sample:
         kind: Whether it is an image, a video, or text with no media.
         captions: Its reference captions.
         source: The index of its dataset among those of the run.
+        marked: The captions with the bars between their phrases, if the recipe reads those.
     """
 
     file: File
@@ -54,6 +56,14 @@ class Sample:
     kind: EntryKind
     captions: tuple[str, ...]
     source: int
+    marked: tuple[str, ...] = ()
+
+
+def training_captions(samples: Sequence[Sample], recipe: Recipe) -> list[str]:
+    """Return the captions as the network learns them."""
+    captions = [caption for sample in samples for caption in sample.marked or sample.captions]
+    captions = list(map(normalize, captions)) if recipe.text.normalize else captions
+    return list(map(in_american, captions)) if recipe.text.american else captions
 
 
 def evenly_spaced(items: Sequence[T], most: int | None) -> list[T]:
@@ -71,19 +81,19 @@ class SampleBuilder:
     initial: StoredModel | None
     processes: Processes
 
-    def from_media(self, items: Sequence[tuple[int, Item]]) -> list[Sample | MediaError]:
+    def from_media(self, items: Sequence[tuple[int, Item]], quality: str = "default") -> list[Sample | MediaError]:
         """Cache each file's features or, if the backbone is trained too, only check that it can be read."""
         paths = [item.source for _, item in items if item.source]
-        found = self._cache_features(paths) if self.recipe.backbone.frozen else self._check_files(paths)
+        found = self._cache_features(paths, quality) if self.recipe.backbone.frozen else self._check_files(paths)
         return [
-            each if isinstance(each, MediaError) else Sample(*each, item.captions, source)
+            each if isinstance(each, MediaError) else self._sample(each, item, source)
             for each, (source, item) in zip(found, items, strict=True)
         ]
 
     def from_captions(self, items: Sequence[tuple[int, Item]]) -> list[Sample]:
-        entries = self.embed([item.captions for _, item in items])
+        entries = self.embed([self._references(item) for _, item in items])
         return [
-            Sample(entry, *describe_entry(entry), item.captions, source)
+            self._sample((entry, *describe_entry(entry)), item, source)
             for entry, (source, item) in zip(entries, items, strict=True)
         ]
 
@@ -95,10 +105,16 @@ class SampleBuilder:
         encoder = text_encoder(self.backbone, Engine(str(self.processes.device)).resolved())
         return self._fill_cache(encoder.cache_texts, texts, "Captions")
 
-    def _cache_features(self, paths: Sequence[File]) -> list[tuple[File, str, EntryKind] | MediaError]:
+    def _sample(self, found: tuple[File, str, EntryKind], item: Item, source: int) -> Sample:
+        return Sample(*found, self._references(item), source, item.captions if self.recipe.text.phrases else ())
+
+    def _references(self, item: Item) -> tuple[str, ...]:
+        return tuple(each.replace(BAR, " ") for each in item.captions) if self.recipe.text.phrases else item.captions
+
+    def _cache_features(self, paths: Sequence[File], quality: str) -> list[tuple[File, str, EntryKind] | MediaError]:
         device = str(self.processes.device)
         in_int8 = device == "cpu" and self.recipe.backbone.cpu_precision == "int8"
-        engine = Engine(device, "onnx", "int8") if in_int8 else Engine(device, "torch", "fp32")
+        engine = Engine(device, "onnx", "int8", quality) if in_int8 else Engine(device, "torch", "fp32", quality)
         encoder = image_encoder(self.backbone, engine, self.initial)
         frames = self.recipe.model.frames
         entries = self._fill_cache(lambda some: encoder.cache_files(some, frames), paths, "Features")

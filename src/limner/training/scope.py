@@ -82,6 +82,7 @@ def report_on_general_pictures(initial: StoredModel, result: Path, device: str) 
     concepts = evenly_spaced([each for each in index.concepts if each.frequency >= 3], _STAND_INS)
     bridge = TextBridge(initial.read_weights(TEXT_BRIDGE), config.model.inputs, config.model.frames)
     features = bridge(torch.from_numpy(np.stack([index.embedding(each) for each in concepts])), noise=0)
+    features["grid"] = torch.zeros(len(concepts), 1, config.backbone.grid**2, config.feature_widths.patch)
     embeddings = [
         Embedding(
             {name: each[row].numpy() for name, each in features.items()},

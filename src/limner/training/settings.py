@@ -23,6 +23,9 @@ MAY_CHANGE_ON_RESUME = (
 )
 
 
+NO_STYLE = "none"  # In data.styles, it marks the sources that teach the default style. No others then do.
+
+
 def _as_list(value: Any) -> Any:
     """Accept a single number as a list, and the command line's spellings 1,2 and [1, 2]."""
     if not isinstance(value, str):
@@ -48,6 +51,7 @@ class DataSettings(Settings):
     caption_column: str | None = None
     score_in_style: bool = False  # validates and rewards each item in its source's style
     swaps: Probability = 0.0  # the share of captions in no style that try another concept as their subject
+    fast_share: Annotated[float, Field(ge=0, le=1)] = 0.0  # of the items, also shown as --quality fast sees them
     text_noise: NonNegativeFloat = 1.0
     train_items: PositiveInt | None = None  # takes at most this many from each source's train split
     validation_items: PositiveInt | None = None  # takes at most this many from each source's val split
@@ -57,13 +61,15 @@ class TextSettings(Settings):
     vocabulary: Annotated[int, Field(ge=SMALLEST_VOCABULARY)] = 10_000  # the most tokens to learn
     new_words: NonNegativeInt = 0  # the most words to add to an initial model's tokenizer
     normalize: bool = False
+    phrases: bool = False  # " | " in a caption marks where it could stop, and is learned as a token
+    american: bool = False  # teaches "gray" for "grey", so that the model keeps to one spelling
 
 
 class TeacherSettings(Settings):
     mode: Literal["none", "average", "independent"] = "none"
     decay: Probability = 0.999
     ramp: bool = False  # lowers the decay early on, so that a short run's teacher forgets its random start
-    distillation: Literal["probabilities", "logits"] = "probabilities"
+    distillation: Literal["probabilities", "logits", "divergence"] = "probabilities"
     weight: NonNegativeFloat = 0.1
 
 
@@ -159,6 +165,10 @@ class Recipe(Settings):
             raise ValueError(
                 "decoding.check reads English sentences; set decoding.sentences and text.normalize"
             )
+        if self.data.fast_share and not self.backbone.frozen:
+            raise ValueError("data.fast_share needs a frozen backbone")
+        if self.text.american and not self.text.normalize:
+            raise ValueError("text.american needs text.normalize")
         if self.data.score_in_style and not self.data.styles:
             raise ValueError("data.score_in_style needs data.styles")
         return self

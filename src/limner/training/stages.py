@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from limner.config import END, PAD, START, Decoding
 from limner.english.concepts import Concept
-from limner.english.wording import normalize, split_words
+from limner.english.wording import split_words
 from limner.english.words import HEARD
 from limner.errors import DataError
 from limner.media.prefetch import map_ahead
@@ -26,10 +26,10 @@ from limner.store.tokenizer import CaptionTokenizer
 from limner.training.copying import CopyTrainer
 from limner.training.networks import Networks
 from limner.training.processes import Processes
-from limner.training.samples import InputReader, Inputs, Sample
-from limner.training.settings import Recipe, StageSettings
+from limner.training.samples import InputReader, Inputs, Sample, training_captions
+from limner.training.settings import NO_STYLE, Recipe, StageSettings
 from limner.writers.copying import spell
-from limner.writers.network import start_token, steer
+from limner.writers.network import steer
 from limner.writers.search import search
 
 log = logging.getLogger(__name__)
@@ -39,9 +39,7 @@ log = logging.getLogger(__name__)
 _MIN_STEPS_BETWEEN_VALIDATIONS = 50
 # Sorting this many batches by length cuts padding to a tenth of the tokens, and leaves the order random.
 _BATCHES_SORTED_TOGETHER = 16
-_PLAIN_WEIGHT = (
-    0.5  # With this weight, the two losses of the self-critical stage have gradients of like size.
-)
+_REHEARSAL_WEIGHT = 1.0  # The two losses of the self-critical stage then have gradients of like size.
 _END_WORD = " END"  # tokenised captions are in lower case, so no real word equals this one
 
 
@@ -59,7 +57,7 @@ class TrainingContext:
         """Return the token that starts each sample's caption when that is to be scored."""
         data, default = self.recipe.data, self.recipe.decoding.style
         styles = [data.styles[sample.source] if data.score_in_style else default for sample in samples]
-        return [start_token(self.tokenizer, style) for style in styles]
+        return [self.tokenizer.styles.get(style or "", START) for style in styles]
 
 
 @dataclass(frozen=True)
@@ -183,7 +181,7 @@ class CrossEntropy(Stage):
     def __init__(self, context: TrainingContext, samples: Sequence[Sample]) -> None:
         recipe = context.recipe
         captions = training_captions(samples, recipe)
-        encoded = context.tokenizer.encode(captions)
+        encoded = (context.tokenizer.encode_phrases if recipe.text.phrases else context.tokenizer.encode)(captions)
         self._needs_style = [_needs_style(each, recipe) for each in captions]
         longest = recipe.decoding.max_tokens
         if too_long := sum(len(tokens) > longest for tokens in encoded):
@@ -195,9 +193,29 @@ class CrossEntropy(Stage):
         super().__init__(context, recipe.train, examples, lengths, recipe.data.weights)
 
     def compute_loss(self, batch: Batch, networks: Networks) -> dict[str, Tensor]:
+        starts = [self._start_token(each, batch.epoch) for each in batch.examples]
+        return {"loss": self._loss(batch.examples, starts, batch.inputs, networks)}
+
+    def rehearse(self, count: int, networks: Networks) -> Tensor:
+        """Return the loss of some random captions in the default style and the long one.
+
+        CIDEr pays for guesses. This keeps those styles as they were, while the others learn to guess.
+        """
+        examples, starts = self._rehearsed[torch.randint(len(self._rehearsed), [count]).numpy()].T
+        inputs = self.context.reader.read([self.samples[each] for each in examples])
+        return self._loss(examples, starts.tolist(), inputs, networks)
+
+    @cached_property
+    def _rehearsed(self) -> np.ndarray:
+        """Each row is an example and its start token."""
+        kept = START, self.context.tokenizer.styles.get(self.recipe.decoding.long_style or "")
+        rows = {(each, self._start_token(each, epoch)) for each in range(len(self.samples)) for epoch in (0, 1)}
+        return np.array(sorted(row for row in rows if row[1] in kept) or sorted(rows))
+
+    def _loss(self, examples: np.ndarray, starts: list[int], given: Inputs, networks: Networks) -> Tensor:
         """Return the loss per token: cross-entropy (MFEAM, eq. 14) plus distillation from the teacher."""
-        sequences = [[self._start_token(each, batch.epoch), *self._targets[each]] for each in batch.examples]
-        features, sequences = self.context.copying.teach(networks.features(batch.inputs), sequences)
+        sequences = [[start, *self._targets[each]] for start, each in zip(starts, examples, strict=True)]
+        features, sequences = self.context.copying.teach(networks.features(given), sequences)
         inputs, targets = _inputs_and_targets(sequences, self.context.processes.device)
         logits = networks.student(features, inputs)
         loss = self._cross_entropy(logits, targets)
@@ -209,13 +227,13 @@ class CrossEntropy(Stage):
             loss = loss + teacher.weight * distillation
             if teacher.mode == "independent":
                 loss = loss + self._cross_entropy(teacher_logits, targets)
-        return {"loss": loss}
+        return loss
 
     def _start_token(self, example: int, epoch: int) -> int:
-        """Start a caption with its style only every other epoch, so the model also learns to use none."""
+        """Unless some sources teach the default style, each caption teaches it in every other epoch."""
         styles = self.recipe.data.styles
-        if styles and ((example + epoch) % 2 or self._needs_style[example]):
-            return self.context.tokenizer.styles[styles[self.samples[example].source]]
+        if styles and (NO_STYLE in styles or (example + epoch) % 2 or self._needs_style[example]):
+            return self.context.tokenizer.styles.get(styles[self.samples[example].source], START)
         return START
 
 
@@ -228,8 +246,8 @@ class SelfCritical(Stage):
 
     name = "self-critical"
 
-    def __init__(self, context: TrainingContext, samples: Sequence[Sample]) -> None:
-        recipe = context.recipe
+    def __init__(self, context: TrainingContext, samples: Sequence[Sample], first: CrossEntropy) -> None:
+        recipe, self._first = context.recipe, first
         weights = recipe.self_critical.weights or recipe.data.weights
         samples = [sample for sample in samples if not weights or weights[sample.source]]
         if not samples:
@@ -249,8 +267,7 @@ class SelfCritical(Stage):
         settings = self.recipe.self_critical
         samples = [self.samples[each] for each in batch.examples]
         starts = self.context.start_tokens(samples)
-        pictures = networks.features(batch.inputs)
-        features, offered = self.context.copying.offer(pictures)
+        features, offered = self.context.copying.offer(networks.features(batch.inputs))
         # Encode once in training mode, so that the search and the loss see the same noise and dropout.
         memory = networks.student.encode(features)
         networks.eval()
@@ -279,27 +296,8 @@ class SelfCritical(Stage):
             loss = loss + settings.teacher_weight * distillation_loss(logits, teacher_logits, is_word, target)
         networks.train()
         if self.recipe.data.score_in_style:
-            loss = loss + _PLAIN_WEIGHT * self._plain_loss(networks.student, pictures, samples)
+            loss = loss + _REHEARSAL_WEIGHT * self._first.rehearse(2 * len(samples), networks)
         return {"loss": loss, "reward": torch.tensor(100 * rewards.mean()).to(loss)}
-
-    def _plain_loss(
-        self, network: CaptionNetwork, features: dict[str, Tensor], samples: list[Sample]
-    ) -> Tensor:
-        """Return the cross-entropy of one reference for each item, written in no style.
-
-        CIDEr pays for guesses. This keeps the default style as it was, while the others learn to guess.
-        """
-        drawn = []
-        for sample in samples:
-            plain = [
-                each for each in sample.captions if not _needs_style(each, self.recipe)
-            ] or sample.captions
-            drawn.append(replace(sample, captions=(plain[int(torch.randint(len(plain), ()))],)))
-        encoded = self.context.tokenizer.encode(training_captions(drawn, self.recipe))
-        sequences = [[START, *tokens[: self._decoding.max_tokens], END] for tokens in encoded]
-        features, sequences = self.context.copying.teach(features, sequences)
-        inputs, targets = _inputs_and_targets(sequences, self.context.processes.device)
-        return self._cross_entropy(network(features, inputs), targets)
 
     def rewards(
         self, captions: Sequence[Sequence[int]], items: np.ndarray, offered: Sequence[Sequence[Concept]] = ()
@@ -348,11 +346,6 @@ class SelfCritical(Stage):
         return {style: CiderD(each) for style, each in references.items()}
 
 
-def training_captions(samples: Sequence[Sample], recipe: Recipe) -> list[str]:
-    captions = [caption for sample in samples for caption in sample.captions]
-    return list(map(normalize, captions)) if recipe.text.normalize else captions
-
-
 def _needs_style(caption: str, recipe: Recipe) -> bool:
     """A checked video model's default style tells only what is seen, so it learns no caption about sound."""
     return (
@@ -373,11 +366,14 @@ def distillation_loss(student: Tensor, teacher: Tensor, is_word: Tensor, target:
     """Return the squared error between student and teacher, averaged over real words (MFEAM, eq. 12).
 
     Both are logits [captions, length, vocabulary]. `target` says whether to compare them as they are or
-    as probabilities.
+    as probabilities, or to take the Kullback-Leibler divergence in place of the squared error.
     """
     student, teacher = student.float(), teacher.detach().float()
     if target == "probabilities":
         errors = (student.softmax(dim=-1) - teacher.softmax(dim=-1)).square().sum(dim=-1)
+    elif target == "divergence":
+        logs = student.log_softmax(dim=-1), teacher.log_softmax(dim=-1)
+        errors = functional.kl_div(*logs, reduction="none", log_target=True).sum(dim=-1)
     else:
         errors = (student - teacher).square().mean(dim=-1)
     return (errors * is_word).sum() / is_word.sum()

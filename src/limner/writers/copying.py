@@ -34,7 +34,7 @@ def expand(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence
         pieces[at] = tokenizer.encode_word(concept.plural if plural and concept.plural else concept.name)
 
         # The network writes the article before it has chosen the noun, so the article is put right here.
-        words = [tokenizer.decode_token(token) if token < size else "" for token in tokens]
+        words = [tokenizer.decode_token(token).strip() if token < size else "" for token in tokens]
         start = next((each for each in reversed(range(at)) if words[each].lower() in FUNCTION_WORDS), 0)
         # A verb or a word of number in between means that the article belongs to another noun.
         between = words[start + 1 : at]
