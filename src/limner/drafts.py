@@ -12,6 +12,7 @@ from limner.config import Decoding
 from limner.english.phrases import Part, as_text, split_parts
 from limner.observation import Observation
 from limner.options import CaptionOptions
+from limner.concepts.reviewer import Reviewer
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Draft:
     confidence: float
     support: float | None = None
     is_scored: bool = True  # whether its parts have their tokens' probabilities
+    is_phrased: bool = False  # whether its network said where its phrases open
+    source: str = "default"  # or "long", another "style", or a bare "name" that no network wrote
 
     @property
     def text(self) -> str:
@@ -29,8 +32,7 @@ class Draft:
 
     def respelled(self, text: str, further: float = 1.0) -> Self:
         """Give the words of `text` the probabilities of these, in order, and any more that of `further`."""
-        # The last word of a name carries the probability of the whole.
-        scores = [score for each in self.parts for score in [()] * each.text.count(" ") + [each.scores]]
+        scores = [each.scores for each in self.parts]
         pairs = zip(split_parts(text), chain(scores, repeat((math.log(further),))), strict=False)
         return replace(self, parts=[replace(part, scores=score) for part, score in pairs])
 
@@ -63,7 +65,8 @@ class Drafts:
         model: The writer's name.
         decoding: Whether they are to be checked, and how they are to be spelled.
         probe: It knows how likely each of the writer's words is to be true. Without one, none is rated.
-        is_of_clips: Whether the writer learned from clips.
+        reviewer: The weights that rate its drafts, which a writer with a probe has.
+        is_long: Whether a long caption is wanted.
         fixed: How many words at the start are the user's own. They are never changed.
         has_users_names: Whether the writer learned sentences that open with a user's own names.
         under_rules: If the writer left the user's rules on words aside, this drafts again under them.
@@ -74,7 +77,8 @@ class Drafts:
     model: str
     decoding: Decoding = field(default_factory=Decoding)
     probe: WordProbe | None = None
-    is_of_clips: bool = False
+    reviewer: Reviewer | None = None
+    is_long: bool = False
     fixed: int = 0
     has_users_names: bool = False
     under_rules: "Callable[[], Drafts] | None" = None

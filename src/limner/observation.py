@@ -10,6 +10,7 @@ from PIL import Image
 from limner.concepts.evidence import Evidence
 from limner.concepts.index import ConceptIndex
 from limner.concepts.match import Match
+from limner.concepts.tagger import Tagger
 from limner.concepts.word_probe import WordProbe
 from limner.encoder.images import Embedding, Frames
 from limner.reading.picture import Picture
@@ -24,13 +25,13 @@ class Senses:
         index: Opens the concepts, as the model's backbone embeds them.
         embed: Gives the unit vector of another image.
         has_check: Whether the model's words are checked against the concepts.
-        probe: Opens the probe of the model or, for a fine-tune, of the general model that it keeps.
+        tagger: Opens the tagger and, if it knows the model's backbone, its probe.
     """
 
     index: Callable[[], ConceptIndex]
     embed: Callable[[Image.Image], np.ndarray]
     has_check: bool
-    probe: Callable[[], WordProbe | None]
+    tagger: Callable[[], tuple[Tagger, WordProbe | None]]
 
 
 @dataclass(eq=False)
@@ -67,13 +68,19 @@ class Observation:
     @property
     def evidence(self) -> Evidence | None:
         """What the picture supports, or None if the model has no check."""
-        return self.evidence_by(self.senses.probe()) if self.senses and self.senses.has_check else None
+        return self.evidence_by(self.senses.tagger()[1]) if self.senses and self.senses.has_check else None
 
     def evidence_by(self, probe: WordProbe | None) -> Evidence:
-        """A fine-tune may have a probe of its own, beside its general model's."""
+        """A model may have a probe of its own, beside the tagger's."""
         if probe not in self._evidence:
             self._evidence[probe] = Evidence(self.match, probe)
         return self._evidence[probe]
+
+    def is_likely(self, name: str) -> bool:
+        """Whether a word or a name is likelier than not to be true of the picture."""
+        assert self.senses
+        tagger, probe = self.senses.tagger()
+        return bool(tagger.chances(self.evidence_by(probe), [name])[0] >= 0.5)
 
     @cached_property
     def picture(self) -> Picture:

@@ -38,9 +38,9 @@ class CaptionOptions:
         prompt: The question for a vision-language model. Other models refuse it.
         keywords: At most how many keywords to give as `Caption.keywords`. A vocabulary implies 5.
         vocabulary: Your own keywords to choose from, in place of Limner's: a sequence, or the path of a text
-            file that has one on each line.
-        check: Whether to cut what the picture does not support. None does so if the model has a check and
-            no `style` is given.
+            file that has one on each line. Of those that share a line, with "|" between them, at most one is given.
+        check: Whether to cut what the picture does not support. None does so if the model has a check, in
+            its default style and in its long one.
         gender: Let a checked caption say "man" or "woman", which is a guess, instead of "person". A model
             that has no check refuses it.
         read: Read an image's text into `Caption.picture_text`, and quote its title or its most prominent
@@ -140,6 +140,13 @@ class CaptionOptions:
         return replace(self.word_rules, no_repeat=bool(self.no_repeat))
 
     @property
+    def vocabulary_lines(self) -> list[list[str]]:
+        """The entries of each line of the vocabulary, which exclude each other."""
+        return [
+            [each.strip() for each in line.split("|") if each.strip()] or [line] for line in self.vocabulary
+        ]
+
+    @property
     def may_be_cut(self) -> bool:
         """Whether the user leaves it to the review how a caption starts and where it ends."""
         return self.check is not False and not self.prefix
@@ -165,7 +172,9 @@ class CaptionOptions:
         Args:
             decoding: The `decoding` settings of the model's config.
         """
-        is_checked = decoding.check and (self.check or (self.check is None and not self.style))
+        is_checked = decoding.check and (
+            self.check or (self.check is None and self.style in (None, decoding.long_style))
+        )
         # The check does best with long drafts to cut. Under a limit every ending counts, and without a
         # penalty the shortest would always be the likeliest.
         penalty = 1.0 if self.max_words else 0.7 if is_checked else decoding.length_penalty

@@ -1,10 +1,7 @@
-"""What one picture supports: its form, its subject, and the chance that a concept or a word is true of it.
-
-The weights of the logistic formulas come from model-labelled pictures, as docs/reference/check.md describes.
-"""
+"""Measures how far one picture bears out a name. The reviewer and the tagger learn what the measures are worth."""
 
 import math
-from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,33 +10,26 @@ from limner.concepts.index import TEMPERATURE, best_places
 from limner.concepts.match import Match
 from limner.concepts.word_probe import WordProbe
 from limner.english.concepts import Concept, family_sizes, lineage
-from limner.english.words import Role
 
 _CONCEPTS_WEIGHED = 40  # The rest hold next to none of the probability.
-_SUBJECTS_WEIGHED = 4
-_OTHER_KIND = 0.3  # A concept of another kind may be in the picture as well, so it is less of a rival.
-_COMMON = 3.6  # On the Zipf scale. A rare name is often wrong, but beyond this a name gains no more.
-
-_COST_OF_A_FALSE_NAME = 1.0  # A true and exact one is worth 1.
-_VAGUENESS = 0.07  # A name loses this much worth for each e-fold of the concepts that it covers.
+_TINY_SHARE = 1e-3
 
 
 class Evidence:
-    """Without a `probe`, it knows nothing of words."""
+    """Without a `probe`, it knows nothing of words. Stored weights depend on the order of the measures."""
 
     def __init__(self, match: Match, probe: WordProbe | None = None) -> None:
         self.match, self.probe = match, probe
-        self.index, self.form, self.scores = match.index, match.form, match.depicted_scores
-        self._of_concepts: dict[Concept, float] = {}
+        self.index, self.form = match.index, match.form
 
     @cached_property
     def shares(self) -> dict[Concept, float]:
         """The best concepts, best first, each with its share of the probability."""
-        best = best_places(self.scores, _CONCEPTS_WEIGHED)
-        weights = np.exp((self.scores[best] - self.scores[best[0]]) / TEMPERATURE)
-        return dict(
-            zip((self.index.concepts[at] for at in best), (weights / weights.sum()).tolist(), strict=True)
-        )
+        scores = self.match.scores
+        best = best_places(scores, _CONCEPTS_WEIGHED)
+        weights = np.exp((scores[best] - scores[best[0]]) / TEMPERATURE)
+        concepts = (self.index.concepts[at] for at in best)
+        return dict(zip(concepts, (weights / weights.sum()).tolist(), strict=True))
 
     @cached_property
     def family_shares(self) -> dict[Concept, float]:
@@ -52,84 +42,77 @@ class Evidence:
 
     @cached_property
     def subject(self) -> Concept:
-        """The name that is most worth saying. Where relatives share the score, it is their ancestor."""
-        first, *others = list(self.shares)[:_SUBJECTS_WEIGHED]
-        broader = [each for concept in others for each in lineage(concept) if self.family_shares[each] > 0.5]
-        return max([*lineage(first), *others, *broader], key=lambda each: worth(each, self.of_concept(each)))
+        return next(iter(self.shares))
 
     @cached_property
-    def familiarity(self) -> float:
-        """How like the training pictures this one is: 3 is typical of them, and 2 of others."""
-        return min(float(np.sort(self._word_logits)[-5:].mean()), 3.5)
+    def logits(self) -> np.ndarray:
+        """The probe's log odds for each of its terms."""
+        return self.probe.logits(self.match.vector) if self.probe else np.zeros(0, np.float32)
 
-    def of_concept(self, concept: Concept) -> float:
-        if concept not in self._of_concepts:
-            self._of_concepts[concept] = self._weigh(concept)
-        return self._of_concepts[concept]
-
-    def _weigh(self, concept: Concept) -> float:
-        own, same_kind = self.family_shares.get(concept, 0), self._kind_shares[concept.kind]
-        broader = sum(self.shares.get(each, 0) for each in lineage(concept)[1:])
-        # A relative may be of another kind, as a fruit is of a plant, so the difference can be below 0.
-        rivals = max(0, same_kind - own - broader) + _OTHER_KIND * (1 - same_kind)
-        return sigmoid(
-            1.19
-            + 0.68 * math.log((own + 0.003) / (rivals + 0.02))
-            + 2.34 * (min(concept.frequency, _COMMON) - 3) * (1 - own)  # A rare name needs a clear lead.
-            + 0.53 * (concept == next(iter(self.shares)))
-            - 1.76 * (concept.kind == "activity")
-            - 0.46 * self.match.is_drawn
+    @cached_property
+    def expected(self) -> dict[str, float]:
+        """The probe's likeliest terms, likeliest first, with their chances of being used."""
+        if not self.probe:
+            return {}
+        best = best_places(self.logits, _CONCEPTS_WEIGHED)
+        return dict(
+            zip((self.probe.terms[at] for at in best), sigmoid(self.logits[best]).tolist(), strict=True)
         )
 
-    def of_word(self, word: str, is_action: bool = False) -> float:
-        """People leave much unsaid, above all about actions, so words are more often true than used."""
-        if not self.probe or word not in self.probe.places:
-            return 0.0
-        used = float(self._word_logits[self.probe.places[word]])
-        return sigmoid(0.4 + 0.9 * used + 0.3 * self.familiarity + 0.5 * is_action)
+    @cached_property
+    def of_picture(self) -> list[float]:
+        """How clear the picture is: to the concepts, to the probe, and in its form."""
+        expected = list(self.expected.values())
+        return [
+            self.shares[self.subject],
+            20 * self._best_cosine - 2,
+            sum(expected[:10]) / 10,
+            self.form.name == "photo",
+            self.form.has_subject,
+            20 * (self.form.best_other - self._best_cosine),
+            self.subject.kind == "person",
+        ]
 
-    def of_name(self, concept: Concept, name: str) -> float:
-        """Weigh a concept both as such and as a word, where `name` is its singular or its plural."""
-        as_concept, as_word = self.of_concept(concept), min(map(self.of_word, name.lower().split()))
-        if concept.kind == "animal":  # The probe knows few animals, and would call a wolf a dog.
-            is_barred = self.scores[self.index.places[concept.name]] == -np.inf
-            if not is_barred and next(iter(self.shares)).kind == "animal":
-                as_word = min(as_word, 2 * as_concept)
-        return max(as_concept, as_word)
+    def of_term(self, term: str) -> list[float]:
+        """Whether the probe knows a word or a pair, how likely it is here, and how much likelier than usual."""
+        if not self.probe or (place := self.probe.places.get(term)) is None:
+            return [0, 0, 0]
+        logit = float(self.logits[place])
+        return [1, logit / 3, (logit - float(self.probe.bias[place])) / 3]
 
-    def of_form(self) -> float:
-        return sigmoid(0.5 + 100 * self.form.lead)
+    def of_words(self, words: Sequence[str]) -> list[float]:
+        """Measure a name by its least likely word, and by its last two words together."""
+        return [*min(map(self.of_term, words)), *self.of_term("+".join(words[-2:]))]
 
-    def of_caption(self, all_words: float, log_confidence: float) -> float:
-        """Correct the product of a caption's words' chances, by how sure the network is and by the form."""
-        all_words = min(max(all_words, 1e-6), 0.9999)
-        other_form = 50 * self.form.best_other - 3 if self.form.has_subject else 0
-        return sigmoid(
-            0.67 + 0.68 * math.log(all_words / (1 - all_words)) + 0.41 * log_confidence - 0.32 * other_form
+    def of_concept(self, concept: Concept | None) -> list[float]:
+        if concept is None:
+            return [0] * 10
+        own, family = self.shares.get(concept, 0), self.family_shares.get(concept, 0)
+        return [
+            1,
+            own,
+            family,
+            math.log(family + _TINY_SHARE) / 4,
+            20 * (float(self.match.cosines[self.index.places[concept.name]]) - self._best_cosine),
+            concept.frequency - 4,
+            math.log(family_sizes()[concept.name]) / 4,
+            concept.kind == "person",
+            concept.kind in ("animal", "plant"),
+            concept.kind in ("place", "activity"),
+        ]
+
+    def of_directions(self, directions: np.ndarray) -> np.ndarray:
+        """Measure any texts, by their unit vectors, against the concepts and against a typical photo."""
+        cosines, others = np.vecdot(directions, self.match.vector), self.match.cosines
+        leads = cosines, cosines - self._best_cosine, cosines - np.vecdot(directions, self.index.typical)
+        return np.stack(
+            [*(20 * each for each in leads), (cosines - others.mean()) / others.std() / 3], axis=1
         )
 
-    def role(self, word: str) -> Role:
-        return self.probe.role(word) if self.probe else Role.OTHER
-
     @cached_property
-    def _kind_shares(self) -> dict[str, float]:
-        totals: dict[str, float] = defaultdict(float)
-        for concept, share in self.shares.items():
-            totals[concept.kind] += share
-        return totals
-
-    @cached_property
-    def _word_logits(self) -> np.ndarray:
-        return self.probe.logits(self.match.depicted) if self.probe else np.zeros(1)
+    def _best_cosine(self) -> float:
+        return float(self.match.cosines.max())
 
 
-def worth(concept: Concept, truth: float) -> float:
-    """A narrower name says more if it is true, and any name costs the same if it is false."""
-    says = 1 - _VAGUENESS * math.log(family_sizes()[concept.name])
-    if concept.kind in ("person", "activity"):  # "A person." and "Walking." say little by themselves.
-        says /= 2
-    return truth * says - (1 - truth) * _COST_OF_A_FALSE_NAME
-
-
-def sigmoid(logit: float) -> float:
-    return (1 + math.tanh(logit / 2)) / 2
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(logits / 2)) / 2

@@ -31,10 +31,9 @@ class ConceptIndex:
         self._is_animal, self._people = kinds == "animal", np.flatnonzero(kinds == "person")
         self._codes = arrays["codes"].astype(np.float32)
         self._scales, self._mean, self.forms = arrays["scales"], arrays["mean"], arrays["forms"]
+        self.typical = arrays["typical"]  # the mean embedding of some photos
         frequencies = np.array([each.frequency for each in self.concepts], np.float32)
-        self._priors = (
-            _FREQUENCY_WEIGHT * frequencies - _TYPICAL_WEIGHT * self.cosines(arrays["typical"][None])[0]
-        )
+        self._priors = _FREQUENCY_WEIGHT * frequencies - _TYPICAL_WEIGHT * self.cosines(self.typical[None])[0]
 
     def distinction(self, concept: Concept) -> np.ndarray:
         """Return a concept's embedding, less the mean of them all."""

@@ -14,7 +14,8 @@ class WordProbe:
     """Reads the arrays that `limner.training.word_probe` fits."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.places = {term: place for place, term in enumerate(arrays["words"].tobytes().decode().split())}
+        self.terms = arrays["words"].tobytes().decode().split()
+        self.places = {term: place for place, term in enumerate(self.terms)}
         self._roles = arrays["roles"]
         self._mean, self._down, self._up, self.bias = (
             arrays[name].astype(np.float32) for name in ("mean", "down", "up", "bias")

@@ -1,13 +1,14 @@
 """The shipped list of concepts: things, places and activities, each with its grammar and its parent."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 LIST = Path(__file__).with_name("concepts.tsv")  # After a change to it, run scripts/embed_concepts.py.
 
-_RARE, _WELL_KNOWN = 2.5, 3.3  # on the Zipf scale
+_LONGEST_NAME = 3  # counts words
 
 
 class Concept(NamedTuple):
@@ -73,16 +74,15 @@ def family_sizes() -> Counter[str]:
     return sizes
 
 
-def everyday_kind(concept: Concept) -> Concept | None:
-    """Return what a rare or ambiguous name is a kind of, as "fish" for "tench". Others need no such word."""
-    if not (concept.frequency < _RARE or (concept.hint and concept.frequency < _WELL_KNOWN)):
-        return None
-    broader = [each for each in lineage(concept)[1:] if each.kind == concept.kind]
-    if any(each.name.split()[-1] in concept.name for each in broader) or " " in concept.name:
-        return None  # A "hammerhead shark" and a "rain barrel" explain themselves.
-    known = (each for each in broader if each.frequency >= _WELL_KNOWN and not each.hint)
-    kind = next(known, None)
-    return kind if kind and kind.parent else None  # "A kind of device" would tell nothing.
+def named_concepts(words: Sequence[str]) -> list[Concept | None]:
+    """Return, for each word in lower case, the concept with the longest name that it is part of."""
+    names = concepts_by_name()
+    found: list[Concept | None] = []
+    while (at := len(found)) < len(words):
+        longest = range(min(_LONGEST_NAME, len(words) - at), 1, -1)
+        length = next((each for each in longest if " ".join(words[at : at + each]) in names), 1)
+        found += [names.get(" ".join(words[at : at + length]))] * length
+    return found
 
 
 def are_related(one: Concept, other: Concept) -> bool:

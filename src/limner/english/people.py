@@ -5,7 +5,7 @@ prefix, a quotation, the answer to a prompt, a named style, and what a fine-tune
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
@@ -14,24 +14,27 @@ from limner.english.concepts import concepts_by_name
 from limner.english.phrases import Part, article_for, as_text, head_of, split_parts, word_at
 from limner.english.words import Role
 
-Chance = Callable[[str], float]  # that a word is true of the picture
-
 _PLURALS = {"person": "people", "child": "children"}
-_SURELY_A_CHILD = 0.6
+_OF_PEOPLE = english.PERSONAL | english.NEUTRAL.keys()
 _SMALL = ("little", "small")  # Of anyone but a child, these speak of the body.
 _OPENERS = english.LINKS | english.DETERMINERS | english.AMOUNTS | english.PRESENTING | english.COPULAS
 
 
-def in_keeping(sentence: str, gender: bool, fixed: int = 0, chance: Chance | None = None) -> str:
+def in_keeping(sentence: str, gender: bool, fixed: int = 0) -> str:
     """Apply the whole policy to a sentence in plain text. Its first `fixed` words stay."""
-    parts = _with_roles(split_parts(sentence))
-    own, parts = parts[:fixed], parts[fixed:]
-    parts = without_judgements(parts if gender else without_gender(parts, chance))
-    parts = parts if gender else without_twins(parts)
-    text = as_text([*own, *parts])
+    text = as_text(parts_in_keeping(split_parts(sentence), gender, fixed))
     if sentence[:1].isupper():
         text = text[:1].upper() + text[1:]
     return text + "." * (sentence.endswith(".") and not text.endswith("."))
+
+
+def parts_in_keeping(parts: Sequence[Part], gender: bool, fixed: int = 0) -> list[Part]:
+    if not any(is_person(each) or each.word in _OF_PEOPLE for each in parts):
+        return list(parts)
+    parts = _with_roles(list(parts))
+    own, parts = parts[:fixed], parts[fixed:]
+    parts = without_judgements(parts if gender else without_gender(parts))
+    return [*own, *(parts if gender else without_twins(parts))]
 
 
 def is_person(part: Part) -> bool:
@@ -85,12 +88,12 @@ def first_judgement(parts: Sequence[Part]) -> int | None:
     return None
 
 
-def without_gender(parts: Sequence[Part], chance: Chance | None = None) -> list[Part]:
-    """Say "person" for "man", and "their" for "her". Age is a guess too, so "child" needs support."""
+def without_gender(parts: Sequence[Part]) -> list[Part]:
+    """Say "person" for "man", and "their" for "her"."""
     result = list(parts)
     for at, (part, is_quoted) in enumerate(zip(parts, _quoted(parts), strict=True)):
-        if not (is_quoted or _is_in_a_name(parts, at)) and (word := _neutral(parts, at, chance)):
-            result[at] = replace(part.reworded(word), truth=(chance and chance(word)) or part.truth)
+        if not (is_quoted or _is_in_a_name(parts, at)) and (word := _neutral(parts, at)):
+            result[at] = part.reworded(word)
     return result
 
 
@@ -119,7 +122,7 @@ def may_recur(part: Part) -> bool:
     return part.word in (*_PLURALS, *_PLURALS.values())
 
 
-def _neutral(parts: Sequence[Part], at: int, chance: Chance | None) -> str | None:
+def _neutral(parts: Sequence[Part], at: int) -> str | None:
     word, after = parts[at].word.replace("\u2019", "'"), word_at(parts, at + 1)
     if word in ("he", "she"):
         return "the person"
@@ -130,7 +133,7 @@ def _neutral(parts: Sequence[Part], at: int, chance: Chance | None) -> str | Non
     if word in ("girl", "girls", "boy", "boys"):
         child, person = ("children", "people") if word.endswith("s") else ("child", "person")
         is_little = word.startswith("boy") or word_at(parts, at - 1) in _SMALL
-        return child if (chance(child) >= _SURELY_A_CHILD if chance else is_little) else person
+        return child if is_little else person  # A woman too may be called a girl.
     return english.NEUTRAL.get(word)
 
 
@@ -156,7 +159,7 @@ def _ends_phrase(parts: Sequence[Part], at: int) -> bool:
 
 
 def _with_roles(parts: list[Part]) -> list[Part]:
-    """Mark each word for a person, and the words that describe it, in a text that no probe has rated."""
+    """Mark each word for a person, and the words that describe it."""
     for head, is_quoted in enumerate(_quoted(parts)):
         if is_quoted or not _names_person(parts, head):
             continue
@@ -228,7 +231,7 @@ def _with_articles(parts: list[Part]) -> list[Part]:
     for at, part in enumerate(parts[:-1]):
         head = head_of(parts, at + 1)
         if part.word in ("a", "an") and head is not None and is_person(parts[head]):
-            parts[at] = part.reworded(article_for(parts[at + 1]))
+            parts[at] = part.reworded(article_for(parts[at + 1].word))
     return parts
 
 

@@ -16,13 +16,13 @@ from PIL import Image
 
 from limner.captions import WordEvidence
 from limner.concepts.index import ConceptIndex, open_index
-from limner.concepts.keywords import best_keywords, listed_keywords
 from limner.config import BackboneConfig
 from limner.encoder.checkpoints import CHECKPOINTS, TINY_RANDOM
 from limner.encoder.images import Embedding, Frames, ImageEncoder, ImageTower
 from limner.encoder.texts import TextEncoder, TextTower, has_text_tower, tiny_random_text_tower
 from limner.environment import Engine
 from limner.errors import UsageError, require_pytorch
+from limner.loading.judges import open_probe, open_reviewer, open_tagger
 from limner.media.images import fit_frames
 from limner.observation import Observation, Senses
 from limner.options import CaptionOptions
@@ -58,14 +58,15 @@ class Model:
                 name = config.backbone.name
                 raise UsageError(f"--quality best needs a frozen SigLIP backbone, and this model's is {name}")
             reranker = text_encoder(config.backbone, replace(engine, precision="fp32"))
-        self._own = NetworkWriter(stored, _on_first_call(_open_network, stored, engine), reranker)
+        judges = (open_probe(stored), open_reviewer(stored)) if config.decoding.check else (None, None)
+        self._own = NetworkWriter(stored, _on_first_call(_open_network, stored, engine), reranker, *judges)
         self._general = Model(stored.general, encoder) if stored.general else None
         self.writer: NetworkWriter | FinetuneWriter = (
             FinetuneWriter(self._own, self._general.writer) if self._general else self._own
         )
         self.has_check: bool = config.decoding.check or bool(self._general and self._general.has_check)
         index = partial(concept_index, config.backbone, engine)
-        self._senses = Senses(index, self._vector_of, self.has_check, lambda: self.writer.probe)
+        self._senses = Senses(index, self._vector_of, self.has_check, partial(open_tagger, config.backbone))
         # The text tower is loaded only for a user's vocabulary.
         self._vocabulary_vectors = lru_cache(maxsize=8)(
             text_encoder(encoder.config, engine).cached_directions
@@ -91,10 +92,11 @@ class Model:
         return [Observation(*pair, self._senses) for pair in zip(items, self.embed(items), strict=True)]
 
     def keywords(self, seen: Observation, options: CaptionOptions) -> tuple[str, ...]:
-        if not (vocabulary := tuple(options.vocabulary)):
-            return listed_keywords(seen.match, options.keywords)
-        scores = self._vocabulary_vectors(vocabulary) @ seen.embedded.vector
-        return best_keywords(vocabulary, scores, options.keywords)
+        tagger, probe = self._senses.tagger()
+        if not (lines := options.vocabulary_lines):
+            return tagger.keywords(seen.evidence_by(probe), options.keywords)
+        directions = self._vocabulary_vectors(tuple(entry for line in lines for entry in line))
+        return tagger.own_keywords(seen.evidence_by(probe), lines, directions, options.keywords)
 
     def _vector_of(self, image: Image.Image) -> np.ndarray:
         return self.embed([Frames(self.fit([image]), "image")])[0].vector
@@ -140,7 +142,7 @@ class Model:
                 return self._general.explain(seen, caption, style)
         config = self.stored.config
         start = start_token(self.stored.tokenizer, style or config.decoding.style)
-        evidence = seen.evidence_by(self._own.probe) if config.model.concepts else None
+        evidence = seen.evidence_by(None) if config.model.concepts else None
         return self._explainer(seen.frames, seen.embedded, start, self._own.as_trained(caption), evidence)
 
 

@@ -95,7 +95,9 @@ class Mfeam(PointerNetwork):
         self.config = config
         self.embed_image: nn.Module
         sizes = {"pooled": widths.pooled, "grid": widths.patch}
-        self.inputs = nn.ModuleDict({name: layers.FeatureInput(sizes[name], config) for name in config.inputs})
+        self.inputs = nn.ModuleDict(
+            {name: layers.FeatureInput(sizes[name], config) for name in config.inputs}
+        )
         if config.features == "grid":
             self.embed_image = nn.Linear(widths.patch, config.width)
         else:

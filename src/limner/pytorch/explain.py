@@ -17,11 +17,11 @@ from torch.nn import functional
 from limner.captions import WordEvidence
 from limner.concepts.evidence import Evidence
 from limner.encoder.images import Embedding, Frames, stack_clips
-from limner.english.phrases import Part
+from limner.english.concepts import named_concepts
+from limner.english.phrases import split_parts
 from limner.networks import Uat
 from limner.networks.pretrained import load_backbone
 from limner.pytorch.inference import load_network, pick_device
-from limner.review.check import Check
 from limner.store.model_folder import StoredModel
 
 
@@ -45,7 +45,9 @@ class Explainer:
     def _concepts(self, evidence: Evidence | None) -> dict[str, np.ndarray]:
         if evidence is None:
             return {}
-        return {"concepts": evidence.index.offer(evidence.scores[None], self.model.config.model.concepts)[1]}
+        return {
+            "concepts": evidence.index.offer(evidence.match.scores[None], self.model.config.model.concepts)[1]
+        }
 
     def _trace_regions(
         self, picture: np.ndarray, start: int, caption: str, evidence: Evidence | None
@@ -120,8 +122,7 @@ class Explainer:
 
 def _concept_vectors(caption: str, evidence: Evidence) -> dict[int, np.ndarray]:
     """Return, by its place, what sets the concept apart for each word that is part of a concept's name."""
-    parts = Check(evidence).rate(list(map(Part, caption.split())))
-    concepts = [part.concept for part in parts for _ in part.text.split()]
+    concepts = named_concepts([each.word for each in split_parts(caption)])
     return {at: evidence.index.distinction(each) for at, each in enumerate(concepts) if each}
 
 

@@ -43,14 +43,14 @@ def with_detail(drafts: Drafts, seen: Observation, options: CaptionOptions) -> C
 def _kept_sentences(answer: str, seen: Observation, gender: bool) -> list[str | None]:
     assert seen.evidence and seen.reading
     is_scene = seen.is_scene
-    check = SentenceCheck(seen.evidence, as_text(seen.reading.lines), is_scene)
+    check = SentenceCheck(seen.evidence, seen.is_likely, as_text(seen.reading.lines), is_scene)
     # The answer goes on from an opening. If that is a whole sentence, a lower-case word adds to it.
     drafts = whole_sentences(answer)[0 if is_scene or answer[:1].isupper() else 1 :]
     written: list[str | None] = []
     for at, draft in enumerate(drafts):
         is_orphan = is_scene and at and not written[-1] and refers_back(draft)
         if kept := None if is_orphan else check.kept(draft, needs_verb=bool(at) or not is_scene):
-            kept = people.in_keeping(without_preamble(kept), gender, chance=seen.evidence.of_word)
+            kept = people.in_keeping(without_preamble(kept), gender)
         written.append(kept)
     return written
 

@@ -1,8 +1,6 @@
 """The one review. It takes any writer's drafts of a picture, and gives the captions with their support."""
 
-import math
 from dataclasses import replace
-from statistics import fmean
 
 from limner.drafts import Choice, Draft, Drafts
 from limner.english import people
@@ -11,7 +9,6 @@ from limner.english.wording import as_sentence, with_capitals_of, with_names
 from limner.observation import Observation
 from limner.options import CaptionOptions
 from limner.review.check import Check
-from limner.review.clips import ClipCheck
 from limner.review.detail import with_detail
 from limner.review.quoting import with_quotation
 from limner.review.trimming import trimmed
@@ -24,8 +21,13 @@ def review(drafts: Drafts, seen: Observation, options: CaptionOptions) -> Choice
     found = _checked(drafts, seen, options.without_rules() if drafts.under_rules else options)
     if drafts.under_rules and not all(options.all_rules.is_kept_by(each.text) for each in found):
         found = _checked(drafts.under_rules(), seen, options)
-    if drafts.has_users_names and options.may_be_cut and not options.word_rules.limits_words:
-        found = trimmed(found, seen.evidence)
+    if (
+        drafts.has_users_names
+        and seen.evidence
+        and options.may_be_cut
+        and not options.word_rules.limits_words
+    ):
+        found = trimmed(found, seen.is_likely)
     choice = Choice(found, seen.match.form.name if drafts.probe else None, drafts.model)
     if found and options.read and seen.source.kind == "image":
         reading = seen.read(is_thorough=options.wants_detail(found[0].support, choice.form))
@@ -35,30 +37,12 @@ def review(drafts: Drafts, seen: Observation, options: CaptionOptions) -> Choice
 
 def _checked(drafts: Drafts, seen: Observation, options: CaptionOptions) -> list[Draft]:
     found = list(drafts.found)
-    if drafts.probe and found:
-        kind = ClipCheck if drafts.is_of_clips else Check
-        check = kind(seen.evidence_by(drafts.probe), options.gender, drafts.fixed)
-        if drafts.decoding.check:
-            found = _cut(found, check, options)
-        else:
-            found = [replace(each, support=check.support(check.rate(each.parts))) for each in found]
+    if drafts.reviewer and found:
+        check = Check(drafts, seen.evidence_by(drafts.probe), drafts.reviewer)
+        found = check.best(options) if drafts.decoding.check else check.rated()
     elif drafts.decoding.check:  # Nothing can rate these words, but the policy about people needs no probe.
         found = [_in_keeping(each, drafts.fixed, options) for each in found]
     return [_spelled(each, drafts, options) for each in found[: options.count]]
-
-
-def _cut(found: list[Draft], check: Check, options: CaptionOptions) -> list[Draft]:
-    written, rules = [each.parts for each in found], options.word_rules
-    if options.sample:
-        sentences = [check.best([each], rules, 1)[0] for each in written]
-    else:
-        sentences = check.best(written, rules, options.count)
-    cut = []
-    for parts in sentences:
-        # The confidence is that of the tokens that are left or, if the network wrote none, the support.
-        scores, support = [score for each in parts for score in each.scores], check.support(parts)
-        cut.append(Draft(parts, math.exp(fmean(scores)) if scores else support, support))
-    return cut
 
 
 def _in_keeping(draft: Draft, fixed: int, options: CaptionOptions) -> Draft:

@@ -1,14 +1,14 @@
 """Keeps those of a model's sentences that neither the picture's evidence nor its text speaks against."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from limner.concepts.evidence import Evidence
-from limner.english.concepts import Concept, concepts_by_name, lineage
+from limner.english.concepts import Concept, lineage, named_concepts
 from limner.english.people import first_judgement
 from limner.english.phrases import split_parts
 from limner.english.sentences import shortenings
@@ -21,7 +21,6 @@ _NAME_OR_NUMBER = re.compile(
     r"(?<=[ '\u2018«(])[A-Z]\w+\b(?<!ic|an)(?<!ese|ish)|\d+"  # but not "Gothic" or "Italian"
     r"|[^\W\x00-\u024f]+"  # or any word in another script
 )
-_LEAST_CHANCE = 0.5
 _MOST_RANK = 0.25  # Things in the background are seldom likely, but they fit better than most concepts do.
 _STEM = 5  # Words that share this many letters at the start count as one.
 
@@ -32,11 +31,13 @@ class SentenceCheck:
 
     Attributes:
         evidence: What the picture supports.
+        is_likely: Says whether a name is likelier than not to be true of it.
         text: The text that was read in it.
         is_scene: Whether it depicts something. If not, nothing but its text can bear a sentence out.
     """
 
     evidence: Evidence
+    is_likely: Callable[[str], bool]
     text: str
     is_scene: bool
 
@@ -59,30 +60,28 @@ class SentenceCheck:
         # A model that recalls a name or a number, and does not read it, is guessing.
         names = _NAME_OR_NUMBER.findall(own.strip())
         is_read = all(_stem(word) in self._stems for name in names for word in split_words(name))
-        return is_read and all(self._may_be_there(*each) for each in self._nouns(words))
+        return is_read and all(map(self._may_be_there, self._nouns(words)))
 
     def _was_read(self, quotation: str) -> bool:
         return f" {' '.join(split_words(quotation))} " in f" {' '.join(split_words(self.text))} "
 
-    def _nouns(self, words: list[str]) -> Iterator[tuple[Concept, str]]:
-        at, probe = 0, self.evidence.probe
-        while at < len(words):
-            names = (" ".join(words[at : at + length]) for length in (3, 2, 1))
-            name = next((each for each in names if each in concepts_by_name()), words[at])
-            at += len(name.split())
-            is_noun = not probe or name not in probe.places or probe.role(name) == Role.NOUN
-            if (concept := concepts_by_name().get(name)) and is_noun and concept.kind != "activity":
-                yield concept, name
+    def _nouns(self, words: list[str]) -> set[Concept]:
+        probe = self.evidence.probe
+        return {
+            concept
+            for word, concept in zip(words, named_concepts(words), strict=True)
+            if concept and concept.kind != "activity"
+            if not probe or word not in probe.places or probe.role(word) == Role.NOUN
+        }
 
-    def _may_be_there(self, concept: Concept, name: str) -> bool:
-        evidence = self.evidence
+    def _may_be_there(self, concept: Concept) -> bool:
+        if self.is_likely(concept.name):
+            return True
         if any(each.name == "clothing" for each in lineage(concept)):  # The embedding says little of clothes.
-            return max(evidence.of_word("wearing"), evidence.of_name(concept, name)) >= _LEAST_CHANCE
-        place = evidence.index.places[concept.name]
-        if evidence.scores[place] == -np.inf and evidence.of_name(concept, name) < _LEAST_CHANCE:
-            return False  # A person must never be given an animal's name.
-        rank = (evidence.match.cosines > evidence.match.cosines[place]).mean()
-        return bool(rank <= _MOST_RANK or evidence.of_name(concept, name) >= _LEAST_CHANCE)
+            return self.is_likely("wearing")
+        match, place = self.evidence.match, self.evidence.index.places[concept.name]
+        is_barred = match.scores[place] == -np.inf  # A person must never be given an animal's name.
+        return bool(not is_barred and (match.cosines > match.cosines[place]).mean() <= _MOST_RANK)
 
     @cached_property
     def _stems(self) -> set[str]:

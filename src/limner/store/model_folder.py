@@ -28,8 +28,12 @@ BUILT_IN = {"image": "mfeam", "video": "uat"}
 CONFIG, TOKENIZER, CARD = "config.json", "tokenizer.json", "README.md"
 TUNED_BACKBONE, TEXT_BRIDGE = "backbone.safetensors", "text-bridge.safetensors"  # only some models have them
 WORD_PROBE = "word-probe.safetensors"  # Only a model with decoding.check has it.
+REVIEWER = (
+    "reviewer.safetensors"  # A checked model that lacks it uses that of the built-in model of its kind.
+)
+TAGGER = "tagger.safetensors"  # The built-in image model's serves every model.
 SCOPE = "scope.safetensors"  # It says which pictures a fine-tuned model captions itself.
-MODEL_FILES = (CONFIG, WEIGHTS, TOKENIZER, CARD, TUNED_BACKBONE, TEXT_BRIDGE, WORD_PROBE, SCOPE)
+MODEL_FILES = (CONFIG, WEIGHTS, TOKENIZER, CARD, TUNED_BACKBONE, TEXT_BRIDGE, WORD_PROBE, REVIEWER, SCOPE)
 GENERAL_MODEL = "general"  # This subfolder holds the model that captions the other pictures.
 GRAPHS = "graphs"  # This subfolder holds the weightless graphs that training writes.
 EXPORTED = "onnx"  # This one holds the runnable graphs that `limner export` writes.
@@ -59,6 +63,8 @@ class StoredModel:
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
         for name in [WEIGHTS, TOKENIZER] + [WORD_PROBE] * self.config.decoding.check:
             digest.update(file_digest(self.folder / name).encode())
+        if (self.folder / REVIEWER).is_file():
+            digest.update(file_digest(self.folder / REVIEWER).encode())
         if self.general:
             digest.update((file_digest(self.folder / SCOPE) + self.general.digest).encode())
         return digest.hexdigest()
@@ -97,7 +103,7 @@ def read_model(model: str | os.PathLike[str], folder: Path) -> StoredModel:
         raise UsageError(f"{model}: it can caption, but this needs a model that Limner trained")
     config = _read_config(folder / CONFIG)
     if _is_repository(model):
-        optional = [f"{GRAPHS}/*", f"{GENERAL_MODEL}/*"]
+        optional = [REVIEWER, f"{GRAPHS}/*", f"{GENERAL_MODEL}/*"]
         fetch_folder(os.fspath(model), _needed_files(config), folder.name, optional)
     if missing := [name for name in _needed_files(config) if not (folder / name).is_file()]:
         raise ModelError(f"{folder}: it lacks {', '.join(missing)}")

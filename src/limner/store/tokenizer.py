@@ -30,7 +30,9 @@ class CaptionTokenizer:
         self.decode_token = cache(lambda token: tokenizer.decode([token]))  # with any space before it
 
     @classmethod
-    def learn(cls, captions: Iterable[str], size: int, styles: Sequence[str] = (), phrases: bool = False) -> Self:
+    def learn(
+        cls, captions: Iterable[str], size: int, styles: Sequence[str] = (), phrases: bool = False
+    ) -> Self:
         tokenizer = Tokenizer(models.BPE())
         # The leading space makes a word the same token at the start of a caption as inside it.
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
@@ -87,7 +89,9 @@ class CaptionTokenizer:
         """The tokens that no caption holds."""
         return (PAD, START, *self.styles.values())
 
-    def extended(self, captions: Iterable[str], most: int, styles: Sequence[str] = (), phrases: bool = False) -> Self:
+    def extended(
+        self, captions: Iterable[str], most: int, styles: Sequence[str] = (), phrases: bool = False
+    ) -> Self:
         """A copy with a token for each of the captions' commonest new words. No old token's id changes."""
         stored, split = json.loads(self.to_json()), self._tokenizer.pre_tokenizer.pre_tokenize_str
         vocabulary = stored["model"]["vocab"]

@@ -68,7 +68,9 @@ def build_corpus(datasets: Sequence[Dataset], builder: SampleBuilder) -> Corpus:
         for source, dataset in enumerate(datasets)
     ]
     if share := builder.recipe.data.fast_share:
-        media = [(source, item) for source, splits in enumerate(chosen) for item in splits["train"] if item.path]
+        media = [
+            (source, item) for source, splits in enumerate(chosen) for item in splits["train"] if item.path
+        ]
         digests = {sample.digest for sample in train}  # Some were held out.
         again = builder.from_media(evenly_spaced(media, math.ceil(share * len(media))), "fast")
         train = train + [each for each in again if isinstance(each, Sample) and each.digest in digests]

@@ -46,7 +46,15 @@ from limner.training.word_probe import fit_word_probe
 log = logging.getLogger(__name__)
 
 # No weights depend on these model keys, so a recipe may set them differently from its initial model.
-_WEIGHTLESS_KEYS = ("dropout", "feature_noise", "grid_dropout", "self_enhanced", "gamma", "sliding_window", "enhance_student")
+_WEIGHTLESS_KEYS = (
+    "dropout",
+    "feature_noise",
+    "grid_dropout",
+    "self_enhanced",
+    "gamma",
+    "sliding_window",
+    "enhance_student",
+)
 _CALIBRATION_ITEMS = 2000
 _CALIBRATION_ITEMS_END_TO_END = 16  # these are few because each costs a pass through the backbone
 
@@ -126,7 +134,11 @@ def _check_sources(recipe: Recipe, datasets: Sequence[Dataset]) -> None:
 def _check_style(recipe: Recipe, initial: StoredModel | None) -> None:
     styles = {*recipe.data.styles, *(initial.tokenizer.styles if initial else ())}
     decoding = recipe.decoding
-    named = {"style": [decoding.style], "long_style": [decoding.long_style], "draft_styles": decoding.draft_styles}
+    named = {
+        "style": [decoding.style],
+        "long_style": [decoding.long_style],
+        "draft_styles": decoding.draft_styles,
+    }
     for key, values in named.items():
         if unknown := [each for each in values if each and each not in styles - {NO_STYLE}]:
             raise UsageError(f"decoding.{key} = {unknown[0]} is not among data.styles")

@@ -81,10 +81,14 @@ class SampleBuilder:
     initial: StoredModel | None
     processes: Processes
 
-    def from_media(self, items: Sequence[tuple[int, Item]], quality: str = "default") -> list[Sample | MediaError]:
+    def from_media(
+        self, items: Sequence[tuple[int, Item]], quality: str = "default"
+    ) -> list[Sample | MediaError]:
         """Cache each file's features or, if the backbone is trained too, only check that it can be read."""
         paths = [item.source for _, item in items if item.source]
-        found = self._cache_features(paths, quality) if self.recipe.backbone.frozen else self._check_files(paths)
+        found = (
+            self._cache_features(paths, quality) if self.recipe.backbone.frozen else self._check_files(paths)
+        )
         return [
             each if isinstance(each, MediaError) else self._sample(each, item, source)
             for each, (source, item) in zip(found, items, strict=True)
@@ -106,15 +110,25 @@ class SampleBuilder:
         return self._fill_cache(encoder.cache_texts, texts, "Captions")
 
     def _sample(self, found: tuple[File, str, EntryKind], item: Item, source: int) -> Sample:
-        return Sample(*found, self._references(item), source, item.captions if self.recipe.text.phrases else ())
+        return Sample(
+            *found, self._references(item), source, item.captions if self.recipe.text.phrases else ()
+        )
 
     def _references(self, item: Item) -> tuple[str, ...]:
-        return tuple(each.replace(BAR, " ") for each in item.captions) if self.recipe.text.phrases else item.captions
+        return (
+            tuple(each.replace(BAR, " ") for each in item.captions)
+            if self.recipe.text.phrases
+            else item.captions
+        )
 
-    def _cache_features(self, paths: Sequence[File], quality: str) -> list[tuple[File, str, EntryKind] | MediaError]:
+    def _cache_features(
+        self, paths: Sequence[File], quality: str
+    ) -> list[tuple[File, str, EntryKind] | MediaError]:
         device = str(self.processes.device)
         in_int8 = device == "cpu" and self.recipe.backbone.cpu_precision == "int8"
-        engine = Engine(device, "onnx", "int8", quality) if in_int8 else Engine(device, "torch", "fp32", quality)
+        engine = (
+            Engine(device, "onnx", "int8", quality) if in_int8 else Engine(device, "torch", "fp32", quality)
+        )
         encoder = image_encoder(self.backbone, engine, self.initial)
         frames = self.recipe.model.frames
         entries = self._fill_cache(lambda some: encoder.cache_files(some, frames), paths, "Features")

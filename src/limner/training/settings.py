@@ -51,7 +51,9 @@ class DataSettings(Settings):
     caption_column: str | None = None
     score_in_style: bool = False  # validates and rewards each item in its source's style
     swaps: Probability = 0.0  # the share of captions in no style that try another concept as their subject
-    fast_share: Annotated[float, Field(ge=0, le=1)] = 0.0  # of the items, also shown as --quality fast sees them
+    fast_share: Annotated[float, Field(ge=0, le=1)] = (
+        0.0  # of the items, also shown as --quality fast sees them
+    )
     text_noise: NonNegativeFloat = 1.0
     train_items: PositiveInt | None = None  # takes at most this many from each source's train split
     validation_items: PositiveInt | None = None  # takes at most this many from each source's val split

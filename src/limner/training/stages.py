@@ -181,7 +181,9 @@ class CrossEntropy(Stage):
     def __init__(self, context: TrainingContext, samples: Sequence[Sample]) -> None:
         recipe = context.recipe
         captions = training_captions(samples, recipe)
-        encoded = (context.tokenizer.encode_phrases if recipe.text.phrases else context.tokenizer.encode)(captions)
+        encoded = (context.tokenizer.encode_phrases if recipe.text.phrases else context.tokenizer.encode)(
+            captions
+        )
         self._needs_style = [_needs_style(each, recipe) for each in captions]
         longest = recipe.decoding.max_tokens
         if too_long := sum(len(tokens) > longest for tokens in encoded):
@@ -209,7 +211,9 @@ class CrossEntropy(Stage):
     def _rehearsed(self) -> np.ndarray:
         """Each row is an example and its start token."""
         kept = START, self.context.tokenizer.styles.get(self.recipe.decoding.long_style or "")
-        rows = {(each, self._start_token(each, epoch)) for each in range(len(self.samples)) for epoch in (0, 1)}
+        rows = {
+            (each, self._start_token(each, epoch)) for each in range(len(self.samples)) for epoch in (0, 1)
+        }
         return np.array(sorted(row for row in rows if row[1] in kept) or sorted(rows))
 
     def _loss(self, examples: np.ndarray, starts: list[int], given: Inputs, networks: Networks) -> Tensor:

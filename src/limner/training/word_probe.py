@@ -40,7 +40,9 @@ def fit_word_probe(
             sentences.append(words := split_words(caption))
             used[sample.digest] |= {*terms_of(words), *(NEUTRAL[each] for each in words if each in NEUTRAL)}
     counts = Counter(term for each in used.values() for term in sorted(each))
-    terms = [term for term, count in counts.most_common(_MOST_TERMS) if count >= _FEWEST_USES and " " not in term]
+    terms = [
+        term for term, count in counts.most_common(_MOST_TERMS) if count >= _FEWEST_USES and " " not in term
+    ]
     if not terms:
         raise DataError(f"decoding.check needs words that the captions of {_FEWEST_USES} items share")
     places = {term: place for place, term in enumerate(terms)}
@@ -81,7 +83,9 @@ def _regress(
             row[targets[item]] = 1
         logits = up(down(functional.dropout((pictures(batch.tolist()) - mean) / scale, 0.1)))
         logits = logits + functional.embedding(sources[batch], biases)
-        functional.binary_cross_entropy_with_logits(logits, torch.from_numpy(is_used), reduction="sum").backward()
+        functional.binary_cross_entropy_with_logits(
+            logits, torch.from_numpy(is_used), reduction="sum"
+        ).backward()
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from limner.english.concepts import Concept
-from limner.english.phrases import Part, article_for
+from limner.english.phrases import article_for
 from limner.english.words import FUNCTION_WORDS
 from limner.store.tokenizer import CaptionTokenizer
 
@@ -46,6 +46,6 @@ def expand(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence
         if is_head and (plural or not concept.article):  # "Rice on a plate", but "a rice bowl".
             pieces[start] = []
         elif start == at - 1:
-            article = article_for(Part(concept.name, concept=concept))
+            article = concept.article or article_for(concept.name.lower())
             pieces[start] = tokenizer.encode_word(words[start][0] + article[1:])
     return pieces

@@ -12,7 +12,6 @@ from limner.reading.lines import in_rows
 
 DETAIL_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 _BATCH = 16
-_SURE_CONCEPT = 0.7
 
 
 class Answering(Protocol):
@@ -49,11 +48,10 @@ def write_detail(model: Answering, captioned: Sequence[tuple[Observation, Choice
 
 
 def _prompt(seen: Observation) -> str:
-    """A small model repeats any hint, so it gets only the concepts that are very likely true."""
+    """A small model repeats any hint, so it gets only the concepts that are likely to be true."""
     assert seen.evidence and seen.reading
-    evidence = seen.evidence
-    best = dict.fromkeys([evidence.subject, *list(evidence.shares)[:2]]) if seen.is_scene else ()
+    best = list(seen.evidence.shares)[:2] if seen.is_scene else []
     return templates.detail_prompt(
-        [each.name for each in best if evidence.of_concept(each) >= _SURE_CONCEPT],
+        [each.name for each in best if seen.is_likely(each.name)],
         [each.text for row in in_rows(seen.reading.lines) for each in row if each.has_word],
     )

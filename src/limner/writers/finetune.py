@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from limner.concepts.word_probe import WordProbe
 from limner.drafts import Drafts
 from limner.encoder.images import Embedding, unit_length
 from limner.observation import Observation
@@ -50,10 +49,6 @@ class FinetuneWriter:
     def named_style(self, style: str | None) -> str | None:
         """Return the style that the chosen model is to write in."""
         return None if style in (OWN, GENERAL) and style not in self.styles else style
-
-    @property
-    def probe(self) -> WordProbe | None:
-        return self.general.probe
 
     def write(self, seen: Sequence[Observation], options: CaptionOptions) -> list[Drafts]:
         ours = [each for each in seen if self.is_own(each.embedded, options.style)]

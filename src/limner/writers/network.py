@@ -2,29 +2,31 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
+from limner.concepts.reviewer import Reviewer
 from limner.concepts.word_probe import WordProbe
 from limner.config import END, START, Decoding
 from limner.drafts import Draft, Drafts
 from limner.encoder.images import Embedding, stack_clips
 from limner.encoder.texts import TextEncoder
 from limner.english.concepts import Concept
-from limner.english.phrases import split_parts
+from limner.english.phrases import Part, split_parts
 from limner.english.wording import WordRules, normalize
 from limner.english.words import BARRED, HEARD
 from limner.errors import UsageError
 from limner.observation import Observation
 from limner.options import CaptionOptions
-from limner.store.model_folder import WORD_PROBE, StoredModel
+from limner.store.model_folder import StoredModel
 from limner.store.tokenizer import CaptionTokenizer
 from limner.writers.copying import expand, spell
 from limner.writers.search import Hypothesis, Steering, Stepper, search
 
 _CANDIDATES = 5  # The check, and reranking, choose among this many captions.
+_ENOUGH_TOKENS = 10
 _MATCH_WEIGHT = 10  # In reranking, the cosine with the picture counts this much against log confidence.
 
 # A network, in any runtime, takes each feature as [items, frames, ...] and encodes them for a search.
@@ -34,8 +36,16 @@ Network = Callable[[Mapping[str, np.ndarray]], Stepper]
 class NetworkWriter:
     """Drafts with one stored model. With a `text_encoder`, it ranks them by their match to the picture."""
 
-    def __init__(self, model: StoredModel, network: Network, text_encoder: TextEncoder | None = None) -> None:
+    def __init__(
+        self,
+        model: StoredModel,
+        network: Network,
+        text_encoder: TextEncoder | None = None,
+        probe: WordProbe | None = None,
+        reviewer: Reviewer | None = None,
+    ) -> None:
         self.model, self._network, self._text_encoder = model, network, text_encoder
+        self._probe, self._reviewer = probe, reviewer
 
     def write(self, seen: Sequence[Observation], options: CaptionOptions) -> list[Drafts]:
         if not options.all_rules:
@@ -50,27 +60,44 @@ class NetworkWriter:
         return [replace(drafts, under_rules=partial(under_rules, each)) for drafts, each in found]
 
     def _write(self, seen: Sequence[Observation], options: CaptionOptions) -> list[Drafts]:
-        model, embeddings = self.model.config.model, [each.embedded for each in seen]
+        model = self.model.config.model
         decoding = options.applied_to(self.model.config.decoding)
         if decoding.check and model.kind == "video":  # A clip's likeliest captions are too short to cut.
             decoding = decoding.model_copy(update={"length_penalty": 1.2})
+        # Each style is another opinion of the picture. One search finds them all, with a row for each.
+        styles = [decoding.style]
+        if decoding.check and decoding.style is None and not options.sample:
+            styles += decoding.draft_styles
+        rows = [each for each in seen for _ in styles]
+        embeddings = [each.embedded for each in rows]
         features = stack_clips([each.features for each in embeddings], model.inputs, model.frames)
-        offered: list[list[Concept]] = [[] for _ in seen]
+        offered: list[list[Concept]] = [[] for _ in rows]
         if model.concepts:
-            scores = np.stack([each.match.depicted_scores for each in seen])
+            scores = np.stack([each.match.scores for each in rows])
             offered, features["concepts"] = seen[0].match.index.offer(scores, model.concepts)
 
         steering = self._steering(embeddings, offered, options, decoding)
-        found = search(self._network(features), decoding, steering)
+        starts = [start_token(self.model.tokenizer, each) for each in styles] * len(seen)
+        found = iter(
+            zip(
+                search(self._network(features), decoding, replace(steering, starts=starts)),
+                offered,
+                strict=True,
+            )
+        )
 
         fixed = len(self.as_trained(options.prefix).split())
+        is_long = decoding.style is not None and decoding.style == decoding.long_style
         results = []
-        for embedding, hypotheses, concepts in zip(embeddings, found, offered, strict=True):
-            drafts = self._rerank(
-                [self._draft(each, steering.opening, concepts) for each in hypotheses], embedding
-            )
+        for each in seen:
+            drafts = [
+                self._draft(hypothesis, steering.opening, concepts, style)
+                for style, (hypotheses, concepts) in zip(styles, found, strict=False)
+                for hypothesis in hypotheses
+            ]
+            drafts = self._rerank(drafts, each.embedded)
             results.append(
-                Drafts(drafts, self.model.name, decoding, self.probe, model.kind == "video", fixed)
+                Drafts(drafts, self.model.name, decoding, self._probe, self._reviewer, is_long, fixed)
             )
         return results
 
@@ -82,10 +109,6 @@ class NetworkWriter:
         """Write text as the model learned it. One that shows sentences has learned them in lower case."""
         return normalize(text) if self.model.config.decoding.sentences else text.strip()
 
-    @cached_property
-    def probe(self) -> WordProbe | None:
-        return WordProbe(self.model.read_weights(WORD_PROBE)) if self.model.config.decoding.check else None
-
     def _steering(
         self,
         embeddings: Sequence[Embedding],
@@ -93,13 +116,16 @@ class NetworkWriter:
         options: CaptionOptions,
         decoding: Decoding,
     ) -> Steering:
-        barred = BARRED if self.probe else frozenset()
-        if self.probe and self.model.config.model.kind == "video" and decoding.style is None:
+        barred = BARRED if self._probe else frozenset()
+        if self._probe and self.model.config.model.kind == "video" and decoding.style is None:
             barred |= HEARD
         rules = replace(options.word_rules, barred=barred)
         choices = _CANDIDATES if self._text_encoder else 1
         if decoding.check and not options.sample:
             choices = max(choices, min(decoding.beam, _CANDIDATES))
+        # The reviewer seldom keeps more of a default caption than this, so the search need not go on.
+        phrase, may_stop = self.model.tokenizer.phrase, decoding.check and decoding.style is None
+        stop = (phrase, _ENOUGH_TOKENS) if phrase and may_stop and not options.min_words else None
         seeds = [sampling_seed(options.seed, each.checksum) for each in embeddings]
         return replace(
             steer(self.model.tokenizer, decoding, rules, self.as_trained(options.prefix), offered),
@@ -108,23 +134,37 @@ class NetworkWriter:
             temperature=options.temperature,
             # Drafts need not be the very best, and stopping early saves a third of the steps.
             lookahead=1 if decoding.check else None,
+            stop=stop,
         )
 
-    def _draft(self, found: Hypothesis, opening: tuple[int, ...], offered: Sequence[Concept]) -> Draft:
+    def _draft(
+        self, found: Hypothesis, opening: tuple[int, ...], offered: Sequence[Concept], style: str | None
+    ) -> Draft:
         tokenizer = self.model.tokenizer
         pieces = expand(tokenizer, opening + found.tokens, offered)
-        text = tokenizer.decode(list(chain(*pieces)))
-        scores: list[list[float]] = [[] for _ in text.split()]
-        for at, score in enumerate(found.log_probabilities, len(opening)):
-            # A token belongs to the last word that it touches, which is found by decoding up to that token.
-            if pieces[at] != [END] and (
-                words := len(tokenizer.decode(list(chain(*pieces[: at + 1]))).split())
-            ):
-                scores[min(words, len(scores)) - 1].append(score)
-        return Draft(
-            [replace(each, scores=tuple(own)) for each, own in zip(split_parts(text), scores, strict=True)],
-            found.confidence,
+        parts = split_parts(tokenizer.decode(list(chain(*pieces))))
+        scores: list[list[float]] = [[] for _ in parts]
+        text, openings = "", set()
+        for piece, score in zip(pieces, (None,) * len(opening) + found.log_probabilities, strict=True):
+            # A token belongs to the last word that it touches.
+            text += "".join(map(tokenizer.decode_token, piece))
+            words = min(len(text.split()), len(parts))
+            if piece == [tokenizer.phrase]:
+                openings.add(words)
+            elif score is not None and piece != [END] and words:
+                scores[words - 1].append(score)
+        parts = [
+            Part(each.text, tuple(scores[at]), gap=each.gap, opens_phrase=at in openings)
+            for at, each in enumerate(parts)
+        ]
+        source = (
+            "default"
+            if style is None
+            else "long"
+            if style == self.model.config.decoding.long_style
+            else "style"
         )
+        return Draft(parts, found.confidence, is_phrased=bool(openings), source=source)
 
     def _rerank(self, drafts: list[Draft], embedding: Embedding) -> list[Draft]:
         if not (self._text_encoder and drafts):

@@ -59,6 +59,7 @@ class Steering:
         seeds: A seed for each item, to sample instead of searching.
         temperature: Divides the log probabilities when sampling.
         lookahead: Give up on beams that could outrank the finished captions only by growing more than this.
+        stop: A token and a length. From that length on, the token ends the caption.
     """
 
     count: int = 1
@@ -70,6 +71,7 @@ class Steering:
     seeds: Sequence[int] | None = None
     temperature: float = 1.0
     lookahead: int | None = None
+    stop: tuple[int, int] | None = None
 
 
 def search(stepper: Stepper, decoding: Decoding, steering: Steering) -> list[list[Hypothesis]]:
@@ -130,6 +132,9 @@ class _Search:
 
     def _extend(self, distribution: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
         """Grow the beams by one token. Returns the new tokens, and the beams that they extend."""
+        if (stop := self.steering.stop) and length >= stop[1]:
+            distribution[..., END] = np.logaddexp(distribution[..., END], distribution[..., stop[0]])
+            distribution[..., stop[0]] = -np.inf
         candidates, token_scores = self._candidates(distribution, length)  # each [items, beams, choices]
         totals = self.scores[..., None] + token_scores
         chosen = self._draw(totals, candidates) if self.generators else self._best(totals, candidates)

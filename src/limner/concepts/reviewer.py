@@ -1,0 +1,51 @@
+"""A small network that gives each wording its chances of being good, thin and bad.
+
+`scripts/fit_reviewer.py` fits it to verdicts, and docs/reference/check.md has the method.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+GOOD, THIN, BAD = range(3)
+
+
+class Reviewer:
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        # The words that it has seen often have weights of their own. Row 0 stands for all others.
+        self.places = {
+            word: row for row, word in enumerate(arrays["words"].tobytes().decode().split("\n"), 1)
+        }
+        self._weights = {name: values.astype(np.float32) for name, values in arrays.items()}
+
+    def chances(self, words: list[str], *measures: np.ndarray) -> np.ndarray:
+        """Return [captions, 3], for the fields of a `Measures`."""
+        odds = np.exp(
+            forward(self._weights, [self.places.get(each, 0) for each in words], *measures).clip(max=50)
+        )
+        return (odds / odds.sum(axis=-1, keepdims=True)).mean(axis=0)
+
+    def worth(
+        self, chances: np.ndarray, lengths: np.ndarray, is_exact: np.ndarray, is_long: bool
+    ) -> np.ndarray:
+        """A bad caption costs, and a true one gains by its length and by naming its subject exactly."""
+        good, bad, word, exact = self._weights["worth"][int(is_long)]
+        is_true = 1 - chances[:, BAD]
+        return good * chances[:, GOOD] - bad * chances[:, BAD] + is_true * (word * lengths + exact * is_exact)
+
+
+def forward(
+    weights: Mapping[str, Any], rows: Any, of_words: Any, starts: Any, ends: Any, of_captions: Any
+) -> Any:
+    """Return logits [members, captions, 3] of an ensemble, in NumPy or, for fitting, in PyTorch.
+
+    Each word is read by itself, and a caption is the sum of its words, its last word and its own measures.
+    """
+    words = (of_words @ weights["word"] + weights["table"][:, rows]).clip(min=0)
+    sums = words.cumsum(1)
+    whole = sums[:, ends - 1] - sums[:, starts] + words[:, starts]
+    hidden = (
+        whole @ weights["whole"] + words[:, ends - 1] @ weights["last"] + of_captions @ weights["caption"]
+    )
+    return hidden.clip(min=0) @ weights["out"] + whole @ weights["direct"]

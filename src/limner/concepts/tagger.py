@@ -1,0 +1,113 @@
+"""Chooses keywords, by two small networks that `scripts/fit_reviewer.py` fits to verdicts.
+
+One rates listed names, and the other any text, such as the entries of a user's vocabulary.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from limner.concepts.evidence import Evidence, sigmoid
+from limner.concepts.forms import BLANK
+from limner.english.concepts import LIST, are_related, concepts_by_name
+from limner.english.wording import split_words
+
+_CONCEPTS_RATED = 16
+
+
+class Tagger:
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._weights = {name: values.astype(np.float32) for name, values in arrays.items()}
+        self._least, self._least_for_subject = self._weights["least"].tolist()
+
+    def keywords(self, evidence: Evidence, count: int) -> tuple[str, ...]:
+        """Return at most `count` names that are likely to be true, and say no thing twice."""
+        if evidence.form is BLANK:
+            return ()
+        names = listed_names(evidence)
+        chances = dict(zip(names, self.chances(evidence, names).tolist(), strict=True))
+        ranked = sorted(names, key=chances.__getitem__, reverse=True)
+        # The exact name of the subject is worth more than any other keyword, so it need not be as sure.
+        exact = [
+            each.name for each in list(evidence.shares)[:3] if chances[each.name] >= self._least_for_subject
+        ]
+        chosen: list[str] = []
+        for name in [*exact, *(each for each in ranked if chances[each] >= self._least)]:
+            if len(chosen) < count and _adds_to(chosen, name):
+                chosen.append(name)
+        return tuple(chosen or ranked[:1])
+
+    def own_keywords(
+        self, evidence: Evidence, lines: Sequence[Sequence[str]], directions: np.ndarray, count: int
+    ) -> tuple[str, ...]:
+        """Choose at most one entry of each line. `directions` has a row for each entry. The best is always given."""
+        entries = [entry for line in lines for entry in line]
+        logits = forward(self._weights, "own", own_features(evidence, entries, directions)).mean(axis=0)
+        chances = dict(zip(entries, sigmoid(logits).tolist(), strict=True))
+        chosen: list[str] = []
+        for entry in sorted(chances, key=chances.__getitem__, reverse=True):
+            if len(chosen) == count or (chosen and chances[entry] < self._least):
+                break
+            if not any(entry in line and not set(line).isdisjoint(chosen) for line in lines):
+                chosen.append(entry)
+        return tuple(chosen)
+
+    def chances(self, evidence: Evidence, names: Sequence[str]) -> np.ndarray:
+        """Return each name's chance of being true of the picture."""
+        return sigmoid(forward(self._weights, "listed", listed_features(evidence, names))).mean(axis=0)
+
+
+def forward(weights: Mapping[str, Any], network: str, features: Any) -> Any:
+    """Return logits [members, names] of an ensemble, in NumPy or, for fitting, in PyTorch."""
+    hidden = (features @ weights[f"{network}_in"] + weights[f"{network}_bias"]).clip(min=0)
+    return (hidden @ weights[f"{network}_out"])[..., 0]
+
+
+def listed_names(evidence: Evidence) -> list[str]:
+    """Return the names worth rating: the best concepts and their ancestors, and the tags that the probe expects."""
+    families = sorted(evidence.family_shares, key=evidence.family_shares.__getitem__, reverse=True)
+    concepts = [*list(evidence.shares)[:3], *(each for each in families[:_CONCEPTS_RATED] if each.parent)]
+    tags = (_tags()[term] for term in evidence.expected if term in _tags())
+    return list(dict.fromkeys([*(each.name for each in concepts), *tags]))
+
+
+def listed_features(evidence: Evidence, names: Sequence[str]) -> np.ndarray:
+    rows = []
+    for name in names:
+        concept = concepts_by_name().get(name.lower())
+        words = split_words(name) or [name]
+        rows.append(
+            [*evidence.of_words(words), *evidence.of_concept(concept), len(words) > 1, *evidence.of_picture]
+        )
+    return np.array(rows, np.float32)
+
+
+def own_features(evidence: Evidence, entries: Sequence[str], directions: np.ndarray) -> np.ndarray:
+    rows = [[*evidence.of_words(split_words(each) or [each]), *evidence.of_picture] for each in entries]
+    return np.concatenate([rows, evidence.of_directions(directions)], axis=1, dtype=np.float32)
+
+
+def _adds_to(chosen: Sequence[str], name: str) -> bool:
+    """A keyword must not repeat a word of another, and a thing gets its name and at most one kind."""
+    concepts, stems = concepts_by_name(), _stems(name)
+    if any(stems <= _stems(each) or _stems(each) <= stems for each in chosen):
+        return False
+    if (concept := concepts.get(name.lower())) is None:
+        return True
+    others = [concepts[each.lower()] for each in chosen if each.lower() in concepts]
+    return sum(are_related(concept, each) for each in others) < 2
+
+
+def _stems(name: str) -> set[str]:
+    return {word.removesuffix("s") for word in split_words(name)}
+
+
+@cache
+def _tags() -> dict[str, str]:
+    """Map each of the probe's terms that makes a keyword to that keyword."""
+    lines = Path(LIST).with_name("tags.txt").read_text(encoding="utf-8").splitlines()
+    rows = [line.split(", ") for line in lines if line and not line.startswith("#")]
+    return {term.replace(" ", "+"): row[0] for row in rows for term in row}
