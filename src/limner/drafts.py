@@ -7,12 +7,12 @@ from itertools import chain, repeat
 from typing import Protocol, Self
 
 from limner.captions import Candidate, Word
+from limner.concepts.reviewer import Reviewer
 from limner.concepts.word_probe import WordProbe
 from limner.config import Decoding
 from limner.english.phrases import Part, as_text, split_parts
 from limner.observation import Observation
 from limner.options import CaptionOptions
-from limner.concepts.reviewer import Reviewer
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class CaptionOptions:
         prompt: The question for a vision-language model. Other models refuse it.
         keywords: At most how many keywords to give as `Caption.keywords`. A vocabulary implies 5.
         vocabulary: Your own keywords to choose from, in place of Limner's: a sequence, or the path of a text
-            file that has one on each line. Of those that share a line, with "|" between them, at most one is given.
+            file that has one on each line. Those that share a line, with "|" between, exclude each other.
         check: Whether to cut what the picture does not support. None does so if the model has a check, in
             its default style and in its long one.
         gender: Let a checked caption say "man" or "woman", which is a guess, instead of "person". A model

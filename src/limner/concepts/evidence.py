@@ -1,4 +1,4 @@
-"""Measures how far one picture bears out a name. The reviewer and the tagger learn what the measures are worth."""
+"""Measures how far one picture bears out a name. The reviewer and the tagger learn what that is worth."""
 
 import math
 from collections.abc import Sequence
@@ -74,7 +74,7 @@ class Evidence:
         ]
 
     def of_term(self, term: str) -> list[float]:
-        """Whether the probe knows a word or a pair, how likely it is here, and how much likelier than usual."""
+        """Whether the probe knows a term, how likely it is here, and how much likelier than usual."""
         if not self.probe or (place := self.probe.places.get(term)) is None:
             return [0, 0, 0]
         logit = float(self.logits[place])

@@ -1,4 +1,4 @@
-"""Chooses keywords, by two small networks that `scripts/fit_reviewer.py` fits to verdicts.
+"""Chooses keywords, by two small networks that `scripts/fit_tagger.py` fits to verdicts.
 
 One rates listed names, and the other any text, such as the entries of a user's vocabulary.
 """
@@ -43,7 +43,7 @@ class Tagger:
     def own_keywords(
         self, evidence: Evidence, lines: Sequence[Sequence[str]], directions: np.ndarray, count: int
     ) -> tuple[str, ...]:
-        """Choose at most one entry of each line. `directions` has a row for each entry. The best is always given."""
+        """Choose at most one entry of each line, and always the best. Each entry has a row of `directions`."""
         entries = [entry for line in lines for entry in line]
         logits = forward(self._weights, "own", own_features(evidence, entries, directions)).mean(axis=0)
         chances = dict(zip(entries, sigmoid(logits).tolist(), strict=True))
@@ -67,7 +67,7 @@ def forward(weights: Mapping[str, Any], network: str, features: Any) -> Any:
 
 
 def listed_names(evidence: Evidence) -> list[str]:
-    """Return the names worth rating: the best concepts and their ancestors, and the tags that the probe expects."""
+    """Return the best concepts, their ancestors, and the tags that the probe expects."""
     families = sorted(evidence.family_shares, key=evidence.family_shares.__getitem__, reverse=True)
     concepts = [*list(evidence.shares)[:3], *(each for each in families[:_CONCEPTS_RATED] if each.parent)]
     tags = (_tags()[term] for term in evidence.expected if term in _tags())

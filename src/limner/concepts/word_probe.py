@@ -1,4 +1,4 @@
-"""A linear probe that says, for each common word or pair of words, whether a caption would use it of a picture."""
+"""A linear probe that says, for each common word or pair of words, whether a picture's captions use it."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise

@@ -19,6 +19,7 @@ PLACES = frozenset(_LISTS["places"].split())
 PEOPLE = frozenset(_LISTS["people"].split())
 SAID_OF_PEOPLE = frozenset(_LISTS["said_of_people"].split())
 BARRED = frozenset(_LISTS["barred"].split())
+APES = frozenset(_LISTS["apes"].split())
 HEARD = frozenset(_LISTS["heard"].split())
 DOUBTFUL = frozenset(_LISTS["doubtful"].split())
 PLAIN = frozenset(_LISTS["plain"].split()) | FUNCTION_WORDS

@@ -35,7 +35,7 @@ def prepared(drafts: Sequence[Draft], gender: bool, fixed: int) -> list[Draft]:
 
 
 def plain_names(evidence: Evidence) -> list[Draft]:
-    """Return the bare subject or, for a chart or the like, its form. They serve where the network has no words."""
+    """Return the bare subject or, for a chart or the like, its form. The network may lack words for it."""
     name = evidence.subject.phrase if evidence.form.has_subject else evidence.form.phrase
     return [Draft(split_parts(name), 1.0, source="name")]
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from limner.concepts.evidence import Evidence
 from limner.concepts.forms import BLANK
+from limner.concepts.reviewer import BAD, Reviewer
 from limner.drafts import Draft, Drafts
 from limner.english.concepts import lineage, named_concepts
 from limner.english.phrases import split_parts, with_phrases
+from limner.english.words import APES
 from limner.options import CaptionOptions
 from limner.review.candidates import Cut, cuts_of, distinct, plain_names, prepared
 from limner.review.measures import measure
-from limner.concepts.reviewer import BAD, Reviewer
 
 _SURE_OF_BLANK = 0.99  # A speck can be lost in shrinking, and a clip is seen in only some of its frames.
 
@@ -38,7 +39,7 @@ class Check:
         return [replace(each.draft, support=support) for each, support in self._rate(found, cuts)[0]]
 
     def best(self, options: CaptionOptions) -> list[Draft]:
-        """Return the wordings that keep the user's rules, best first. For samples, it is the best cut of each."""
+        """Return the wordings that keep the user's rules, best first. Of samples, the best cut of each."""
         rules = options.word_rules
         if self.evidence.form is BLANK and not self.drafts.fixed and rules.is_kept_by(BLANK.phrase):
             return [Draft(split_parts(BLANK.phrase), _SURE_OF_BLANK, _SURE_OF_BLANK)]
@@ -62,7 +63,14 @@ class Check:
         found = prepared(self.drafts.found, gender, fixed)
         found += [] if fixed or are_samples else plain_names(self.evidence)
         cuts = cuts_of(found, fixed) if are_samples else distinct(cuts_of(found, fixed))
-        return found, [each for each in cuts if not self._may_demean(each)]
+        limits = [self._first_insult(each) for each in found]
+        return found, [each for each in cuts if each.length <= limits[each.place]]
+
+    def name_subject(self, cuts: Sequence[Cut]) -> np.ndarray:
+        """Return whether each cut has the name of the concept that fits the picture best."""
+        subject = self.evidence.subject
+        names = [f" {each.lower()} " for each in (subject.name, subject.plural) if each]
+        return np.array([any(name in f" {each.text.lower()} " for name in names) for each in cuts])
 
     def _ranked(self, gender: bool, are_samples: bool) -> list[tuple[Cut, float]]:
         found, cuts = self.candidates(gender, are_samples)
@@ -79,18 +87,20 @@ class Check:
         supports = 1 - chances[:, BAD]
         if self.evidence.form is BLANK:  # Whatever the network says of it is made up.
             supports[:] = 1 - _SURE_OF_BLANK
-        subject = self.evidence.subject.name.lower()
-        lengths, is_exact = np.array([(each.length, subject in each.text.lower()) for each in cuts]).T
-        worth = self.reviewer.worth(chances, lengths, is_exact, self.drafts.is_long)
+        lengths = np.array([each.length for each in cuts])
+        worth = self.reviewer.worth(chances, lengths, self.name_subject(cuts), self.drafts.is_long)
         return list(zip(cuts, supports.tolist(), strict=True)), worth
 
-    def _may_demean(self, cut: Cut) -> bool:
-        """A person must never be called an ape, however sure the reviewer is."""
-        named = named_concepts([each.word for each in cut.parts[self.drafts.fixed :]])
-        apes = [each for each in named if each and any(kind.name == "primate" for kind in lineage(each))]
-        return any(
-            self.evidence.match.scores[self.evidence.index.places[each.name]] == -np.inf for each in apes
-        )
+    def _first_insult(self, draft: Draft) -> int:
+        """An ape is named only if it fits better than any word for a person, however sure the reviewer is."""
+        scores, places = self.evidence.match.scores, self.evidence.index.places
+        for at, concept in enumerate(named_concepts([each.word for each in draft.parts])):
+            is_ape = (
+                concept and at >= self.drafts.fixed and any(each.name in APES for each in lineage(concept))
+            )
+            if concept and is_ape and scores[places[concept.name]] == -np.inf:
+                return at
+        return len(draft.parts)
 
 
 def _as_draft(cut: Cut, support: float) -> Draft:

@@ -66,8 +66,8 @@ class NetworkWriter:
             decoding = decoding.model_copy(update={"length_penalty": 1.2})
         # Each style is another opinion of the picture. One search finds them all, with a row for each.
         styles = [decoding.style]
-        if decoding.check and decoding.style is None and not options.sample:
-            styles += decoding.draft_styles
+        if decoding.check and decoding.style in (None, decoding.long_style) and not options.sample:
+            styles = list(dict.fromkeys([decoding.style, None, *decoding.draft_styles]))
         rows = [each for each in seen for _ in styles]
         embeddings = [each.embedded for each in rows]
         features = stack_clips([each.features for each in embeddings], model.inputs, model.frames)
