@@ -4,7 +4,7 @@ import pytest
 
 from limner import progress
 from limner.english.wording import as_sentence, normalize
-from limner.text import printable, without_place
+from limner.text import as_alt_text, printable, without_place
 
 
 @pytest.mark.parametrize(
@@ -44,3 +44,8 @@ def test_the_time_left_counts_neither_earlier_work_nor_a_slow_start(monkeypatch,
 )
 def test_another_systems_path_is_cut_too(name):
     assert (without_place(name), without_place("train/a.png")) == ("a.png", "train/a.png")
+
+
+def test_long_alt_text_is_cut_after_a_word_or_else_anywhere():
+    assert as_alt_text("a dog " * 50) == "a dog " * 41 + "a…"
+    assert as_alt_text("犬" * 300) == "犬" * 249 + "…"

@@ -1,6 +1,9 @@
 """Small helpers for text that several packages share."""
 
 import re
+import textwrap
+
+_LONGEST_ALT_TEXT = 250  # characters, as IPTC allows
 
 
 def printable(text: str) -> str:
@@ -21,6 +24,14 @@ def name_some(names: list[str], most: int = 5) -> str:
 def as_valid_text(text: str) -> str:
     """Replace what UTF-8 cannot hold, and zero bytes, so that a database or a tokenizer takes the text."""
     return text.encode(errors="replace").decode().replace("\0", " ")
+
+
+def as_alt_text(text: str) -> str:
+    """Cut a text that is too long for alt text: after a word or, in a script without spaces, anywhere."""
+    if len(text) <= _LONGEST_ALT_TEXT:
+        return text
+    short = textwrap.shorten(text, _LONGEST_ALT_TEXT, placeholder="…")
+    return short if len(short) > _LONGEST_ALT_TEXT / 2 else text[: _LONGEST_ALT_TEXT - 1] + "…"
 
 
 def without_place(name: str) -> str:

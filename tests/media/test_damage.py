@@ -3,6 +3,8 @@
 import gzip
 import io
 import random
+import subprocess
+import sys
 from functools import partial
 
 import av
@@ -173,3 +175,16 @@ def test_a_bug_in_a_helper_comes_with_its_traceback(tmp_path):
     with pytest.raises(RuntimeError, match=r'(?s)a\.png.*Traceback.*fitted\.py", line.*KeyError'):
         read_fitted(str(path), 1, None, {}, isolated=True)
     assert read_fitted(str(path), 1, None, {"image": 32}, isolated=True)[1].shape == (1, 24, 32, 3)
+
+
+def test_a_script_needs_no_main_guard_and_its_helpers_end_when_it_is_killed(tmp_path):
+    NOISE.save(path := tmp_path / "a.png")
+    (script := tmp_path / "script.py").write_text(
+        "import os, signal, sys\n"
+        "from limner.media.fitted import read_fitted\n"
+        "print(read_fitted(sys.argv[1], 1, None, {'image': 32}, isolated=True)[0], flush=True)\n"
+        "os.kill(os.getpid(), signal.SIGTERM)\n"
+    )
+    # A helper that lived on would hold standard error open, and the wait would run out.
+    done = subprocess.run([sys.executable, script, path], capture_output=True, timeout=60, check=False)
+    assert (done.stdout.split(), done.stderr) == ([b"image"], b"")

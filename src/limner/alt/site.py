@@ -1,11 +1,9 @@
 """Captions the images that lack alt text in a site's documents, and writes the captions in."""
 
 import base64
-import binascii
 import difflib
 import os
 import re
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,14 +14,15 @@ from limner.captioner import Captioner, load
 from limner.errors import MediaError, UsageError, first_line
 from limner.media.reader import open_regular_file
 from limner.media.walk import is_hidden
+from limner.options import check_shares
 from limner.progress import track
 from limner.reading import ocr
 from limner.store.user_files import Bounds, write_user_file
+from limner.text import as_alt_text
 
 StrPath = str | os.PathLike[str]
 _MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
 _SUFFIXES = (".html", ".htm", ".xhtml", *_MARKDOWN)
-_LONGEST = 250  # characters, as IPTC allows for alt text
 _REMOTE = "it is on the web, and Limner fetches nothing"
 
 
@@ -119,8 +118,7 @@ def fill_alt(
         read: Whether captions quote a picture's title or most prominent words. None does so if the `read`
             extra is installed.
     """
-    if not 0 <= min_support <= 1:
-        raise UsageError(f"--min-support must be from 0 to 1, not {min_support}")
+    check_shares(min_support=min_support)
     captioner = captioner or load("mfeam")
     if min_support and not captioner.models.gives_support:
         raise UsageError("that model gives no support; use mfeam, or leave out --min-support")
@@ -144,7 +142,7 @@ def fill_alt(
                         MediaError(f"{image.source[:100]}: {result.cause}", str(document.path))
                     )
                 continue
-            text, support = textwrap.shorten(result.text, _LONGEST, placeholder="…"), result.support
+            text, support = as_alt_text(" ".join(result.text.split())), result.support
             is_doubtful = support is not None and support < min_support
             left = f"its caption has support {support:.2f}: {text}" if is_doubtful else None
             gaps[gap] = replace(image, caption=text, support=support, left=left)
@@ -184,7 +182,7 @@ def _locate(source: str, document: _Document) -> Path | bytes | MediaError:
         name = unquote(address.path, errors="surrogateescape")
         start = document.root if name.startswith("/") else document.path.parent
         file = Path(os.path.realpath(start / name.lstrip("/")))
-    except (ValueError, binascii.Error):
+    except ValueError:
         return MediaError("not a valid address")
     if not name:
         return MediaError("the image has no source")

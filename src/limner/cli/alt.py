@@ -2,12 +2,15 @@
 
 import logging
 import sys
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from limner.cli.terminal import PATH, engine_options
+from limner.cli.terminal import PATH, engine_options, take
 from limner.cli.typed import Command, typed
+from limner.environment import Engine
 from limner.errors import UsageError
 from limner.text import printable
 
@@ -25,33 +28,22 @@ log = logging.getLogger(__name__)
 @click.option("--root", type=PATH, help="The site's top folder. Default: the folder given.")
 @click.option("--model", default="mfeam", help="A built-in name, a model folder or a repository id.")
 @engine_options
-def alt(
-    paths: tuple[Path, ...],
-    write: bool,
-    check: bool,
-    min_support: float,
-    read: bool | None,
-    root: Path | None,
-    model: str,
-    **engine: str,
-) -> None:
+def alt(paths: tuple[Path, ...], write: bool, check: bool, model: str, **given: Any) -> None:
     """Fill in the alt text that images lack in HTML and Markdown. Without --write it shows a diff."""
     from limner.alt.site import fill_alt, find_missing_alt
     from limner.captioner import load
 
+    engine = asdict(take(Engine, given))
     if check and write:
         raise UsageError("--check changes nothing; leave out --write")
     if check:
         flags = ["--min-support", "--read", "--root", "--model", *(f"--{name}" for name in engine)]
         if found := typed(*flags):
-            flag = "--no-read" if found[0] == "--read" and not read else found[0]
+            flag = "--no-read" if found[0] == "--read" and not given["read"] else found[0]
             raise UsageError(f"--check captions nothing; leave out {flag}")
         report = find_missing_alt(paths)
     else:
-        captioner = load(model, **engine)
-        report = fill_alt(
-            paths, write=write, min_support=min_support, root=root, captioner=captioner, read=read
-        )
+        report = fill_alt(paths, write=write, captioner=load(model, **engine), **given)
     if sys.stdout.isatty():
         print("\n".join(map(printable, report.diff.splitlines())))
     else:  # These are the files' own bytes, so that patch can apply them.

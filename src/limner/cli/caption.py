@@ -1,14 +1,13 @@
 """limner caption"""
 
-import io
 import logging
 import sys
-from dataclasses import fields
 from typing import Any
 
 import click
 
-from limner.cli.terminal import PATH, beam_option, check_options, engine_options, model_option, xmp_options
+from limner.cli import terminal
+from limner.cli.terminal import PATH
 from limner.cli.typed import Command, refuse
 from limner.jobs.formats import FORMATS, SUBTITLES, format_for
 
@@ -17,15 +16,15 @@ log = logging.getLogger(__name__)
 
 @click.command(cls=Command)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@model_option
-@beam_option
+@terminal.model_option
+@terminal.beam_option
 @click.option("--raw", is_flag=True, help="Give captions as trained, not as sentences.")
 @click.option("--format", type=click.Choice(FORMATS), help="Default: by the name of --output, or else text.")
 @click.option("--output", "-o", type=PATH, metavar="FILE", help="Write here. The same command resumes it.")
 @click.option("--overwrite", is_flag=True, help="Replace existing captions, or an existing output.")
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out files or folders; repeatable.")
 @click.option("--sidecar-extension", default="txt", show_default=True, help="For --format sidecar.")
-@xmp_options
+@terminal.xmp_options
 @click.option("--prepend", default="", help="Fixed text before every caption, such as a trigger word.")
 @click.option("--append", default="", help="Fixed text after every caption.")
 @click.option(
@@ -50,24 +49,23 @@ log = logging.getLogger(__name__)
 @click.option(
     "--no-repeat/--repeat", default=None, help="Whether a phrase may come twice. Default: the model's."
 )
-@click.option("--style", help="One that the model was trained with.")
-@check_options
+@terminal.style_option
+@terminal.check_options
 @click.option("--read", is_flag=True, help="Read the text in images, and quote the title. Needs an extra.")
 @click.option("--detail", is_flag=True, help="Up to three sentences an image, from a larger model. Slow.")
 @click.option(
     "--detail-below", type=float, metavar="X", help="Detail only where a caption's support is below X."
 )
 @click.option("--detail-model", metavar="M", help="The vision-language model. Default: SmolVLM2-500M.")
-@click.option("--prompt", help="For smolvlm and other vision-language models.")
+@terminal.prompt_option
 @click.option("--keywords", default=0, metavar="N", help="Also give at most N keywords, best first.")
 @click.option("--vocabulary", type=PATH, metavar="FILE", help="Your own keywords to choose from, one a line.")
 @click.option(
     "--keywords-only", is_flag=True, help="For --format sidecar: write the keywords without the caption."
 )
-@engine_options
+@terminal.engine_options
 @click.option("--batch-size", type=int, help="Pictures at a time. Default: 8, or 128 on a GPU.")
-@click.option("--cluster", metavar="ADDRESS", help="Run on a Ray cluster: auto, or its head's HOST:PORT.")
-@click.option("--workers", type=int, help="On the cluster. Default: one for each GPU, or else each CPU.")
+@terminal.cluster_options
 def caption(segments: bool, min_segment: float | None, max_segment: float | None, **given: Any) -> None:
     """Describe images and videos. Folders are searched recursively."""
     from limner.jobs.job import CaptionJob
@@ -77,20 +75,14 @@ def caption(segments: bool, min_segment: float | None, max_segment: float | None
     _check_flags(segments, given)
     given["banned"] = ",".join(given["banned"])
     given["vocabulary"] = given["vocabulary"] or ()
-    # Every other option has the name of a field of CaptionOptions or of CaptionJob.
-    options = CaptionOptions(
-        **{each.name: given.pop(each.name) for each in fields(CaptionOptions) if each.name in given}
-    )
-    bounds = {
-        name: value
-        for name, value in [("shortest", min_segment), ("longest", max_segment)]
-        if value is not None
-    }
+    options = terminal.take(CaptionOptions, given)  # Every other option is named like a field of CaptionJob.
+    typed = {"shortest": min_segment, "longest": max_segment}
+    bounds = {name: value for name, value in typed.items() if value is not None}
     job = CaptionJob(
         **given, options=options, segments=SegmentLengths(**bounds) if segments or bounds else None
     )
-    if job.format not in (None, "text") and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # A file format is UTF-8, whatever the console uses.
+    if job.format not in (None, "text"):
+        terminal.print_in_utf_8()
     summary = job.run()
     if not job.prints_one_file:
         log.info("%s", summary)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from limner.cli.terminal import engine_options, library_option, xmp_options
+from limner.cli.terminal import cluster_options, engine_options, library_option, xmp_options
 from limner.cli.typed import Command, refuse
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,7 @@ log = logging.getLogger(__name__)
     "--min-support", default=0.0, metavar="X", help="For --xmp: leave out the model's captions below X."
 )
 @engine_options
-@click.option("--cluster", metavar="ADDRESS", help="Run on a Ray cluster: auto, or its head's HOST:PORT.")
-@click.option("--workers", type=int, help="On the cluster. Default: one for each GPU, or else each CPU.")
+@cluster_options
 def index(paths: tuple[str, ...], library: Path | None, prune: bool, xmp: bool, **given: Any) -> None:
     """Add files and folders to a library, or bring it up to date."""
     from limner.library.library import Library

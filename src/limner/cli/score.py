@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from limner.cli.scores import ScoreOutput, check_flags, check_output, output_options, scoring_options
-from limner.cli.terminal import PATH, device_option
+from limner.cli.terminal import PATH, device_option, take
 from limner.cli.typed import Command
 from limner.errors import UsageError
 
@@ -19,11 +19,7 @@ from limner.errors import UsageError
 @device_option
 @output_options
 def score(
-    results: Path,
-    references: Path | None,
-    metrics: str | None,
-    against: Path | None,
-    **shown: Any,
+    results: Path, references: Path | None, metrics: str | None, against: Path | None, **given: Any
 ) -> None:
     """Score a file of captions against references.
 
@@ -31,14 +27,10 @@ def score(
     """
     from limner.evaluation.results import score_file
 
-    passed_on = {
-        name: shown.pop(name)
-        for name in ("device", "instances", "tokenizer", "media_column", "caption_column")
-    }
-    output = ScoreOutput(**shown)
+    output = take(ScoreOutput, given)
     check_flags(metrics, ("--intervals", "--against"), ("--tokenizer", "--device"))
     check_output("--per-item", output.per_item, (".jsonl",), results, references, against)
     if against and not against.exists():
         raise UsageError(f"{against}: no such file; give --against a file of results")
-    scores = [score_file(each, references, metrics, **passed_on) for each in filter(None, (results, against))]
-    output.show(scores[0], scores[1] if against else None)
+    scores = [score_file(each, references, metrics, **given) for each in filter(None, (results, against))]
+    output.show(*scores)

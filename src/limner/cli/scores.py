@@ -1,14 +1,13 @@
 """What `score` and `evaluate` share: their options, and how scores are printed."""
 
 import json
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from limner.cli.terminal import PATH, check_file_name, column_options, json_option
+from limner.cli.terminal import PATH, check_file_name, column_options, json_option, together
 from limner.cli.typed import refuse, typed
 from limner.errors import UsageError
 from limner.text import printable
@@ -16,21 +15,22 @@ from limner.text import printable
 if TYPE_CHECKING:
     from limner.metrics import Scores
 
-_metrics_option = click.option(
-    "--metrics",
-    help="Some of bleu, meteor, rouge_l, cider, spice, siglip, chair, with commas; or, to evaluate on a "
-    "labelled folder, naming. Default: the first four.",
+scoring_options = together(
+    click.option(
+        "--metrics",
+        help="Some of bleu, meteor, rouge_l, cider, spice, siglip, chair, with commas; or, to evaluate on a "
+        "labelled folder, naming. Default: the first four.",
+    ),
+    click.option("--instances", type=PATH, metavar="FILE", help="COCO's object labels, for chair."),
+    click.option(
+        "--tokenizer",
+        type=click.Choice(["ptb", "unicode"]),
+        default="ptb",
+        help="ptb is the official scorer's; unicode also divides Chinese, Japanese and Thai.",
+    ),
+    column_options,
 )
-_tokenizer_option = click.option(
-    "--tokenizer",
-    type=click.Choice(["ptb", "unicode"]),
-    default="ptb",
-    help="ptb is the official scorer's; unicode also divides Chinese, Japanese and Thai.",
-)
-_instances_option = click.option(
-    "--instances", type=PATH, metavar="FILE", help="COCO's object labels, for chair."
-)
-_OUTPUT_OPTIONS = (
+output_options = together(  # These make up a `ScoreOutput`.
     click.option("--intervals", is_flag=True, help="Add 95% bootstrap intervals."),
     click.option("--diagnostics", is_flag=True, help="Add length, variety and bad endings."),
     click.option("--per-item", type=PATH, metavar="FILE.jsonl", help="Write each item's caption and scores."),
@@ -38,17 +38,6 @@ _OUTPUT_OPTIONS = (
     click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the resampling."),
     json_option,
 )
-
-
-def scoring_options(command: Any) -> Any:
-    return _metrics_option(_instances_option(_tokenizer_option(column_options(command))))
-
-
-def output_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that make up a `ScoreOutput`."""
-    for option in reversed(_OUTPUT_OPTIONS):
-        command = option(command)
-    return command
 
 
 def check_output(flag: str, path: Path | None, suffixes: tuple[str, ...], *inputs: Path | None) -> None:

@@ -1,14 +1,12 @@
 """limner search"""
 
-import io
 import logging
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from limner.cli.terminal import PATH, check_file_name, library_option
+from limner.cli.terminal import PATH, check_file_name, library_option, print_in_utf_8
 from limner.cli.typed import Command, refuse
 from limner.errors import UsageError
 
@@ -73,8 +71,8 @@ def search(
     if output:
         write_user_file(output, text.encode())
         return
-    if form != "text" and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # A file format is UTF-8, whatever the console uses.
+    if form != "text":
+        print_in_utf_8()
     print(text, end="")
 
 

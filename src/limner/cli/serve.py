@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from limner.cli.terminal import PATH, engine_options
+from limner.cli.terminal import PATH, engine_options, take
 from limner.cli.typed import Command, refuse, typed
 from limner.errors import UsageError, install_hint
 
@@ -37,15 +37,7 @@ log = logging.getLogger(__name__)
 @click.option("--queue-size", default=64, show_default=True, help="Requests held before others get 429.")
 @click.option("--batch-size", default=8, show_default=True, help="The most images in a batch.")
 @engine_options
-def serve(
-    models: tuple[str, ...],
-    library: Path | None,
-    device: str,
-    runtime: str,
-    precision: str,
-    quality: str,
-    **given: Any,
-) -> None:
+def serve(models: tuple[str, ...], library: Path | None, **given: Any) -> None:
     """Serve a web page and an HTTP API."""
     from limner.captioner import load_several
     from limner.environment import Engine
@@ -55,13 +47,14 @@ def serve(
     if given["no_api_key"] and given["api_key"] and not typed("--api-key"):
         log.warning("LIMNER_API_KEY is set, but with --no-api-key no client needs it")
         given["api_key"] = None
-    settings = ServerSettings(**given)
+    settings = take(ServerSettings, given)
     try:
         from limner.server import app
     except ModuleNotFoundError as error:
         raise UsageError(f"the server needs {error.name}: {install_hint('serve')}") from None
-    opened = Library(library, device=device, runtime=runtime, precision=precision) if library else None
-    captioners = load_several(models, Engine(device, runtime, precision, quality))
+    quality = given.pop("quality")  # It is for captions alone.
+    opened = Library(library, **given) if library else None
+    captioners = load_several(models, Engine(**given, quality=quality))
     if not any(each.models.is_quick for each in captioners.values()):
         refuse("--batch-size", because="does not apply to a vision-language model; leave it out")
     app.serve(captioners, settings, opened)

@@ -1,6 +1,5 @@
 """Report what a dataset holds and what is wrong with it, including leaks between its splits."""
 
-import hashlib
 import os
 import unicodedata
 from collections import Counter, defaultdict
@@ -12,6 +11,7 @@ from typing import Any
 from limner.datasets.dataset import Dataset, Item
 from limner.datasets.reader import check_columns, read_dataset
 from limner.datasets.splits import UNASSIGNED
+from limner.store.files import file_digest
 
 
 def inspect_dataset(
@@ -95,8 +95,7 @@ def _size(item: Item) -> int | None:
     return None
 
 
-def _digest(item: Item) -> bytes | None:
-    if item.path:
-        with suppress(OSError), item.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
+def _digest(item: Item) -> str | None:
+    with suppress(OSError):
+        return file_digest(item.path) if item.path else None
     return None

@@ -28,7 +28,6 @@ def evaluate(
     *,
     split: str | None = None,
     metrics: MetricNames = None,
-    beam: int | None = None,
     options: CaptionOptions | None = None,
     device: str = "auto",
     runtime: str = "auto",
@@ -47,7 +46,6 @@ def evaluate(
         split: "train", "val", "test" or "all". The default is test, or the only split that the data has.
         metrics: The metrics to compute, as in `limner.score_file`. Or "naming" alone, for which `data` is
             a folder with labels.jsonl.
-        beam: Short for `CaptionOptions(beam=...)`.
         options: How the captions are searched for.
         device: Where the model runs, as in `limner.load`.
         runtime: What runs the model, as in `limner.load`.
@@ -60,7 +58,7 @@ def evaluate(
     """
     chosen = choose_metrics(metrics, tokenizer, has_model=True)
     check_instances(instances, chosen)
-    options = as_options(options) if beam is None else as_options(options, beam=beam)
+    options = as_options(options)
     check_used(chosen, {"--tokenizer": tokenizer != "ptb", "--keywords": options.keywords})
     if options.count > 1:
         raise UsageError("only the best caption is scored; leave out count")
@@ -91,7 +89,7 @@ def evaluate(
     texts = [(item, caption.text) for item, caption in captioned]
     changed = {"precision": precision != "auto" and precision, "quality": quality != "default" and quality}
     changed["style"] = options.style or False
-    settings: dict[str, object] = {"split": split, "model": names, "beam": beam or "default"}
+    settings: dict[str, object] = {"split": split, "model": names, "beam": options.beam or "default"}
     settings |= {name: value for name, value in changed.items() if value}
     if general is None:
         scores = score_items(texts, chosen, device, instances, tokenizer, **settings)

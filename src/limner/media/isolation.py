@@ -2,6 +2,10 @@
 
 A helper is started once and then reused. It is sent the name of a function and its arguments as a line of
 JSON, and answers each result with a line too, followed by the bytes of any pixels.
+
+No library's pool does this job. loky's workers outlive a program that is killed, and pebble's need a
+`__main__` guard in the user's script. Both take twice as long to start, and neither passes on a film's parts
+as they come.
 """
 
 import atexit
@@ -17,9 +21,12 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import IO, Any
 
 import numpy as np
+from pydantic import validate_call
+from pydantic_core import to_jsonable_python
 
 from limner.errors import JobError, MediaError, UsageError
 from limner.media.guards import OUT_OF_MEMORY
@@ -42,7 +49,7 @@ def run_isolated(function: Callable[..., Iterator[Result]], path: str, *argument
     assert helper.stdin and helper.stdout
     is_sound = False
     try:
-        helper.stdin.write(json.dumps(request).encode() + b"\n")
+        helper.stdin.write(json.dumps(request, default=to_jsonable_python).encode() + b"\n")
         helper.stdin.flush()
         while (answer := json.loads(helper.stdout.readline())) and "end" not in answer:
             if "warning" in answer:
@@ -122,6 +129,7 @@ def _serve() -> None:
     warnings.filterwarnings("ignore", module="PIL")
     answers = _Answers()
     logging.getLogger("limner").addHandler(answers)
+    with_types = cache(validate_call)  # It turns JSON back into what a function's annotations name.
     answers.send({})
     for line in sys.stdin.buffer:
         module, name, arguments, folder, limits = json.loads(line)
@@ -130,7 +138,7 @@ def _serve() -> None:
         os.environ.update(limits)
         try:
             os.chdir(folder)
-            for data, pixels in getattr(importlib.import_module(module), name)(*arguments):
+            for data, pixels in with_types(getattr(importlib.import_module(module), name))(*arguments):
                 answers.send({"data": data, "shape": None if pixels is None else pixels.shape}, pixels)
             answers.send({"end": None})
         except MediaError as error:

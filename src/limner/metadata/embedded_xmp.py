@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from limner.errors import MediaError
 from limner.media import png
 
-_JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
+_JPEG, _PNG = b"\xff\xd8\xff", png.SIGNATURE
 SIGNATURES = (_JPEG, _PNG)
 _JPEG_XMP = b"http://ns.adobe.com/xap/1.0/\0"
 _PNG_XMP = b"XML:com.adobe.xmp\0"
@@ -47,9 +47,8 @@ def _in_jpeg(content: bytes) -> Slot:
     while (marker := content[at + 1]) != _START_OF_SCAN:
         if content[at] != 0xFF:
             raise ValueError
-        end = (
-            at + 1 if marker == 0xFF else at + 2 + int.from_bytes(content[at + 2 : at + 4])
-        )  # 0xFF is padding.
+        is_padding = marker == 0xFF
+        end = at + 1 if is_padding else at + 2 + int.from_bytes(content[at + 2 : at + 4])
         body = content[at + 4 : end]
         if marker == _APP11 and b"c2pa" in body:
             raise MediaError(f"XMP would break its content credentials{_USE_A_SIDECAR}")

@@ -2,14 +2,12 @@
 
 import hashlib
 import re
-import textwrap
 from collections.abc import Sequence
 
 from lxml import etree
 
 from limner.errors import MediaError, first_line
-
-LONGEST_ALT_TEXT = 250  # IPTC's limit
+from limner.text import as_alt_text
 
 _NAMESPACES = {
     "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
@@ -63,15 +61,13 @@ def with_description(
     if rdf.find(f"{_RDF}Description") is None:
         _append(rdf, etree.Element(f"{_RDF}Description", {f"{_RDF}about": ""}))
     text = _as_xml_text(caption)
-    texts = {"dc:description": text, "Iptc4xmpCore:AltTextAccessibility": _shortened(text)}
+    texts = {"dc:description": text, "Iptc4xmpCore:AltTextAccessibility": as_alt_text(text)}
     for name, each in texts.items():
         _set_default_language(_property(rdf, name), each)
     _add_keywords(rdf, list(map(_as_xml_text, keywords)))
     marks = {
         "limner:TextSource": "person" if model is None else "machine",
-        "limner:TextModel": _as_xml_text(
-            re.split(r"[/\\]", model or "")[-1]
-        ),  # A folder's path would be private.
+        "limner:TextModel": _as_xml_text(re.split(r"[/\\]", model or "")[-1]),  # A path would be private.
         "limner:TextDigests": " ".join(dict.fromkeys(map(_digest, texts.values()))),
     }
     for name, each in marks.items():
@@ -111,11 +107,9 @@ def _property(rdf: etree._Element, name: str) -> etree._Element:
     for subject in subjects:
         subject.attrib.pop(tag, None)  # The attribute form can hold neither a list nor several languages.
     found = rdf.find(f"{_RDF}Description/{tag}")
-    return (
-        _append(subjects[0], etree.Element(tag, nsmap={prefix: _NAMESPACES[prefix]}))
-        if found is None
-        else found
-    )
+    if found is None:
+        return _append(subjects[0], etree.Element(tag, nsmap={prefix: _NAMESPACES[prefix]}))
+    return found
 
 
 def _append(parent: etree._Element, element: etree._Element) -> etree._Element:
@@ -157,22 +151,12 @@ def _add_keywords(rdf: etree._Element, keywords: Sequence[str]) -> None:
     """Add those that are new. One that Limner added before, and that a person took out, stays out."""
     present = _values(rdf, "dc:subject")
     known = {each.casefold() for each in present + _values(rdf, "limner:AddedKeywords")}
-    if new := list(
-        {each.casefold(): each for each in keywords[::-1] if each.casefold() not in known}.values()
-    )[::-1]:
+    first_spellings = {each.casefold(): each for each in reversed(keywords) if each.casefold() not in known}
+    if new := list(reversed(first_spellings.values())):
         for name, added in {"dc:subject": present + new, "limner:AddedKeywords": new}.items():
             bag = _container(_property(rdf, name), "Bag", "Seq")
             for keyword in [each for each in added if each not in map(str.strip, bag.itertext())]:
                 _append(bag, etree.Element(f"{_RDF}li")).text = keyword
-
-
-def _shortened(text: str) -> str:
-    if len(text) <= LONGEST_ALT_TEXT:
-        return text
-    short = textwrap.shorten(text, LONGEST_ALT_TEXT, placeholder="…")
-    return (
-        short if len(short) > LONGEST_ALT_TEXT / 2 else text[: LONGEST_ALT_TEXT - 1] + "…"
-    )  # It has no spaces.
 
 
 def _as_xml_text(text: str) -> str:

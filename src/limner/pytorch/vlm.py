@@ -5,7 +5,7 @@ import logging
 import math
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -121,18 +121,12 @@ class VisionLanguageModel:
                 counts = [len(re.findall(r"\D[.!?]\"?(?:\s|$)", each)) for each in written]
                 return torch.tensor(np.greater_equal(counts, sentences), device=sequences.device)
 
-            output = model.generate(
-                **inputs,
-                do_sample=False,
-                use_cache=True,
-                max_new_tokens=_TOKENS_A_SENTENCE * max(sentences),
-                stopping_criteria=[has_said_enough],
-                return_dict_in_generate=True,
-                output_logits=True,
+            most = _TOKENS_A_SENTENCE * max(sentences)
+            generated = _generate(
+                model, inputs, do_sample=False, max_new_tokens=most, stopping_criteria=[has_said_enough]
             )
-            scores = model.compute_transition_scores(output.sequences, output.logits, normalize_logits=True)
         answers = []
-        for tokens, row in zip(output.sequences[:, start:], scores.float(), strict=True):
+        for tokens, row in generated:
             is_written = tokens != model.generation_config.pad_token_id
             text = processor.decode(tokens, skip_special_tokens=True)
             answers.append(_as_draft(text, row[is_written].mean().nan_to_num()))
@@ -208,28 +202,33 @@ class VisionLanguageModel:
             torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []),
         ):
             torch.manual_seed(sampling_seed(options.seed, zlib.crc32(frames.tobytes())))
-            output = model.generate(
-                **inputs,
+            generated = _generate(
+                model,
+                inputs,
                 **sampling,
                 do_sample=options.sample,
-                use_cache=True,
                 num_beams=1 if options.sample else max(options.beam or 1, options.count),
                 num_return_sequences=options.count,
                 max_new_tokens=max(_MOST_TOKENS, 2 * options.min_words),
                 logits_processor=[constraint] if rules else [],
-                return_dict_in_generate=True,
-                output_logits=True,
-            )
-            beams = getattr(output, "beam_indices", None)
-            scores = model.compute_transition_scores(
-                output.sequences, output.logits, beams, normalize_logits=True
             )
         candidates = []
-        for tokens, row in zip(output.sequences[:, start:].tolist(), scores.float(), strict=True):
+        for ids, row in generated:
+            tokens = ids.tolist()
             length = next((place + 1 for place, token in enumerate(tokens) if token in ends), len(tokens))
             if text := constraint.text_of(tokens[:length]):
                 candidates.append(_as_draft(text, row[:length].mean()))
         return candidates
+
+
+def _generate(model: Any, inputs: Any, **settings: Any) -> Iterator[tuple[Tensor, Tensor]]:
+    """Return the new tokens of each answer, with their log probabilities."""
+    output = model.generate(
+        **inputs, **settings, use_cache=True, return_dict_in_generate=True, output_logits=True
+    )
+    beams = getattr(output, "beam_indices", None)
+    scores = model.compute_transition_scores(output.sequences, output.logits, beams, normalize_logits=True)
+    return zip(output.sequences[:, inputs["input_ids"].shape[1] :], scores.float(), strict=True)
 
 
 def _as_draft(text: str, mean_log_probability: Tensor) -> Draft:

@@ -12,24 +12,15 @@ from limner.text import without_place
 
 _ITEMS_AT_EACH_END = 12
 _REFERENCES_SHOWN = 5
-_RANKED_BY = (
-    "cider",
-    "spice",
-    "meteor",
-    "rouge_l",
-    "bleu_4",
-    "siglip",
-    "names_subject",
-    "chair_s",
-)  # The first one computed is used.
+# The first of these that was computed is used.
+_RANKED_BY = ("cider", "spice", "meteor", "rouge_l", "bleu_4", "siglip", "names_subject", "chair_s")
 
 
 def report_page(title: str, scores: Scores, items: Sequence[Item], samples: int, seed: int) -> str:
     metric = next(name for name in _RANKED_BY if name in scores)
     value_of = {key: values[metric] for key, values in scores.per_item().items()}
-    ranked = sorted(
-        items, key=lambda item: value_of[item.id], reverse=metric != "chair_s"
-    )  # It counts faults.
+    counts_faults = metric == "chair_s"
+    ranked = sorted(items, key=lambda item: value_of[item.id], reverse=not counts_faults)
     best = ranked[: min(_ITEMS_AT_EACH_END, (len(ranked) + 1) // 2)]
     worst = ranked[len(best) :][::-1][:_ITEMS_AT_EACH_END]
     galleries = "".join(

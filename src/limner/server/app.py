@@ -26,7 +26,7 @@ from limner.library.library import Library
 from limner.reading import ocr
 from limner.server import captions, openai
 from limner.server import library as library_routes
-from limner.server.errors import HTTPError, describe_validation_error
+from limner.server.errors import HTTPError, invalid_request
 from limner.server.middleware import AccessMiddleware, MediaTokens, Metrics, MetricsMiddleware
 from limner.server.queue import RequestQueue
 from limner.server.settings import ServerSettings
@@ -150,7 +150,7 @@ def _bind(settings: ServerSettings) -> socket.socket:
 
 async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        error = HTTPError(400, describe_validation_error(error.errors()))
+        error = invalid_request(error)
     elif isinstance(error, UsageError):
         error = HTTPError(400, str(error))
     elif not isinstance(error, HTTPError):

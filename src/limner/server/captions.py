@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from limner.errors import MediaError, UsageError
 from limner.media.previews import as_data_url, as_jpeg, read_preview
 from limner.options import CaptionOptions
-from limner.server.errors import HTTPError, describe_validation_error
+from limner.server.errors import HTTPError, invalid_request
 from limner.server.queue import RequestQueue
 from limner.server.uploads import Upload, receive_upload, unless_abandoned
 
@@ -189,7 +189,7 @@ async def _read_request(request: Request, query: Parameters) -> AsyncIterator[tu
             try:
                 yield upload, type(query)(**query.model_dump(exclude_unset=True) | upload.fields)
             except ValidationError as error:
-                raise HTTPError(400, describe_validation_error(error.errors()), name=upload.name) from None
+                raise invalid_request(error, upload.name) from None
             except MediaError as error:
                 status = 400 if isinstance(error, UsageError) else 422
                 raise HTTPError(status, error.cause, name=upload.name) from None

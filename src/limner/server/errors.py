@@ -1,8 +1,9 @@
 """The exception that answers a request with an error status."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 from starlette.responses import JSONResponse
 
 from limner.text import printable
@@ -30,7 +31,8 @@ class HTTPError(Exception):
         return JSONResponse({"error": error}, self.status, self.headers)
 
 
-def describe_validation_error(problems: Sequence[Any]) -> str:
+def invalid_request(error: RequestValidationError | ValidationError, name: str | None = None) -> HTTPError:
     """Describe the first of the problems that pydantic found, with the name of its field."""
-    place = ".".join(str(part) for part in problems[0]["loc"] if part != "query")
-    return f"{place[:80]}: {problems[0]['msg']}" if place else problems[0]["msg"]
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"] if part != "query")
+    return HTTPError(400, f"{place[:80]}: {problem['msg']}" if place else problem["msg"], name=name)

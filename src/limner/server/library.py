@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import anyio
 from fastapi import APIRouter, Query, Request
 from fastapi import Path as InPath
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import FileResponse, Response
 
 from limner.errors import MediaError
@@ -19,8 +19,8 @@ from limner.library.library import Library
 from limner.library.search import Hit
 from limner.media.moments import Moment
 from limner.media.previews import read_preview
-from limner.server.errors import HTTPError, describe_validation_error
-from limner.server.uploads import Place, limited_body, unless_abandoned
+from limner.server.errors import HTTPError
+from limner.server.uploads import Place, receive_json, unless_abandoned
 from limner.text import printable
 
 router = APIRouter()
@@ -84,11 +84,7 @@ def moments(request: Request, file: FileId) -> list[dict[str, Any]]:
 @router.put("/v1/library/files/{file}/caption", openapi_extra={"requestBody": _BODY})
 async def correct(request: Request, file: FileId) -> list[dict[str, Any]]:
     """Save a person's caption. It answers with the file's moments."""
-    body = b"".join([chunk async for chunk in limited_body(request, Place(), "LIMNER_MAX_CORRECTION_MIB", 1)])
-    try:
-        given = Correction.model_validate_json(body)
-    except ValidationError as error:
-        raise HTTPError(400, describe_validation_error(error.errors())) from None
+    given = await receive_json(request, Correction, Place(), "LIMNER_MAX_CORRECTION_MIB", 1)
     with _library(request) as library:
         await asyncio.to_thread(library.correct, file, given.caption, at=given.at)
     return await asyncio.to_thread(moments, request, file)

@@ -11,14 +11,14 @@ from typing import Any
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse, Response
 
 from limner.errors import MediaError
 from limner.options import CaptionOptions
-from limner.server.errors import HTTPError, describe_validation_error
+from limner.server.errors import HTTPError
 from limner.server.queue import RequestQueue
-from limner.server.uploads import limited_body, unless_abandoned
+from limner.server.uploads import receive_json, unless_abandoned
 
 router = APIRouter()
 
@@ -69,9 +69,8 @@ async def complete(request: Request) -> Response:
     """Describe the pictures of the last message that has any, a line for each."""
     queue: RequestQueue = request.app.state.queue
     with queue.admit() as place:
-        body = b"".join([chunk async for chunk in limited_body(request, place, "LIMNER_MAX_CHAT_MIB", 64)])
-        chat, files = await asyncio.to_thread(_parse, body)
-        del body
+        chat = await receive_json(request, ChatRequest, place, "LIMNER_MAX_CHAT_MIB", 64)
+        files = await asyncio.to_thread(_files_in, chat)
         captioner = queue.captioner(chat.model)
         options = CaptionOptions(
             count=chat.n or 1, prompt=_prompt(chat) if captioner.models.takes_prompts else None
@@ -115,17 +114,13 @@ def _model(name: str) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": _STARTED, "owned_by": "limner"}
 
 
-def _parse(body: bytes) -> tuple[ChatRequest, list[bytes]]:
-    """Return the request, and the files of its last message that has any."""
-    try:
-        chat = ChatRequest.model_validate_json(body)
-    except ValidationError as error:
-        raise HTTPError(400, describe_validation_error(error.errors())) from None
+def _files_in(chat: ChatRequest) -> list[bytes]:
+    """Return the files of the last message that has any."""
     for message in reversed(chat.messages):
         if links := [link for part in message.parts for link in (part.image_url, part.video_url) if link]:
             if len(links) > _MAX_FILES:
                 raise HTTPError(400, f"a message may hold at most {_MAX_FILES} pictures")
-            return chat, [_decode(link if isinstance(link, str) else link.url) for link in links]
+            return [_decode(link if isinstance(link, str) else link.url) for link in links]
     raise HTTPError(400, "no message holds a picture; add an image_url part with a data: URL")
 
 

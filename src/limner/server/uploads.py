@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Any, BinaryIO, TypeVar
 
 import anyio
+from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, UploadFile
@@ -16,9 +17,10 @@ from starlette.requests import ClientDisconnect, Request
 
 from limner.environment import limit
 from limner.errors import first_line
-from limner.server.errors import HTTPError
+from limner.server.errors import HTTPError, invalid_request
 
 T = TypeVar("T")
+Body = TypeVar("Body", bound=BaseModel)
 _MOST_PARTS = 20
 _FIELD_BYTES = 2**14  # This holds the longest prompt, in any script.
 _SECONDS_OF_SILENCE = 30  # A stalled client must not keep its place in the queue.
@@ -72,7 +74,7 @@ async def unless_abandoned(request: Request, work: Coroutine[Any, Any, T]) -> T:
         leaving.cancel()
 
 
-async def limited_body(
+async def _limited_body(
     request: Request, place: Place, variable: str, default_mib: int
 ) -> AsyncGenerator[bytes, None]:
     """Yield the body's chunks, up to the size that the environment variable `variable` allows."""
@@ -99,13 +101,21 @@ async def limited_body(
         yield chunk
 
 
+async def receive_json(request: Request, kind: type[Body], place: Place, variable: str, mib: int) -> Body:
+    body = b"".join([chunk async for chunk in _limited_body(request, place, variable, mib)])
+    try:
+        return await asyncio.to_thread(kind.model_validate_json, body)
+    except ValidationError as error:
+        raise invalid_request(error) from None
+
+
 @asynccontextmanager
 async def receive_upload(request: Request, place: Place) -> AsyncIterator[Upload]:
     """Receive the multipart field `file` into a temporary file, which is removed when the block ends."""
     kind, parameters = parse_options_header(request.headers.get("content-type", ""))
     if kind.lower() != b"multipart/form-data" or not parameters.get(b"boundary"):
         raise HTTPError(415, "send the picture or video as the multipart/form-data field `file`")
-    body = limited_body(request, place, "LIMNER_MAX_UPLOAD_MIB", 512)
+    body = _limited_body(request, place, "LIMNER_MAX_UPLOAD_MIB", 512)
     parser = _Parser(
         request.headers, body, max_files=_MOST_PARTS, max_fields=_MOST_PARTS, max_part_size=_FIELD_BYTES
     )
