@@ -1,7 +1,6 @@
 """The `limner` command. Each subcommand has a file, and imports what it needs only when it runs."""
 
 import gc
-import logging
 import os
 import sys
 
@@ -21,11 +20,9 @@ from limner.cli.models import models
 from limner.cli.score import score
 from limner.cli.search import search
 from limner.cli.serve import serve
-from limner.cli.terminal import set_up_terminal
+from limner.cli.terminal import report_error, set_up_terminal
 from limner.cli.train import train
 from limner.errors import LimnerError, UsageError, first_line
-
-log = logging.getLogger(__name__)
 
 
 @click.group(
@@ -49,7 +46,7 @@ def main() -> None:
     try:
         sys.exit(app(prog_name="limner", standalone_mode=False))
     except click.BadParameter as error:
-        log.error("%s", error.format_message())
+        report_error(error.format_message())
         sys.exit(2)
     except click.ClickException as error:
         error.show()
@@ -57,9 +54,9 @@ def main() -> None:
     except click.Abort:
         sys.exit(130)
     except LimnerError as error:
-        log.error("%s", error)
+        report_error(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:  # a full disk, a folder that may not be written
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        log.error("%s", place + first_line(error).lower())
+        report_error(place + first_line(error).lower())
         sys.exit(1)

@@ -117,3 +117,7 @@ def print_in_utf_8() -> None:
     """A file format is UTF-8, whatever the console uses."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+
+
+def report_error(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr, flush=True)
