@@ -84,7 +84,7 @@ _BUILT_IN_BY_DIGEST = {
 
 def _run_2(header: Json) -> None:
     """Add the keys that the first release lacked, and the run's `Origin` as far as its identity tells it."""
-    identity = {"model.concepts": 0, "data.swaps": 0.0, "data.score_in_style": False}
+    identity: Json = {"model.concepts": 0, "data.swaps": 0.0, "data.score_in_style": False}
     identity |= {"decoding.check": False, "train.keep_init": False}
     if header["identity"]["model.architecture"] == "uat":
         identity |= {"model.step_encoding": "sinusoids", "model.channel_residual": False}
