@@ -3,7 +3,7 @@
     python scripts/fit_reviewer.py src/limner/pretrained/mfeam labels/image-verdicts.jsonl DATA
     python scripts/fit_reviewer.py src/limner/pretrained/uat labels/clip-verdicts.jsonl DATA --init mfeam
 
-The model drafts each file again, and only wordings that have a verdict count. So after retraining, write those
+The model drafts each file again, and only wordings with a verdict count. So after retraining, write those
 that lack one with --unjudged, add their verdicts, and fit again. labels/README.md has the format.
 """
 

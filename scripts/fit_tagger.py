@@ -21,7 +21,7 @@ from limner.loading.judges import open_probe
 from limner.loading.models import text_encoder
 from limner.store.model_folder import TAGGER
 
-# The chance that a keyword needs, and that a name for the subject does. They were chosen on held-out verdicts.
+# The chance that a keyword needs, and that the subject's name does. Both were chosen on held-out verdicts.
 LEAST = [0.65, 0.3]
 MEMBERS, HIDDEN_WIDTH = 4, 32
 EPOCHS, BATCH_SIZE = 12, 256
@@ -67,7 +67,7 @@ def report(arrays: dict[str, np.ndarray], held: Sequence[tuple[dict, Evidence, E
     given = [(each, row) for row, evidence, _ in held for each in tagger.keywords(evidence, 10)]
     judged = [each in row["true"] for each, row in given if each in row["true"] + row["false"]]
     print(
-        f"{len(held)} held-out pictures: {len(given) / len(held):.1f} keywords each, {np.mean(judged):.0%} true"
+        f"{len(held)} held out: {len(given) / len(held):.1f} keywords a picture, {np.mean(judged):.0%} true"
     )
 
 

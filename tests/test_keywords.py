@@ -15,7 +15,7 @@ from limner import CaptionJob, CaptionOptions, DataError, UsageError
 from limner.concepts.forms import form_prompts
 from limner.encoder.checkpoints import SIGLIP_2
 from limner.english.concepts import LIST, all_concepts, lineage
-from limner.english.words import BARRED
+from limner.english.words import BARRED, NEUTRAL
 from limner.environment import Engine
 from limner.loading.models import concept_index, text_encoder
 
@@ -77,7 +77,11 @@ def test_the_shipped_embeddings_belong_to_the_shipped_names(index):
 
 def test_the_list_holds_no_barred_word_and_names_people_without_gender():
     barred = Path(__file__).with_name("barred_words.txt").read_text().split()
-    words = {word for name in all_concepts() for word in re.split("[ '-]", name.lower())}
+    tags = [
+        line.split(", ")[0] for line in LIST.with_name("tags.txt").read_text().splitlines() if line[:1] != "#"
+    ]
+    assert NEUTRAL.keys().isdisjoint(" ".join(tags).split())
+    words = {word for name in [*all_concepts(), *tags] for word in re.split("[ '-]", name.lower())}
     assert words & {*barred, *BARRED} == set()
     people = " ".join(each.name for each in all_concepts().values() if each.kind == "person")
     assert not re.search(r"(man|men|boy|girl|lady|ess)\b", people)
@@ -130,6 +134,23 @@ def test_only_a_quoted_cell_of_a_vocabulary_loses_its_quotation_marks(tmp_path):
 def test_a_vocabulary_is_chosen_from_as_it_is_written(captioner, cat):
     assert captioner.caption(cat, CaptionOptions(vocabulary=GERMAN)).keywords[0] == "Katze"
     assert captioner.caption(cat, CaptionOptions(vocabulary=["Bus", "tabby CAT"])).keywords == ("tabby CAT",)
+
+
+def test_a_vocabulary_gives_only_what_is_likely_and_one_entry_of_a_line(captioner, cat):
+    def keywords(*lines):
+        return captioner.caption(cat, CaptionOptions(vocabulary=lines, keywords=5)).keywords
+
+    assert set(keywords("cat", "tabby cat", "bus", "pizza", "beach")) == {"cat", "tabby cat"}
+    assert keywords("dog|cat | tabby cat", "bus") in [("cat",), ("tabby cat",)]
+    assert len(keywords("bus", "pizza", "beach")) == 1
+
+
+def test_keywords_tell_more_than_the_subject_and_are_no_list_of_rivals(captioner, cat):
+    keywords = captioner.caption(cat, keywords=20).keywords
+    concepts = [all_concepts()[each] for each in keywords if each in all_concepts()]
+    assert sum(all_concepts()["cat"] in lineage(each) for each in concepts) <= 2
+    assert "close-up" in keywords
+    assert len(keywords) < 20
 
 
 def test_a_long_vocabulary_goes_through_the_cache(captioner, cat, monkeypatch):

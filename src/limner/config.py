@@ -3,13 +3,28 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 PAD, START, END = 0, 1, 2  # the first three token ids of every model
 TEXT_WINDOW = 64  # SigLIP's text tower was trained on texts padded to exactly this many tokens.
 
 Kind = Literal["image", "video"]
 Probability = Annotated[float, Field(ge=0, lt=1)]
+
+
+def as_list(value: Any) -> Any:
+    """Accept a single number as a list, and the command line's spellings 1,2 and [1, 2]."""
+    if not isinstance(value, str):
+        return [value] if isinstance(value, int | float) else value
+    return [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
 
 
 class Settings(BaseModel):
@@ -154,7 +169,8 @@ class Decoding(Settings):
     style: str | None = None  # one of the tokenizer's; without it, the model picks the style itself
     sentences: bool = False
     check: bool = False  # cuts what the picture does not support from captions in no style
-    draft_styles: tuple[str, ...] = ()  # These write drafts for the check too, beside the default style.
+    # These write drafts for the check too, beside the default style.
+    draft_styles: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     long_style: str | None = None  # It is checked like the default, and the check prefers long captions.
     names: tuple[str, ...] = ()  # Sentences show these words with their capitals. Training adds its own.
 

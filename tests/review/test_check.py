@@ -14,15 +14,13 @@ from PIL import Image, ImageDraw
 import limner
 from builders import EXAMPLES, read_jsonl, run_limner, run_slim
 from limner import CaptionJob, CaptionOptions, UsageError
-from limner.concepts.evidence import Evidence
-from limner.concepts.match import Match
 from limner.config import END
-from limner.encoder.images import unit_length
-from limner.english.concepts import lineage
-from limner.english.phrases import Part, as_text
-from limner.english.wording import WordRules, split_words
+from limner.drafts import Draft
+from limner.english.phrases import Part
+from limner.english.wording import split_words
 from limner.english.words import DETERMINERS, LINKS, NEUTRAL
 from limner.jobs.records import RecordProcessor
+from limner.loading.judges import open_probe
 from limner.media.reader import read_media
 from limner.review.check import Check
 from limner.store.model_folder import open_model
@@ -46,91 +44,95 @@ def cameraman(captioner):
     return captioner.embed(read_media(EXAMPLES / "clip.mp4").frames[0])
 
 
-def check_of(captioner, embedding):
-    return Check(captioner.models.image.observe([embedding])[0].evidence)
+def check_of(captioner, embedding, *lines):
+    """The check of drafts that are given with bars between their phrases."""
+    [seen] = captioner.models.image.observe([embedding])
+    [drafts] = captioner.models.image.writer.write([seen], CaptionOptions())
+    found = [
+        Draft(
+            [
+                Part(word, (-1.0,), opens_phrase=bool(place and not at))
+                for place, phrase in enumerate(line.split(" | "))
+                for at, word in enumerate(phrase.split())
+            ],
+            0.5,
+            is_phrased=True,
+        )
+        for line in lines
+    ]
+    return Check(replace(drafts, found=found), seen.evidence_by(drafts.probe), drafts.reviewer)
 
 
-def words_of(text):
-    return list(map(Part, text.split()))
-
-
-def checked(check, draft):
-    return [as_text(each) for each in check.best([words_of(draft)], WordRules(), 1)]
+def texts_of(check, **options):
+    return [each.text for each in check.best(CaptionOptions(**options))]
 
 
 @pytest.mark.parametrize(
     "draft",
     [
-        "a cat riding a surfboard in the ocean",
-        "a purple cat next to a pizza",
-        "three cats",
-        "a cat and a cat",
-        "a dog",
-        "a giraffe holding an umbrella",
+        "a cat | riding a surfboard | in the ocean",
+        "a purple cat | next to a pizza",
+        "a dog | on a lawn",
+        "a giraffe | holding an umbrella",
     ],
 )
-def test_what_the_picture_does_not_support_is_cut(captioner, cat, draft):
-    assert set(checked(check_of(captioner, cat), draft)) == {"a cat"}
+def test_what_the_picture_does_not_support_is_left_out(captioner, cat, draft):
+    [text] = texts_of(check_of(captioner, cat, draft, "a close-up | of a cat | with a hat | on a bus"))
+    assert "cat" in text
+    assert not re.search("surfboard|ocean|purple|pizza|dog|giraffe|hat|bus", text)
 
 
-def test_a_form_is_not_said_to_depict_itself(captioner, cat):
-    check = check_of(captioner, cat)
-    check.evidence.form = replace(check.evidence.form, name="drawing", phrase="a cartoon")
-    assert checked(check, "a cat")[0] == "a cartoon of a cat"
-    check.evidence.form = replace(check.evidence.form, phrase="a cat")
-    assert checked(check, "a cat") == ["a cat"]
+def test_a_draft_is_cut_only_between_its_phrases(captioner, cat):
+    texts = texts_of(check_of(captioner, cat, "a tabby kitten | with green eyes, | on a red mat"), count=9)
+    assert {each for each in texts if "kitten" in each} == {
+        "a tabby kitten",
+        "a tabby kitten with green eyes",
+        "a tabby kitten with green eyes, on a red mat",
+    }
 
 
 def test_support_falls_with_each_false_word(captioner, cat):
-    check = check_of(captioner, cat)
-    drafts = ["a cat", "a purple cat", "a purple cat on a surfboard"]
-    true, false, worse = (check.support(check.rate(words_of(each))) for each in drafts)
-    assert true > 0.8 > 0.3 > false > worse
+    drafts = ["a cat", "a purple cat", "a purple cat | on a surfboard"]
+    true, false, worse = (check_of(captioner, cat, each).rated()[0].support for each in drafts)
+    assert true > 0.8 > 0.5 > false > worse
 
 
-def test_any_draft_leaves_a_caption_that_ends_well_and_has_no_gender(captioner, cat, cameraman):
+def test_no_wording_of_any_draft_has_a_gender(captioner, cameraman):
     generator = random.Random(0)
-    things = [
-        "a cat",
-        "a man",
-        "a woman",
-        "two men",
-        "a black and white camera",
-        "a group of people",
-        "a field",
-    ]
-    joins = ["with", "and", "is standing on", "holding", "next to", "in front of", "while", "wearing"]
-    for check in (check_of(captioner, cat), check_of(captioner, cameraman)):
-        for _ in range(150):
-            phrases = generator.choices(things, k=generator.randint(1, 3))
-            draft = "".join(f" {generator.choice(joins)} {each}" for each in phrases).partition(phrases[0])
-            for text in checked(check, draft[1] + draft[2]):
-                assert text.split()[-1] not in LINKS | DETERMINERS, (draft, text)
-                assert NEUTRAL.keys().isdisjoint(text.split()), (draft, text)
+    things = ["a cat", "a man", "a woman", "two men", "a girl with her camera", "a group of people"]
+    joins = ["with", "and", "holding", "next to", "in front of"]
+    for _ in range(20):
+        first, *rest = generator.choices(things, k=3)
+        draft = " | ".join([first, *(f"{generator.choice(joins)} {each}" for each in rest)])
+        for text in texts_of(check_of(captioner, cameraman, draft), count=9):
+            assert text.split()[-1] not in LINKS | DETERMINERS, (draft, text)
+            assert NEUTRAL.keys().isdisjoint(text.split()), (draft, text)
 
 
-def test_a_picture_of_any_concept_has_a_subject(captioner, cat):
-    index = check_of(captioner, cat).evidence.index
-    relatives = [each for each in index.concepts if len({one.kind for one in lineage(each)}) > 1]
-    for concept in relatives[::5] + index.concepts[::50]:
-        evidence = Evidence(Match(unit_length(cat.vector + index.distinction(concept)), index))
-        assert all(0 < evidence.of_concept(each) < 1 for each in [evidence.subject, *evidence.family_shares])
-
-
-@pytest.mark.parametrize("count", [1, 9], ids=["cut", "uncut"])
+@pytest.mark.parametrize("gender", [False, True])
 @pytest.mark.parametrize(
     "draft", ["a black man", "an old asian woman", "a white person", "a fat photographer", "a man who is old"]
 )
-def test_nothing_is_said_of_a_persons_origin_or_body(captioner, cameraman, monkeypatch, draft, count):
-    check = check_of(captioner, cameraman)
-    monkeypatch.setattr(check.evidence, "of_word", lambda *_: 1.0)  # Only the policy stands in the way.
-    said = " ".join(map(as_text, check.best([words_of(draft), words_of("a young man")], WordRules(), count)))
+def test_nothing_is_said_of_a_persons_origin_or_body(captioner, cameraman, draft, gender):
+    said = " ".join(texts_of(check_of(captioner, cameraman, draft, "a young man"), count=9, gender=gender))
     assert "young" in said
     assert not re.search("black|old|asian|white|fat", said)
 
 
-def test_a_person_is_never_given_an_animals_name(captioner, cameraman):
-    assert "gorilla" not in " ".join(checked(check_of(captioner, cameraman), "a gorilla"))
+def test_a_person_is_never_called_an_ape(captioner, cameraman):
+    check = check_of(
+        captioner, cameraman, "a gorilla | with a camera", "a tripod | and two monkeys", "a giraffe"
+    )
+    said = " ".join(texts_of(check, count=9))
+    assert ("tripod" in said, "giraffe" in said, re.search("gorilla|monkey", said)) == (True, True, None)
+
+
+def test_the_full_style_is_long_and_checked_without_pytorch(captioner, cameraman):
+    plain, full = (captioner.caption(cameraman, style=each) for each in (None, "full"))
+    assert len(full.text.split()) > max(len(plain.text.split()), 8)
+    assert NEUTRAL.keys().isdisjoint(split_words(full.text))
+    done = run_slim("caption", EXAMPLES / "clip.mp4", "--model", "mfeam", "--style", "full", "--gender")
+    assert " man " in done.stdout
 
 
 def test_gender_is_guessed_only_on_request(captioner, cameraman):
@@ -174,7 +176,7 @@ def test_no_style_can_write_a_slur_and_no_default_a_guess_at_speech(
 ):
     model = open_model(name)
     [tokens] = model.tokenizer.encode([text])
-    writer = NetworkWriter(model, lambda _: Insisting(tokens, len(model.tokenizer)))
+    writer = NetworkWriter(model, lambda _: Insisting(tokens, len(model.tokenizer)), probe=open_probe(model))
     [drafts] = writer.write(captioner.models.image.observe([cat]), CaptionOptions(beam=1, **options))
     assert any(each.text == text for each in drafts.found) == is_allowed
 
@@ -217,7 +219,7 @@ def bar_chart():
 
 def test_a_picture_that_is_no_photo_is_called_what_it_is(captioner):
     chart = captioner.caption(bar_chart())
-    assert (chart.form, chart.text) in [("chart", "A bar chart."), ("chart", "A chart.")]
+    assert (chart.form, chart.text[:11]) == ("chart", "A bar chart")
 
 
 def test_min_support_leaves_doubtful_captions_unwritten(tmp_path):

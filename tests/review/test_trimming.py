@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 
 from limner.drafts import Draft
@@ -8,9 +6,8 @@ from limner.review.trimming import trimmed
 
 
 def trim(supported, *texts):
-    evidence = SimpleNamespace(probe=True, of_word=lambda word: float(word in supported.split()))
     found = [Draft(split_parts(text), 1.0) for text in texts]
-    candidates = [each.as_candidate() for each in trimmed(found, evidence)]
+    candidates = [each.as_candidate() for each in trimmed(found, supported.split().__contains__)]
     assert all([word.text for word in each.words] == each.text.split() for each in candidates)
     return [each.text for each in candidates]
 

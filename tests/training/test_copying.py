@@ -19,7 +19,7 @@ from limner.loading.models import concept_index
 from limner.store.model_folder import open_model
 from limner.training.copying import CopyTrainer
 from limner.training.recipes import load_recipe
-from limner.training.word_probe import find_roles, find_settings
+from limner.training.word_probe import find_roles
 from limner.writers.copying import copy_token, spell
 from limner.writers.network import steer
 
@@ -162,14 +162,3 @@ def test_a_checked_video_model_speaks_of_sound_only_in_a_style(clips, tmp_path):
     assert not any("talks" in each.text or "sings" in each.text for each in plain.alternatives)
     assert 0 < plain.support < 1
     assert limner.load(model).explain(clip).words[0].frames.shape == (4,)
-
-
-def test_settings_are_the_phrases_that_place_people():
-    sentences = [
-        "a man is sitting in a kitchen",
-        "a woman on stage singing",
-        "a man is mixing in a bowl",
-        "a cat on a sofa",
-    ]
-    roles = dict.fromkeys(["kitchen", "stage", "bowl", "sofa"], Role.NOUN)
-    assert find_settings(roles, [each.split() for each in sentences] * 5) == ["in a|kitchen", "on|stage"]

@@ -59,7 +59,12 @@ log = logging.getLogger(__name__)
 @click.option("--detail-model", metavar="M", help="The vision-language model. Default: SmolVLM2-500M.")
 @terminal.prompt_option
 @click.option("--keywords", default=0, metavar="N", help="Also give at most N keywords, best first.")
-@click.option("--vocabulary", type=PATH, metavar="FILE", help="Your own keywords to choose from, one a line.")
+@click.option(
+    "--vocabulary",
+    type=PATH,
+    metavar="FILE",
+    help="Your own keywords, one a line; a | b gives at most one of the two.",
+)
 @click.option(
     "--keywords-only", is_flag=True, help="For --format sidecar: write the keywords without the caption."
 )

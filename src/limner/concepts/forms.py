@@ -17,11 +17,9 @@ _ROWS = [
 _FORMS = np.array([form for form, _ in _ROWS])
 _DEPICTIONS = sum(map(len, _TABLES["depictions"].values()))
 
-# These are cosines, and differences between them. docs/reference/check.md says what they were chosen on.
-_LEAD_OVER_PHOTO = 0.03
-_LEAD_OVER_CONCEPTS = -0.011
-_LEAST_COSINE = 0.104
-_LEAD_OVER_OTHER_PHRASES = 0.015
+_LEAD_OVER_PHOTO, _LEAD_OVER_CONCEPTS, _LEAST_COSINE, _LEAD_OVER_OTHER_PHRASES = (
+    _TABLES["thresholds"][name] for name in ("over_photo", "over_concepts", "least", "over_other_phrases")
+)
 
 
 @dataclass(frozen=True)

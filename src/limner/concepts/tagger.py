@@ -43,7 +43,7 @@ class Tagger:
     def own_keywords(
         self, evidence: Evidence, lines: Sequence[Sequence[str]], directions: np.ndarray, count: int
     ) -> tuple[str, ...]:
-        """Choose at most one entry of each line, and always the best. Each entry has a row of `directions`."""
+        """Choose at most one entry of each line, and always the best. Each has a row of `directions`."""
         entries = [entry for line in lines for entry in line]
         logits = forward(self._weights, "own", own_features(evidence, entries, directions)).mean(axis=0)
         chances = dict(zip(entries, sigmoid(logits).tolist(), strict=True))

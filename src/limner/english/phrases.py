@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from limner.english.words import AUXILIARIES, DETERMINERS, LINKS, POSTURES, RELATIONS, Role
+from limner.english.words import AUXILIARIES, DETERMINERS, LINKS, RELATIONS, Role
 
 _CLAIM_NOTHING = LINKS | DETERMINERS | RELATIONS
+_PARTICIPLES = ("parked", "perched")
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def with_phrases(parts: Sequence[Part]) -> list[Part]:
     result: list[Part] = []
     for at, part in enumerate(parts):
         before, word = word_at(parts, at - 1), part.word
-        is_verb = word in POSTURES or word in AUXILIARIES or word.endswith("ing")
+        is_verb = word in AUXILIARIES or word.endswith("ing") or word in _PARTICIPLES
         may_open = is_verb or (word in LINKS and word not in ("of", "and"))
         follows_verb = before.endswith(("ing", "ed")) and word_at(parts, at - 2) not in DETERMINERS
         opens = may_open and bool(before) and before not in _CLAIM_NOTHING and not follows_verb

@@ -13,9 +13,6 @@ LINKS = frozenset(_LISTS["links"].split())
 CLAUSE_OPENERS = frozenset(_LISTS["clause_openers"].split())
 AUXILIARIES = frozenset(_LISTS["auxiliaries"].split())
 RELATIONS = frozenset(_LISTS["relations"].split())
-COLLECTIVES = frozenset(_LISTS["collectives"].split())
-POSTURES = frozenset(_LISTS["postures"].split())
-PLACES = frozenset(_LISTS["places"].split())
 PEOPLE = frozenset(_LISTS["people"].split())
 SAID_OF_PEOPLE = frozenset(_LISTS["said_of_people"].split())
 BARRED = frozenset(_LISTS["barred"].split())
@@ -36,7 +33,6 @@ _GENDERED = {word for word, new in NEUTRAL.items() if new not in ("their", "them
 PERSON_NOUNS = (
     PEOPLE | _GENDERED | {role + ending for role in _LISTS["roles"].split() for ending in ("", "s")}
 )
-SYNONYMS: dict[str, str] = {word: new for new, words in _LISTS["synonyms"].items() for word in words.split()}
 AMERICAN: dict[str, str] = dict(pair.split(":") for pair in _LISTS["american"].split())
 
 

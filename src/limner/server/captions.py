@@ -54,7 +54,7 @@ class CaptionParameters(BaseModel):
     def options(self) -> CaptionOptions:
         # The vocabulary is always passed as a list, because CaptionOptions would take a string for a path.
         vocabulary = self.vocabulary.splitlines() if "\n" in self.vocabulary else self.vocabulary.split(",")
-        if len(vocabulary) > _MOST_KEYWORDS:
+        if len(vocabulary) + self.vocabulary.count("|") > _MOST_KEYWORDS:
             raise UsageError(f"a request's vocabulary may have at most {_MOST_KEYWORDS} entries")
         plain = self.model_dump(exclude={"model", "segments", "text", "ban", "vocabulary"})
         return CaptionOptions(**plain, banned=self.ban, vocabulary=vocabulary)

@@ -27,7 +27,11 @@ def _model_2(config: Json) -> None:
         model.setdefault("step_encoding", "sinusoids")
 
 
-MODEL_STEPS: dict[int, Callable[[Json], None]] = {2: _model_2}
+def _model_3(config: Json) -> None:
+    """It adds the grid beside the pooled embedding, phrases and the reviewer. Each is off by default."""
+
+
+MODEL_STEPS: dict[int, Callable[[Json], None]] = {2: _model_2, 3: _model_3}
 
 # Format 1 named a tuned backbone's weights as transformers did inside. These give the published names.
 _WEIGHT_NAMES = {

@@ -1,6 +1,6 @@
 """The keys of a recipe, with their types and defaults. docs/reference/recipes.md explains each one."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from limner.config import Decoding, NetworkConfig, Probability, Settings
+from limner.config import Decoding, NetworkConfig, Probability, Settings, as_list
 from limner.store.tokenizer import SMALLEST_VOCABULARY
 
 MAY_CHANGE_ON_RESUME = (
@@ -24,13 +24,6 @@ MAY_CHANGE_ON_RESUME = (
 
 
 NO_STYLE = "none"  # In data.styles, it marks the sources that teach the default style. No others then do.
-
-
-def _as_list(value: Any) -> Any:
-    """Accept a single number as a list, and the command line's spellings 1,2 and [1, 2]."""
-    if not isinstance(value, str):
-        return [value] if isinstance(value, int | float) else value
-    return [part.strip(" '\"") for part in value.strip("[]").split(",") if part.strip()]
 
 
 class BackboneSettings(Settings):
@@ -45,8 +38,8 @@ class BackboneSettings(Settings):
 class DataSettings(Settings):
     """How the datasets are used. Each list has one value for each source, in the order they are given."""
 
-    weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_as_list)] = ()
-    styles: Annotated[tuple[Annotated[str, Field(pattern=r"^[\w-]+$")], ...], BeforeValidator(_as_list)] = ()
+    weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(as_list)] = ()
+    styles: Annotated[tuple[Annotated[str, Field(pattern=r"^[\w-]+$")], ...], BeforeValidator(as_list)] = ()
     media_column: str | None = None  # of tables, if it has an unusual name
     caption_column: str | None = None
     score_in_style: bool = False  # validates and rewards each item in its source's style
@@ -121,7 +114,7 @@ class SelfCriticalSettings(StageSettings):
     epochs: NonNegativeInt = 0
     learning_rate: PositiveFloat = 5e-6
     schedule: Literal["cosine", "transformer", "constant"] = "constant"
-    weights: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_as_list)] = ()
+    weights: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(as_list)] = ()
     beam: PositiveInt = 5
     baseline: Literal["mean", "greedy"] = "mean"
     teacher_weight: NonNegativeFloat = 0.005
