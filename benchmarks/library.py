@@ -22,8 +22,9 @@ from processes import run
 
 import limner
 from limner.encoder.images import unit_length
-from limner.library.database import WHOLE, connect, transaction
+from limner.library.database import WHOLE, connect
 from limner.library.vectors import pack
+from limner.store.database import transaction
 from limner.store.files import stamp_of
 
 

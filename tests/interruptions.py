@@ -10,7 +10,10 @@ import limner
 
 _WRITING_CODE = (
     "output_file.py",
-    "journal.py",
+    "jobs/progress.py",
+    "sidecar_log.py",
+    "job_migrations.py",
+    "store/database.py",
     "sidecars.py",
     "xmp_files.py",
     "store/files.py",
@@ -34,16 +37,16 @@ class Indexing(NamedTuple):
         return limner.Library(self.library).add(self.folder, model=self.model)
 
 
-def run_until(job, last_step=None):
-    """SIGKILL the job before that line of its writing code. Returns the lines run and the exit code."""
+def run_until(job, last_step=None, code=_WRITING_CODE):
+    """SIGKILL the job before that line in the files of `code`. Returns the lines run and the exit code."""
     steps = _PROCESSES.RawValue("i", 0)
-    process = _PROCESSES.Process(target=_run, args=(job, last_step, steps, dict(os.environ)))
+    process = _PROCESSES.Process(target=_run, args=(job, last_step, code, steps, dict(os.environ)))
     process.start()
     process.join()
     return steps.value, process.exitcode
 
 
-def _run(job, last_step, steps, environment):
+def _run(job, last_step, code, steps, environment):
     def on_line(frame, event, argument):
         steps.value += event == "line"
         if steps.value == last_step:
@@ -51,5 +54,5 @@ def _run(job, last_step, steps, environment):
         return on_line
 
     os.environ.update(environment)
-    sys.settrace(lambda frame, *_: on_line if frame.f_code.co_filename.endswith(_WRITING_CODE) else None)
+    sys.settrace(lambda frame, *_: on_line if frame.f_code.co_filename.endswith(code) else None)
     job.run()

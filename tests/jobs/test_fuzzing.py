@@ -8,7 +8,7 @@ import av
 import pytest
 
 from limner import MediaError, UsageError
-from limner.jobs.journal import RecordLog
+from limner.jobs.corrections import read_records
 from limner.jobs.writers import SrtWriter, VttWriter
 from limner.metadata import xmp
 
@@ -68,14 +68,14 @@ def test_any_caption_is_one_cue(writer):
     ]
 
 
-def test_a_damaged_journal_loses_no_line_in_silence(tmp_path, caplog):
-    generator, log = random.Random(0), RecordLog(tmp_path / "out.jsonl")
+def test_a_damaged_output_loses_no_line_in_silence(tmp_path, caplog):
+    generator, path = random.Random(0), tmp_path / "out.jsonl"
     whole = "".join(json.dumps({"path": f"{at}.jpg", "caption": "a dog"}) + "\n" for at in range(3)).encode()
     for _ in range(1000):
         caplog.clear()
-        log.path.write_bytes(content := damaged(whole, generator))
+        path.write_bytes(content := damaged(whole, generator))
         try:
-            records = log.read()
+            records = list(read_records(path))
         except UsageError as error:
             assert ", line " in str(error)
         else:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,10 @@ from builders import COLOUR_CAPTIONS, paint, read_jsonl, write_shots
 from interruptions import run_until
 from limner import JobError, SegmentLengths
 from limner.datasets import read_dataset, read_results
-from limner.jobs.journal import Journal
+from limner.jobs.corrections import with_jsonl_corrections
+from limner.jobs.inputs import file_key
+from limner.jobs.results import Result
+from limner.jobs.writers import JsonlWriter
 
 JOBS = {
     "jsonl": {"output": "work/out.jsonl"},
@@ -70,21 +74,20 @@ def test_a_job_that_overwrites_resumes_too(job, caplog, options):
     assert job(overwrite=True, **options).run().done == 2
 
 
-def test_a_journal_torn_at_any_byte_gives_whole_files_only(tmp_path):
+def test_an_output_torn_at_any_byte_gives_whole_files_only(tmp_path):
     results = [
         [{"path": "/a.jpg", "caption": "é"}],
         [{"path": "/b.mp4", "caption": "x", "start": start} for start in range(3)],
         [{"path": "/c.mp4", "caption": "y", "start": 0}],
     ]
-    path, ends = tmp_path / "out.jsonl", []
-    journal = Journal(path, tmp_path / "counts")
-    for records in results:
-        journal.append(records)
-        ends.append(path.stat().st_size - 1)  # a line is whole without its line feed
-    content = path.read_bytes()
+    stored = {file_key(records[0]["path"]): Result(records) for records in results}
+    parts = [JsonlWriter().document(records).encode() for records in results]
+    ends = [end - 1 for end in accumulate(map(len, parts))]  # a line is whole without its line feed
+    path, content = tmp_path / "out.jsonl", b"".join(parts)
     for size in range(len(content) + 1):
         path.write_bytes(content[:size])
-        assert list(journal.read().values()) == results[: sum(end <= size for end in ends)]
+        found = [each.records for each in with_jsonl_corrections(stored, path).values()]
+        assert found == results[: sum(end <= size for end in ends)]
 
 
 @pytest.mark.parametrize("tail", [b"", b"\0" * 50])

@@ -211,7 +211,8 @@ def test_a_sidecar_has_its_pictures_owner_and_readers(image_model):
 
 
 def test_a_new_library_its_journal_and_a_jobs_progress_are_private(image_model):
-    from limner.library.database import connect, transaction
+    from limner.library.database import connect
+    from limner.store.database import transaction
 
     limner.Library("new/library.db").add("photos", model=image_model)
     with connect(Path("new/library.db")) as database, transaction(database):

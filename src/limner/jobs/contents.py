@@ -1,4 +1,4 @@
-"""Remembers which content each captioned path had, so that a changed, swapped or renamed file is noticed."""
+"""How jobs and libraries know a file by its content, whatever its path has become."""
 
 import hashlib
 import json
@@ -6,66 +6,59 @@ import os
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from limner.errors import MediaError, UsageError
-from limner.jobs.inputs import file_key, relative_path
-from limner.jobs.journal import RecordLog
-from limner.jobs.records import Record
+from limner.errors import MediaError
 from limner.media.reader import media_digest
-from limner.store.files import stamp_of
+from limner.store.files import current_stamp, stamp_of
+
+
+class Content(NamedTuple):
+    """What a file held. While its `stamp` stays the same, it need not be read again for its `digest`."""
+
+    stamp: int
+    size: int
+    digest: str
+
+
+def read_content(
+    path: str, known: Content | None = None, sizes: Container[int] | None = None
+) -> Content | None:
+    """Return what the file holds now, unless it cannot be read or has none of the `sizes`."""
+    with suppress(MediaError, OSError, ValueError):
+        status = os.stat(path)  # noqa: PTH116
+        if known and known.stamp == stamp_of(status):
+            return known
+        if sizes is None or status.st_size in sizes:
+            return Content(stamp_of(status), status.st_size, media_digest(Path(path)))
+    return None
+
+
+def captioned_content(path: str, stamp_before: int | None) -> Content | None:
+    """Return the content of a file that was just captioned. If it changed meanwhile, none will match."""
+    now = read_content(path)
+    return Content(0, now.size, "") if now and now.stamp != stamp_before else now
+
+
+def has_changed(path: str, stamp: int, digest: str) -> bool:
+    """Whether another content now stands at the path. A file that cannot be reached has not changed."""
+    return current_stamp(path) not in (stamp, None) and media_digest(Path(path)) != digest
+
+
+def is_gone(path: str, device: str | None = None) -> bool:
+    """Whether a file was moved or deleted. If its `device` is known, an unplugged drive does not count."""
+    try:
+        Path(path).lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        if device is None:
+            return True
+        folder = next(filter(os.path.exists, Path(path).parents), None)
+        return folder is not None and str(folder.stat().st_dev) == device
+    except (OSError, ValueError):
+        pass
+    return False
 
 
 def text_digest(value: object) -> str:
+    """Return a short digest of JSON data, such as the words that Limner wrote about a content."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
-
-
-class ContentLog:
-    """Has, for each path, its `stamp`, the `digest` of its content, and that of what Limner `wrote`."""
-
-    def __init__(self, path: Path, folder: Path) -> None:
-        """Paths are stored as ways from `folder`, so that it can be moved with the files."""
-        self._log, self._folder = RecordLog(path), str(folder)
-        self.entries: dict[str, Record] = {}
-        self._looked: dict[str, Record] = {}
-        self._is_tidy = False
-        with suppress(UsageError):  # Without the log, files are merely taken to be unchanged.
-            self.entries = {file_key(os.path.join(folder, each["path"])): each for each in self._log.read()}  # noqa: PTH118
-
-    def look(self, path: str, sizes: Container[int] | None = None) -> Record | None:
-        """Return the file's stamp, size and digest, unless it cannot be read or has none of the `sizes`."""
-        try:
-            status = os.stat(path)  # noqa: PTH116
-            found = {"stamp": stamp_of(status), "size": status.st_size}
-            for known in (self._looked.get(path), self.entries.get(path)):
-                if known and known["stamp"] == found["stamp"]:
-                    return found | {"digest": known["digest"]}
-            if sizes is None or status.st_size in sizes:
-                self._looked[path] = found | {"digest": media_digest(Path(path))}
-                return self._looked[path]
-        except (MediaError, OSError, ValueError):
-            pass
-        return None
-
-    def has_changed(self, path: str) -> bool:
-        now = self.look(path) if path in self.entries else None
-        return now is not None and now["digest"] != self.entries[path]["digest"]
-
-    def add(self, path: str, stamp_before: int | None, wrote: str) -> None:
-        """Record a file that was just captioned. If it changed meanwhile, it will count as changed."""
-        if now := self.look(path):
-            entry = (
-                now | {"wrote": wrote} | ({} if now["stamp"] == stamp_before else {"stamp": 0, "digest": ""})
-            )
-            self.entries[path] = entry
-            if self._is_tidy:
-                self._log.append([self._as_stored(path)])
-            else:
-                self.save()
-
-    def save(self, elsewhere: Path | None = None) -> None:
-        """Write every entry. A caller that gives another path moves that file into place itself."""
-        (RecordLog(elsewhere) if elsewhere else self._log).replace(map(self._as_stored, self.entries))
-        self._is_tidy = True
-
-    def _as_stored(self, path: str) -> Record:
-        return {"path": "", **self.entries[path]} | {"path": relative_path(path, self._folder)}

@@ -1,83 +1,84 @@
-"""Keeps each caption with its picture, and a person's corrections, when a job is run again."""
+"""Reads back what a person has changed in a JSONL or CSV output."""
 
+import json
 import logging
-import os
+import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from limner.datasets.files import read_text
 from limner.datasets.tables import Columns, csv_records
 from limner.errors import DataError, UsageError
-from limner.jobs.contents import ContentLog, text_digest
 from limner.jobs.inputs import file_key
 from limner.jobs.records import Record
+from limner.jobs.results import WORDS, Result, Results
 from limner.jobs.writers import as_cell_text
 
 log = logging.getLogger(__name__)
 
-Results = dict[str, list[Record]]  # each file's records, by its key
-_WORDS = ("caption", "keywords", "text")
+_LINE_START = b'{"path": '
 
 
-def words_digest(records: Sequence[Record]) -> str:
-    return text_digest([[record.get(name) for name in _WORDS] for record in records])
+def with_jsonl_corrections(results: Results, path: Path) -> Results:
+    """Return the results that the file now has, with its words. A deleted line is done again."""
+    lines = defaultdict(list)
+    for record in read_records(path):
+        lines[file_key(record["path"])].append(record)
+    # A kill may cut the last video's segments off between two lines. Only their count can reveal that.
+    last = next(reversed(lines), "")
+    count = len(results[last].records) if last in results else math.inf
+    if last and "start" in lines[last][0] and len(lines[last]) < count:
+        del lines[last]
+    return {key: results.get(key, Result([]))._replace(records=records) for key, records in lines.items()}
 
 
-def follow_contents(results: Results, inputs: Sequence[str], contents: ContentLog) -> Results:
-    """Return the results that still hold, each under the path that now has its content. Update `contents`.
-
-    A job from before contents were recorded is taken at its word.
-    """
-    given = {file_key(path): path for path in inputs}
-    now = {key: found for key in given if key in results and (found := contents.look(key))}
-    # Which of such a job's captions are a person's is not known, so all count as that.
-    before: dict[str, Record] = {key: found | {"wrote": ""} for key, found in now.items()}
-    before |= {key: contents.entries[key] for key in results if key in contents.entries}
-    left = {
-        key: entry
-        for key, entry in before.items()
-        if (now[key]["digest"] != entry["digest"] if key in now else not os.path.lexists(key))
-    }
-    # A new path is read only if it may hold a content that has left an old one.
-    sizes = {entry["size"] for entry in left.values()}
-    now |= {
-        key: found for key in given if sizes and key not in results and (found := contents.look(key, sizes))
-    }
-    by_a_person = {key for key, entry in left.items() if words_digest(results[key]) != entry["wrote"]}
-    arrived = {key: found["digest"] for key, found in now.items() if key in left or key not in results}
-    sources = _find_moves(arrived, left, by_a_person)
-
-    dropped = {*sources.values(), *(key for key in left if key in now and key not in by_a_person)}
-    for key in sorted((by_a_person & now.keys()) - dropped):
-        log.warning("%s: it has changed, but its caption may be a person's, and stays", given[key])
-    kept = {key: records for key, records in results.items() if key not in dropped}
-    contents.entries = {
-        key: before[key] | ({} if key in left else now.get(key, {})) for key in kept if key in before
-    }
-    for key, source in sources.items():
-        kept[key] = [record | {"path": given[key]} for record in results[source]]
-        contents.entries[key] = before[source] | now[key]
-    return kept
+def read_records(path: Path) -> Iterator[Record]:
+    """Yield the records of a JSONL output. A last line that a kill left incomplete is passed over."""
+    lines = path.read_bytes().split(b"\n") if path.exists() else []
+    for number, line in enumerate(lines, 1):
+        if record := _parse_record(line):
+            yield record
+        elif number == len(lines) and line.strip() and _is_torn(line):
+            text = line.rstrip(b"\0").decode(errors="replace")
+            log.warning("%s, line %d: it was cut short, and is done again: %s", path, number, text)
+        elif line.strip():
+            raise UsageError(
+                f"{path}, line {number}: not one of Limner's results; "
+                "repair or delete the line, or pass --overwrite to start again"
+            )
 
 
-def _find_moves(arrived: dict[str, str], left: dict[str, Record], by_a_person: set[str]) -> dict[str, str]:
-    """Return, for the paths at which a digest has arrived, the path that it left."""
-    holders = defaultdict(list)
-    for key, entry in left.items():
-        holders[entry["digest"]].append(key)
-    sources = {key: holders[digest].pop() for key, digest in arrived.items() if holders[digest]}
-    # A person's caption gives up its place only by moving on itself.
-    while blocked := (sources.keys() & by_a_person) - {*sources.values()}:
-        sources = {key: source for key, source in sources.items() if key not in blocked}
-    return sources
+def _parse_record(line: bytes) -> Record | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) and isinstance(record.get("path"), str) else None
+
+
+def _is_torn(line: bytes) -> bool:
+    """Tell whether a line could be the start of a record whose writing was interrupted."""
+    written = line.rstrip(b"\0")  # A power cut can leave zeros in place of the data.
+    if not written.startswith(_LINE_START):
+        return _LINE_START.startswith(written)
+    text = written.decode(errors="replace")
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        # A torn line is sound up to its end. One with a mistake further up was typed by a person.
+        is_in_last_value = error.msg.startswith("Unterminated") or len(text) - error.pos <= len("\\u0000")
+        return is_in_last_value and (not text.rstrip().endswith("}") or error.pos == len(text))
+    except (RecursionError, ValueError):
+        return False
+    return written != line
 
 
 def with_csv_corrections(
     results: Results, path: Path, columns: Sequence[str], has_every_row: bool
 ) -> Results:
-    """Return the journal's results with the words that the table now has. A deleted row is done again.
+    """Return the results with the words that the table now has. A deleted row is done again.
 
     Raises UsageError for an edit that the next table would lose.
     """
@@ -89,7 +90,7 @@ def with_csv_corrections(
         rows = csv_records(read_text(path), path, Columns())
     except DataError as error:
         raise refusal(str(error)) from None
-    keys = {file_key(as_cell_text(records[0]["path"]).strip()): key for key, records in results.items()}
+    keys = {file_key(as_cell_text(each.records[0]["path"]).strip()): key for key, each in results.items()}
     keys = {unicodedata.normalize("NFC", name): key for name, key in keys.items()} | keys
     cells_of = defaultdict(list)
     for place, cells in rows:
@@ -102,13 +103,14 @@ def with_csv_corrections(
 
     corrected = {} if has_every_row else dict(results)
     for key in [key for key in results if key in cells_of]:
-        if len(cells_of[key]) != len(results[key]):
-            raise refusal(f"{path}: it has gained or lost a row for {results[key][0]['path']}")
+        records = results[key].records
+        if len(cells_of[key]) != len(records):
+            raise refusal(f"{path}: it has gained or lost a row for {records[0]['path']}")
         try:
             ordered = sorted(cells_of[key], key=lambda cells: _seconds(cells.get("start") or "0"))
-            corrected[key] = list(map(_corrected, results[key], ordered))
+            corrected[key] = results[key]._replace(records=list(map(_corrected, records, ordered)))
         except ValueError:
-            raise refusal(f"{path}: a time of {results[key][0]['path']} is no number") from None
+            raise refusal(f"{path}: a time of {records[0]['path']} is no number") from None
     return corrected
 
 
@@ -116,7 +118,7 @@ def _corrected(record: Record, cells: dict[str, str]) -> Record:
     had = record | {"keywords": ", ".join(record.get("keywords", ()))}
     changes: Record = {
         name: cells[name]
-        for name in _WORDS
+        for name in WORDS
         if name in cells and cells[name] != as_cell_text(had.get(name, "")).strip()
     }
     if "keywords" in changes:

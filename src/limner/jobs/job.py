@@ -1,34 +1,27 @@
 """Caption files and folders into any output format, and resume where an earlier run stopped."""
 
-import hashlib
-import json
 import os
-import re
 import sys
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, asdict, dataclass, field
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Any, TextIO
-
-from pydantic import TypeAdapter
+from functools import cached_property
+from typing import TextIO
 
 from limner.captioner import Captioner, load
-from limner.environment import Engine
 from limner.errors import MediaError, UsageError
 from limner.jobs import formats, writers
-from limner.jobs.inputs import common_folder, file_key, find_inputs, is_folder, relative_path
-from limner.jobs.output_file import WORKING_FOLDER, OutputFile
+from limner.jobs.inputs import common_folder, find_inputs
+from limner.jobs.output_file import OutputFile
+from limner.jobs.plan import Plan
 from limner.jobs.records import CaptionTask, Destination, JobSummary, Record, RecordProcessor
-from limner.jobs.running import check_cluster, run_task
-from limner.jobs.sidecars import Sidecars, overwrite_log
+from limner.jobs.running import run_task
+from limner.jobs.settings import Settings
+from limner.jobs.sidecars import Sidecars
 from limner.loading.models import check_device
 from limner.media.shots import SegmentLengths
-from limner.media.walk import is_media_name
-from limner.options import CaptionOptions, as_options, changed_flags, check_counts, check_shares
+from limner.options import CaptionOptions
 from limner.progress import track
-from limner.store.user_files import Bounds
 
 AnyPath = str | os.PathLike[str]
 
@@ -102,23 +95,23 @@ class CaptionJob:
         Returns:
             The counts of done and skipped files, the failures, and the doubtful captions.
         """
-        self._check_options()
-        captioner = load(self.model, **asdict(self._engine))
+        self._plan.check_options()
+        captioner = load(self.model, **asdict(self._plan.engine))
         if self.min_support and not captioner.gives_support:
             raise UsageError(f"{self.model} gives no support; use mfeam, or --min-confidence")
         if (self.batch_size or 1) > 1 and not (captioner.is_quick or self.cluster):
             raise UsageError(f"{self.model} takes one file at a time; leave out --batch-size")
         if not self.cluster:
-            check_device(self._engine)
-        inputs = find_inputs(self._paths, self.exclude)
+            check_device(self._plan.engine)
+        inputs = find_inputs(self._plan.paths, self.exclude)
         captioner.check(self.options, list(inputs))
-        self._check_output(inputs)
+        self._plan.check_output(inputs)
         stream = stream or sys.stdout
-        needs_times = self._format in formats.SUBTITLES
+        needs_times = self._plan.format in formats.SUBTITLES
         processor = RecordProcessor(
             needs_times, self.min_confidence, self.min_support, self.prepend, self.append
         )
-        if self._format == "sidecar" and self.options.keywords:
+        if self._plan.format == "sidecar" and self.options.keywords:
             processor.tags = "alone" if self.keywords_only else "after"
         destination = self._destination(captioner, list(inputs), processor, stream)
         streams = isinstance(destination, writers.StreamOutput)
@@ -143,201 +136,48 @@ class CaptionJob:
     @property
     def prints_one_file(self) -> bool:
         """Whether the job has a single input file and prints its result to the stream."""
-        return self._single_file is not None and self._output is None and not self._writes_sidecars
+        return (
+            self._plan.single_file is not None
+            and self._plan.output is None
+            and not self._plan.writes_sidecars
+        )
 
     @cached_property
-    def _paths(self) -> list[str]:
-        paths = [self.paths] if isinstance(self.paths, str | os.PathLike) else self.paths
-        return [os.fspath(path) for path in paths]
-
-    @cached_property
-    def _single_file(self) -> str | None:
-        return self._paths[0] if len(self._paths) == 1 and not is_folder(self._paths[0]) else None
-
-    @property
-    def _output(self) -> Path | None:
-        return None if self.output is None else Path(self.output)
-
-    @property
-    def _format(self) -> str:
-        return self.format or formats.format_for(self._output)
-
-    @property
-    def _writes_sidecars(self) -> bool:
-        is_subtitles = self._format in formats.SUBTITLES
-        return self._format in formats.SIDECARS or (is_subtitles and not self._single_file)
-
-    @property
-    def _suffix(self) -> str:
-        return "." + self.sidecar_extension.removeprefix(".")
-
-    @property
-    def _engine(self) -> Engine:
-        return Engine(self.device, self.runtime, self.precision, self.quality)
-
-    @property
-    def _lengths(self) -> SegmentLengths | None:
-        return self.segments or (SegmentLengths() if self._format in formats.SUBTITLES else None)
-
-    def _check_options(self) -> None:
-        as_options(self.options)
-        check_counts(batch_size=self.batch_size)
-        check_shares(min_confidence=self.min_confidence, min_support=self.min_support)
-        check_cluster(self.cluster, self.workers)
-        if not (self._paths and all(self._paths)):
-            raise UsageError("give at least one file or folder, and no empty name")
-        if self._format not in formats.FORMATS:
-            raise UsageError(f"unknown format {self._format!r}; choose from {', '.join(formats.FORMATS)}")
-        if self.segments and self._format in formats.UNTIMED:
-            raise UsageError(f"{self._format} has no place for segments; choose text, jsonl, csv, vtt or srt")
-        if self.options.count > 1 and (self._format not in ("text", "jsonl") or self._lengths):
-            raise UsageError(
-                "only text and jsonl, without segments, have a place for alternatives to a caption"
-            )
-        if self.options.keywords and self._format not in ("text", "jsonl", "csv", *formats.SIDECARS):
-            raise UsageError(
-                f"{self._format} has no place for keywords; choose text, jsonl, csv, sidecar or xmp"
-            )
-        if self.embed and self._format != "xmp":
-            raise UsageError("--embed needs --format xmp")
-        if self.full_names and not self._writes_sidecars:
-            raise UsageError("--full-names needs a format that is written beside each file, such as xmp")
-        if self.keywords_only and not (self.options.keywords and self._format == "sidecar"):
-            raise UsageError("--keywords-only needs --keywords and --format sidecar")
-        if self._output and self._writes_sidecars:
-            raise UsageError(f"{self._format} is written beside each of the files; leave out --output")
-        if self.options.detail and self.min_support:
-            raise UsageError(
-                "a detailed caption has no support; use --detail-below in place of --min-support"
-            )
-        is_extension = re.fullmatch(r"(\.[\w-]+)+", self._suffix)
-        if not is_extension or is_media_name("a" + self._suffix) or self._suffix.lower() == ".xmp":
-            raise UsageError(
-                f"{self.sidecar_extension!r} cannot be a text sidecar's extension; try txt or caption"
-            )
-        self._check_all_are_used()
-
-    def _check_all_are_used(self) -> None:
-        if self._suffix != ".txt" and self._format != "sidecar":
-            raise UsageError("--sidecar-extension needs --format sidecar; give that, or leave it out")
-        if self.overwrite and not (self._output or self._writes_sidecars):
-            raise UsageError(
-                "--overwrite replaces files, and this job prints; give --output, or leave it out"
-            )
-        if (self.batch_size or 1) > 1 and self._lengths:
-            raise UsageError("segments are captioned one at a time; leave out --batch-size")
-        if self.options.read and self._format in formats.SUBTITLES:
-            flag = "--detail" if self.options.detail else "--read"
-            raise UsageError(f"{flag} is for images, and {self._format} for videos; leave out {flag}")
-        # The unwritten caption still counts where it decides which files get their keywords.
-        is_caption_unused = self.keywords_only and not (self.min_confidence or self.min_support)
-        if is_caption_unused and (unused := changed_flags(self.options, "keywords", "vocabulary")):
-            raise UsageError(f"--keywords-only writes no caption; leave out {unused[0]}")
-
-    def _check_output(self, inputs: Iterable[str]) -> None:
-        if (output := self._output) is None:
-            return
-        real = Path(os.path.realpath(output))
-        if output.exists() and not real.is_file():
-            raise UsageError(f"{output}: not a regular file; give --output a file's name")
-        if is_media_name(real.name) or file_key(str(output)) in map(file_key, inputs):
-            raise UsageError(f"{output}: that names a picture or a video; choose another --output")
-        # A mistyped input must not replace a good output with a single error.
-        if self.overwrite and not any(map(os.path.lexists, self._paths)):
-            raise MediaError("no such file", self._paths[0])
+    def _plan(self) -> Plan:
+        return Plan(self)
 
     def _destination(
         self, captioner: Captioner, inputs: list[str], processor: RecordProcessor, stream: TextIO
     ) -> Destination:
-        if not (self._output or self._writes_sidecars):
-            return writers.StreamOutput(stream, self._writer(captioner))
-        # A job that began with an earlier built-in model keeps its captions, and goes on with today's.
-        settings, earlier = self._settings(captioner), {"model": captioner.fingerprint(earlier=True)}
-        if self._output:
-            writer = None if self._format == "jsonl" else self._writer(captioner)
-            settings |= self._path_settings(self._output)
-            in_effect = partial(self._in_effect, captioner)
-            return OutputFile(self._output, writer, inputs, settings, earlier, self.overwrite, in_effect)
-        identity = [self._suffix, *map(file_key, self._paths)]
-        logs = [overwrite_log([each, *identity]) for each in (settings | earlier, settings)]
-        overwritten = next((each for each in logs if each.path.exists()), logs[-1])
-        return Sidecars(
-            self._format,
-            self._suffix,
-            processor,
-            overwritten if self.overwrite else None,
-            self.full_names,
-            self.embed,
-            Bounds(self._paths),
-        )
+        plan, settings = self._plan, Settings(self._plan, captioner)
+        if plan.output:
+            return OutputFile(plan.output, self._writer(captioner), inputs, settings, self.overwrite)
+        if plan.writes_sidecars:
+            return Sidecars(plan, settings, processor)
+        return writers.StreamOutput(stream, self._writer(captioner))
 
     def _writer(self, captioner: Captioner) -> writers.Writer:
-        if self._format == "text":
-            return writers.TextWriter(with_paths=not self._single_file)
-        if self._format == "csv":
+        if self._plan.format == "text":
+            return writers.TextWriter(with_paths=not self._plan.single_file)
+        if self._plan.format == "csv":
             options, is_timed = self.options, self.segments is not None
             return writers.CsvWriter(is_timed, bool(options.keywords), captioner.gives_support, options.read)
-        if self._format == "coco":
-            return writers.CocoWriter(common_folder(self._paths))
-        if self._format == "jsonl":
+        if self._plan.format == "coco":
+            return writers.CocoWriter(common_folder(self._plan.paths))
+        if self._plan.format == "jsonl":
             return writers.JsonlWriter()
-        return writers.VttWriter() if self._format == "vtt" else writers.SrtWriter()
-
-    def _settings(self, captioner: Captioner) -> dict[str, Any]:
-        """Return the settings that decide what is written, which a resumed job must repeat.
-
-        Defaults are left out, so that a later version with more options can resume the job.
-        """
-        options = TypeAdapter(CaptionOptions).dump_python(self.options, mode="json", exclude_defaults=True)
-        lengths = self._lengths
-        vocabulary = json.dumps(self.options.vocabulary).encode()
-        others = {
-            "vocabulary": self.options.vocabulary and f"digest {hashlib.sha256(vocabulary).hexdigest()[:12]}",
-            "model": captioner.fingerprint(),
-            "format": self._format,
-            "segments": lengths and [lengths.shortest, lengths.longest],
-            "frame_spacing": lengths and lengths.frame_spacing,
-            "keywords_only": self.keywords_only,
-            "full_names": self.full_names,
-            "embed": self.embed,
-            "prepend": self.prepend,
-            "append": self.append,
-            "min_confidence": self.min_confidence,
-            "min_support": self.min_support,
-        }
-        return options | {name: value for name, value in others.items() if value}
-
-    def _in_effect(self, captioner: Captioner, stored: dict[str, Any]) -> dict[str, Any]:
-        """Drop what an earlier release stored and this one refuses, so that the job resumes without it."""
-        refused = [name for name in ("prefix", "prompt") if not stored.get(name, "").strip()]
-        if self.options.sample:
-            refused.append("beam")
-        if self._format in formats.SUBTITLES:
-            refused += ["read", "detail", "detail_below", "detail_model"]
-        if stored.get("gender"):
-            try:
-                captioner.check(as_options(self.options, gender=True))
-            except UsageError:
-                refused.append("gender")
-        return {name: value for name, value in stored.items() if name not in refused}
-
-    def _path_settings(self, output: Path) -> dict[str, str]:
-        """Return what the output's file names depend on. Moving the whole tree does not change it."""
-        settings = {}
-        folder = output.resolve().parent
-        if not all(Path(path).is_absolute() for path in self._paths):
-            settings[WORKING_FOLDER] = relative_path(str(Path.cwd()), str(folder))
-        if self._single_file and self._format in ("text", *formats.SUBTITLES):  # These omit the file's name.
-            settings["input"] = os.path.normpath(self._single_file)
-        return settings
+        return writers.VttWriter() if self._plan.format == "vtt" else writers.SrtWriter()
 
     def _caption(self, captioner: Captioner, paths: list[str]) -> Generator[Iterable[Record], None, None]:
         # A file that is captioned by itself has no others to take down, and saves a helper's start.
         task = CaptionTask(
-            self.options, self._lengths, self.batch_size or captioner.batch_size, not self.prints_one_file
+            self.options,
+            self._plan.lengths,
+            self.batch_size or captioner.batch_size,
+            not self.prints_one_file,
         )
         model = None if self.model is None else os.fspath(self.model)
-        return run_task(task, captioner, model, self._engine, self.cluster, self.workers, paths)
+        return run_task(task, captioner, model, self._plan.engine, self.cluster, self.workers, paths)
 
 
 def _pending(inputs: dict[str, MediaError | None], destination: Destination) -> dict[str, MediaError | None]:

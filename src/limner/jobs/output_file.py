@@ -1,251 +1,169 @@
 """Write `--output FILE` so that a job can resume after a kill or a full disk.
 
-Records are appended to a journal while the job runs. At its end the whole file is written, in the order of
-the inputs. The journal, the files' digests, the settings and a lock are in a hidden folder beside it.
+The job's `Progress` holds the results, and the output shows them. It is always saved before the output is
+written, with the digests by which the next run tells whether a person has edited the output since.
 """
 
 import hashlib
-import json
-import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from itertools import chain
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from filelock import FileLock, Timeout
 
 from limner.errors import UsageError
-from limner.jobs.contents import ContentLog
-from limner.jobs.corrections import follow_contents, with_csv_corrections, words_digest
+from limner.jobs.contents import captioned_content
+from limner.jobs.corrections import with_csv_corrections, with_jsonl_corrections
 from limner.jobs.inputs import file_key
-from limner.jobs.journal import Journal, RecordLog
+from limner.jobs.progress import JobState, open_progress, progress_folder, stopping_on_failure
 from limner.jobs.records import Destination, Record
 from limner.jobs.replaced import ReplacedWords, whole_text
+from limner.jobs.results import Result, Results, follow_contents, words_digest
+from limner.jobs.settings import Settings
 from limner.jobs.writers import CsvWriter, JsonlWriter, Writer
-from limner.store.files import current_stamp, stopping_on_write_failure, write_atomically
+from limner.store.files import current_stamp, file_digest
 from limner.store.user_files import check_rewritable, write_user_file
-
-log = logging.getLogger(__name__)
-
-WORKING_FOLDER = "working folder, from the output's"  # a key of the stored settings
-_CONTENTS = "contents.jsonl"
-
-
-@dataclass(frozen=True)
-class _JobState:
-    """The content of job.json, from which a later run decides whether it may resume.
-
-    Attributes:
-        settings: Everything that decides what the job writes.
-        digests: Each SHA-256 that the output can have if nobody else changed it. None means no content.
-        finished: Whether the job ran to its end.
-        is_rearranged: Whether the journal has since lost or moved records that the output still shows.
-    """
-
-    settings: dict[str, Any]
-    digests: list[str | None]
-    finished: bool = False
-    is_rearranged: bool = False
 
 
 @dataclass
 class OutputFile(Destination):
-    """Writes all records to one file. Without a `writer` the file is JSONL, and serves as its own journal."""
+    """Writes all records to one file. JSONL grows while the job runs, and the others appear at its end."""
 
     name: Path
-    writer: Writer | None
+    writer: Writer
     inputs: Sequence[str]
-    settings: dict[str, Any]
-    earlier: dict[str, Any]  # Values of some settings that an earlier release stored for the same job.
+    settings: Settings
     overwrite: bool
-    in_effect: Callable[[dict[str, Any]], dict[str, Any]]  # Gives those stored settings that still count.
 
     def __post_init__(self) -> None:
         self._path = Path(os.path.realpath(self.name))  # A link is kept, and shares its target's lock.
-        self._folder = self._path.with_name(f".{self._path.name}.limner")
-        self._journal_path = self._folder / "journal.jsonl" if self.writer else self._path
-        records = RecordLog(self._journal_path, write_atomically if self.writer else write_user_file)
-        self._journal = Journal(records, self._folder / "segments.jsonl")
+        self._grows = isinstance(self.writer, JsonlWriter)
         self.replaced: ReplacedWords = ReplacedWords()
-        self._replaces_words = False
-        self._finished: dict[str, list[Record]] = {}
-        self._digest_at_start: str | None = None
         self._has_started = self._is_rearranged = False
         self._stamps: dict[str, int | None] = {}  # of the files as they were before they were captioned
 
     @contextmanager
     def open(self) -> Iterator[None]:
         """Lock the output against other jobs, and load the results of an earlier run."""
-        if not self.overwrite and not self._folder.exists():
-            self._refuse_foreign_file()  # Refuse now, so that no folder is left beside the file.
-        with stopping_on_write_failure(self.name):
+        with stopping_on_failure(self.name):
+            if not progress_folder(self._path).exists():
+                self._refuse_foreign_file()  # Refuse now, so that no folder is left beside the file.
             if self._path.exists():
                 check_rewritable(self._path)
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)  # The output may be made private later.
-            try:
-                lock = FileLock(self._folder / "lock").acquire(blocking=False)
-            except Timeout:
-                raise UsageError(
-                    f"{self.name}: another job is writing it; wait for that one, or choose another --output"
-                ) from None
-        with lock:
-            with stopping_on_write_failure(self.name):
-                self._digest_at_start = self._digest()
-                self._contents = self._open_contents()
-                earlier = self._read_earlier_results()
+        with open_progress(self._path, self.name, self.overwrite) as self._progress:
+            with stopping_on_failure(self.name):
+                self._digest_when_read = self._digest()
+                earlier = self._earlier_results()
                 self._replaces_words = self.overwrite and not earlier and not self._is_all_limners()
-                self._finished = follow_contents(earlier, self.inputs, self._contents)
-                self._is_rearranged |= self._finished != earlier
+                self._kept = follow_contents(earlier, self.inputs)
+                self._is_rearranged |= _records_of(self._kept) != _records_of(earlier)
             yield
 
     def needs(self, path: str) -> bool:
         self._stamps[path] = current_stamp(path)
-        return file_key(path) not in self._finished
+        return file_key(path) not in self._kept
 
     def add(self, records: list[Record]) -> None:
-        with stopping_on_write_failure(self.name):
-            self._start_journal()
+        with stopping_on_failure(self.name):
+            self._start()
             path = records[0]["path"]
-            self._contents.add(file_key(path), self._stamps.get(path), words_digest(records))
-            self._journal.append(records)
+            content = captioned_content(path, self._stamps.get(path))
+            self._progress.add(file_key(path), Result(records, content, words_digest(records)))
+            if self._grows:
+                with self._path.open("ab") as file:
+                    file.write(self.writer.document(records).encode())
 
     def finish(self) -> None:
-        with stopping_on_write_failure(self.name):
-            self._start_journal()
-            self._write_output()
+        with stopping_on_failure(self.name):
+            self._start()
+            results = dict(self._progress.results)
+            if self._grows:  # A person may have corrected it while the job ran.
+                self._digest_when_read = self._digest()
+                results = with_jsonl_corrections(results, self._path)
+            # Files of earlier runs that this run was not given keep their captions, and come first.
+            in_order = {key: results.pop(key) for key in map(file_key, self.inputs) if key in results}
+            self._write(results | in_order, finished=True)
 
-    def _start_journal(self) -> None:
-        """Replace the old journal only once there is a result, so that a broken model destroys nothing."""
-        if not self._has_started:
-            if self._replaces_words:
-                self.replaced.save(self.name, [whole_text(self._path)])
-                self.replaced.count = 1
-            # Records may have changed places, so the two files are replaced as one. See `_open_contents`.
-            upcoming = self._upcoming_contents(
-                JsonlWriter().document(chain(*self._finished.values())).encode()
-            )
-            self._contents.save(upcoming)
-            if self._is_rearranged:
-                self._save_state([self._digest_at_start])
-            self._journal.replace(self._finished)
-            upcoming.replace(self._folder / _CONTENTS)
-            self._save_state([self._digest_at_start])
-            self._has_started = True
+    def _start(self) -> None:
+        """Replace the old progress only once there is a result, so that a broken model destroys nothing."""
+        if self._has_started:
+            return
+        if self._replaces_words:
+            self.replaced.save(self.name, [whole_text(self._path)])
+            self.replaced.count = 1
+        if self._grows:
+            self._write(self._kept, finished=False)  # No new line may follow a torn one.
+        else:
+            self._save(self._kept, [self._digest_when_read])
+        self._has_started = True
 
-    def _open_contents(self) -> ContentLog:
-        """If a kill came just after the journal was replaced, its log of contents is now moved into place."""
-        for upcoming in list(self._folder.glob("contents-*.jsonl")):
-            if self._journal_path.exists() and upcoming == self._upcoming_contents(
-                self._journal_path.read_bytes()
-            ):
-                upcoming.replace(self._folder / _CONTENTS)
-            upcoming.unlink(missing_ok=True)
-        return ContentLog(self._folder / _CONTENTS, self._path.parent)
-
-    def _upcoming_contents(self, journal: bytes) -> Path:
-        return self._folder / f"contents-{hashlib.sha256(journal).hexdigest()[:16]}.jsonl"
-
-    def _read_earlier_results(self) -> dict[str, list[Record]]:
-        """Return the results that need not be made again. Files that failed are tried again."""
-        state = self._load_state()
-        if state is None:
-            if not self.overwrite:
-                self._refuse_foreign_file()
-            return {}
-        stored = self.in_effect(state.settings)
-        changes = [] if stored == self.settings | self.earlier else _describe_changes(stored, self.settings)
-        if self.overwrite and (state.finished or changes):
-            return {}
-        self._is_rearranged = state.is_rearranged
-        was_edited = self.writer and self._digest_at_start not in state.digests
-        if was_edited and (self._digest_at_start is None or self.overwrite):
-            return {}  # The output was deleted or is to be overwritten, so the job starts again.
-        if was_edited and (changes or state.is_rearranged or not isinstance(self.writer, CsvWriter)):
+    def _write(self, results: Results, finished: bool) -> None:
+        content = self.writer.document(
+            each for result in results.values() for each in result.records
+        ).encode()
+        if self._digest() != self._digest_when_read:
             raise self._changed_by_others()
+        digest = hashlib.sha256(content).hexdigest() if content else None
+        self._save(results, [self._digest_when_read, digest])  # A kill may leave the old content or the new.
+        write_user_file(self._path, content)
+        self._is_rearranged = False
+        self._save(results, [] if self._grows else [digest], finished)  # A growing file is always read.
+
+    def _save(self, results: Results, digests: list[str | None], finished: bool = False) -> None:
+        self._progress.save(JobState(self.settings.values, digests, finished, self._is_rearranged), results)
+
+    def _earlier_results(self) -> Results:
+        """Return the results that need not be made again. Files that failed are tried again."""
+        if (state := self._progress.state) is None:
+            self._refuse_foreign_file()
+            return {}
+        refusal = self.settings.refusal(state.settings, self.name)
+        if self.overwrite and (state.finished or refusal):
+            return {}
+        if self._digest_when_read is None and None not in state.digests:
+            return {}  # The output was deleted, so the job starts again.
         try:
-            journalled = self._journal.read()
+            results = self._with_corrections(state, reads_table=not (self.overwrite or refusal))
         except UsageError:
             if not self.overwrite:
                 raise
             return {}
-        if was_edited and isinstance(self.writer, CsvWriter):
-            journalled = with_csv_corrections(journalled, self.name, self.writer.columns, state.finished)
-        results = {key: records for key, records in journalled.items() if not _is_failure(records[-1])}
-        if changes and results:
-            if (begun_in := state.settings.get(WORKING_FOLDER)) not in (
-                None,
-                self.settings.get(WORKING_FOLDER),
-            ):
-                raise UsageError(
-                    f"{self.name}: its paths start from another working folder, "
-                    f"{(self._path.parent / begun_in).resolve()}. "
-                    "Run the command there, choose another --output, or pass --overwrite"
-                )
-            raise UsageError(
-                f"{self.name}: it was begun with {'; '.join(changes)}. "
-                "Repeat those settings, choose another --output, or pass --overwrite"
-            )
+        results = {key: result for key, result in results.items() if not result.is_failure}
+        if refusal and results:
+            raise refusal
+        self._is_rearranged = state.is_rearranged
         return results
+
+    def _with_corrections(self, state: JobState, reads_table: bool) -> Results:
+        """Return the results as a person has edited them. Raise UsageError if the edits cannot be read."""
+        results = self._progress.results
+        if self._digest_when_read in state.digests:
+            return results
+        if not state.is_rearranged:  # Otherwise there is no telling which picture a line is about.
+            if self._grows:
+                return with_jsonl_corrections(results, self._path)
+            if reads_table and isinstance(self.writer, CsvWriter):
+                return with_csv_corrections(results, self.name, self.writer.columns, state.finished)
+        raise self._changed_by_others()
 
     def _is_all_limners(self) -> bool:
         """Whether the output holds nothing that a person may have written."""
-        if not self._has_content():
-            return True
-        state = self._load_state()
-        if state is None or (self.writer and self._digest_at_start not in state.digests):
-            return False
+        if self._digest_when_read is None or (state := self._progress.state) is None:
+            return self._digest_when_read is None
         try:
-            results = self._journal.read()
+            results = self._with_corrections(state, reads_table=False)
         except UsageError:
             return False
-        entries = self._contents.entries
-        return all(
-            _is_failure(records[-1]) or words_digest(records) == entries.get(key, {}).get("wrote")
-            for key, records in results.items()
-        )
-
-    def _write_output(self) -> None:
-        results = self._journal.read()
-        # Files of earlier runs that this run was not given keep their captions, and come first.
-        in_order = {key: results.pop(key) for key in map(file_key, self.inputs) if key in results}
-        results |= in_order
-        if self.writer is None:
-            self._journal.replace(results)
-            self._save_state([], finished=True)
-            return
-        records = (record for records in results.values() for record in records)
-        content = self.writer.document(records).encode()
-        if self._digest() != self._digest_at_start:
-            raise self._changed_by_others()
-        digest = hashlib.sha256(content).hexdigest() if content else None
-        self._save_state([self._digest_at_start, digest])  # A kill now may leave the old content or the new.
-        write_user_file(self._path, content)
-        self._save_state([digest], finished=True)
+        return all(result.is_failure or not result.is_a_persons for result in results.values())
 
     def _has_content(self) -> bool:
         return self._path.exists() and self._path.stat().st_size > 0
 
     def _digest(self) -> str | None:
-        if not self._has_content():
-            return None
-        with self._path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    def _load_state(self) -> _JobState | None:
-        try:
-            return _JobState(**json.loads((self._folder / "job.json").read_bytes()))
-        except (FileNotFoundError, TypeError, ValueError):
-            return None
-
-    def _save_state(self, digests: list[str | None], finished: bool = False) -> None:
-        state = _JobState(self.settings, digests, finished, self._is_rearranged and not finished)
-        write_atomically(self._folder / "job.json", json.dumps(asdict(state)).encode())
+        return file_digest(self._path) if self._has_content() else None
 
     def _refuse_foreign_file(self) -> None:
-        if self._has_content():
+        if self._has_content() and not self.overwrite:
             raise UsageError(
                 f"{self.name}: it exists and is not the output of a job that can be resumed; "
                 "choose another --output, or pass --overwrite"
@@ -258,17 +176,5 @@ class OutputFile(Destination):
         )
 
 
-def _describe_changes(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    def shown(settings: dict[str, Any], name: str) -> str:
-        return json.dumps(settings[name], ensure_ascii=False) if name in settings else "the default"
-
-    return [
-        f"{name} = {shown(before, name)}, not {shown(now, name)}"
-        for name in before | now
-        if before.get(name) != now.get(name)
-    ]
-
-
-def _is_failure(record: Record) -> bool:
-    """A failure to which a person has added anything, such as a caption, is that person's result."""
-    return record.keys() == {"path", "error"}
+def _records_of(results: Results) -> dict[str, list[Record]]:
+    return {key: result.records for key, result in results.items()}

@@ -1,22 +1,20 @@
 """Write a sidecar file beside each input: text, XMP or subtitles."""
 
-import hashlib
-import json
 import logging
 import os
-from contextlib import suppress
-from functools import cache
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from limner.datasets.sidecars import possible_sidecars
-from limner.environment import cache_folder
 from limner.errors import MediaError
-from limner.jobs.contents import ContentLog, text_digest
+from limner.jobs.contents import captioned_content, has_changed, text_digest
 from limner.jobs.formats import SUBTITLES
 from limner.jobs.inputs import file_key
-from limner.jobs.journal import RecordLog
+from limner.jobs.plan import Plan
 from limner.jobs.records import Destination, Record, RecordProcessor
 from limner.jobs.replaced import ReplacedWords, whole_text
+from limner.jobs.settings import Settings
+from limner.jobs.sidecar_log import SidecarLog
 from limner.jobs.writers import SrtWriter, VttWriter
 from limner.media.reader import guess_kind, media_digest
 from limner.metadata import xmp
@@ -29,33 +27,21 @@ log = logging.getLogger(__name__)
 
 
 class Sidecars(Destination):
-    """Writes a sidecar for each file. It needs no journal, because the sidecars show which files are done."""
+    """Writes a sidecar for each file. Unless it overwrites, the sidecars show which files are done."""
 
-    def __init__(
-        self,
-        format_name: str,
-        text_suffix: str,
-        processor: RecordProcessor,
-        overwritten: RecordLog | None,
-        full_names: bool,
-        embed: bool,
-        bounds: Bounds,
-    ) -> None:
-        """If `overwritten` is given, replace existing captions and log each there, so as to resume later."""
-        self._format = format_name
-        self._processor = processor
-        self._overwritten = overwritten
-        self._suffix = suffix = text_suffix if format_name == "sidecar" else f".{format_name}"
-        self._names = SidecarNames(suffix, self._applies_to, full_names)
-        self._xmp = XmpFiles(full_names, embed, bounds) if format_name == "xmp" else None
-        self._bounds = bounds
+    def __init__(self, plan: Plan, settings: Settings, processor: RecordProcessor) -> None:
+        job = plan.job
+        self._format, self._overwrite, self._processor = plan.format, job.overwrite, processor
+        suffix = plan.suffix if plan.format == "sidecar" else f".{plan.format}"
+        self._names = SidecarNames(suffix, self._applies_to, job.full_names)
+        self._bounds = Bounds(plan.paths)
+        self._xmp = XmpFiles(job.full_names, job.embed, self._bounds) if plan.format == "xmp" else None
+        self._log = SidecarLog(suffix, [settings.values, plan.suffix, *map(file_key, plan.paths)])
         self.replaced: ReplacedWords = ReplacedWords()
-        self._contents = cache(_content_log)
         self._stamps: dict[str, int | None] = {}  # of the files as they were before they were captioned
-        self._finished: set[str] = set()
-        if overwritten:
-            overwritten.replace(earlier := overwritten.read())
-            self._finished = {record["path"] for record in earlier}
+
+    def open(self) -> AbstractContextManager[None]:
+        return self._log.open()
 
     def needs(self, path: str) -> bool:
         if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name too long)
@@ -68,10 +54,11 @@ class Sidecars(Destination):
             if self._names.is_media(sidecar):
                 raise MediaError(f"would be {sidecar.name}, which is a picture or a video; rename that file")
             self._stamps[path] = current_stamp(path)
-            if self._overwritten:
-                return file_key(path) not in self._finished or not self._place_of(media).exists()
+            if self._overwrite:
+                return file_key(path) not in self._log.overwritten or not self._place_of(media).exists()
             if self._is_taken(media):
-                self._warn_if_stale(path, sidecar)
+                with suppress(MediaError, OSError):  # A file that is skipped need not be readable.
+                    self._warn_if_stale(path, sidecar)
                 return False
             if self._format != "xmp" and (shared := self._names.shared_sidecar(media)):
                 raise MediaError(
@@ -91,17 +78,17 @@ class Sidecars(Destination):
             self._processor.fail(error)
 
     def finish(self) -> None:
-        if self._overwritten:
-            self._overwritten.path.unlink(missing_ok=True)
+        if self._overwrite:
+            self._log.forget_overwritten()
 
     def _write_beside(self, media: Path, records: list[Record]) -> None:
         path, place = records[0]["path"], self._place_of(media)
         exists = os.path.lexists(place)
-        if words := self._overwritten and self._words_of_people(media, place):
+        if words := self._overwrite and self._words_of_people(media, place):
             self.replaced.save(media, words)
         try:
             # Check again, because someone else may have written the sidecar while the model ran.
-            if not self._overwritten and exists and self._is_taken(media):
+            if not self._overwrite and exists and self._is_taken(media):
                 raise FileExistsError
             if self._xmp:
                 self._xmp.write(
@@ -114,11 +101,11 @@ class Sidecars(Destination):
             self._processor.done.discard(path)  # The file now counts as skipped.
             return
         self.replaced.count += bool(words)
-        if self._overwritten:
-            self._overwritten.append([{"path": file_key(path)}])
-        if place != media:
-            with suppress(OSError):  # The log serves only a warning, and the cache may be read-only.
-                self._contents_of(path).add(file_key(path), self._stamps.get(path), self._words_in(place))
+        if self._overwrite:
+            self._log.add_overwritten(path)
+        if place != media and (content := captioned_content(path, self._stamps.get(path))):
+            with suppress(OSError):  # The sidecar is written, even if it cannot be read back.
+                self._log.add(path, content, self._words_in(place))
         if not exists and place.stem != media.stem and (same_stem := self._names.same_stem(media)):
             log.warning(
                 "%s: its caption is in %s, since %s has the same stem", media, place.name, same_stem[0].name
@@ -130,8 +117,8 @@ class Sidecars(Destination):
             return self._xmp.words_of_people(media)
         if not place.is_file():
             return []
-        wrote = self._contents_of(str(media)).entries.get(file_key(str(media)), {}).get("wrote")
-        text = "" if wrote == self._words_in(place) else whole_text(place)
+        written = self._log.written_for(str(media))
+        text = "" if written and written.wrote == self._words_in(place) else whole_text(place)
         return [text] if text.strip() else []
 
     def _place_of(self, media: Path) -> Path:
@@ -144,20 +131,17 @@ class Sidecars(Destination):
         return os.path.lexists(self._names.sidecar_of(media)) or self._would_hide_caption(media)
 
     def _warn_if_stale(self, path: str, sidecar: Path) -> None:
-        contents, key = self._contents_of(path), file_key(path)
         if (
-            contents.has_changed(key)
+            (written := self._log.written_for(path))
+            and has_changed(path, written.content.stamp, written.content.digest)
             and sidecar.is_file()
-            and contents.entries[key]["wrote"] == self._words_in(sidecar)
+            and written.wrote == self._words_in(sidecar)
         ):
             log.warning(
                 "%s: it has changed since Limner wrote %s; delete that, and run this again",
                 path,
                 sidecar.name,
             )
-
-    def _contents_of(self, path: str) -> ContentLog:
-        return self._contents(Path(file_key(path)).parent, self._suffix)
 
     def _words_in(self, sidecar: Path) -> str:
         """Return a digest of a sidecar's caption. A rating that is added to XMP does not change it."""
@@ -180,13 +164,3 @@ class Sidecars(Destination):
             return (VttWriter() if self._format == "vtt" else SrtWriter()).document(records).encode()
         # The caption goes on one line, because programs that read sidecars take each line for a caption.
         return (" ".join(records[0]["caption"].splitlines()) + "\n").encode(errors="backslashreplace")
-
-
-def _content_log(folder: Path, suffix: str) -> ContentLog:
-    return ContentLog(cache_folder() / "sidecars" / f"{text_digest([str(folder), suffix])}.jsonl", folder)
-
-
-def overwrite_log(job: object) -> RecordLog:
-    """Return the log of the sidecars that a job has replaced. `job` is JSON data that identifies the job."""
-    digest = hashlib.sha256(json.dumps(job).encode()).hexdigest()
-    return RecordLog(cache_folder() / "jobs" / f"{digest}.jsonl")

@@ -10,11 +10,11 @@ from typing import Any
 
 from limner.environment import data_folder
 from limner.errors import DataError, JobError, first_line
+from limner.store.database import is_damage, open_database, transaction
 
 FORMAT_VERSION = 1
 WHOLE = -1  # In place of a time, it stands for the whole file.
 _APPLICATION_ID = int.from_bytes(b"LMNR")
-_SECONDS_TO_WAIT = 60  # for another process's write
 
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -66,28 +66,17 @@ def connect(path: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
     if not (create or path.is_file()):
         raise DataError(f"{path}: no such library; make one with limner index")
     try:
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(0o600)  # It tells what is in private photos. SQLite gives its journal the same mode.
-        with closing(sqlite3.connect(path, _SECONDS_TO_WAIT, isolation_level=None)) as database:
+        with closing(open_database(path)) as database:
             _check_format(database, path, create)
             yield database
     except sqlite3.DatabaseError as error:
-        if type(error) is sqlite3.DatabaseError:
+        if is_damage(error):
             raise DataError(f"{path}: not a library, or a damaged one ({first_line(error)})") from None
         if not isinstance(error, sqlite3.OperationalError):
             raise
         raise JobError(
             f"{path}: {first_line(error)}. Nothing that was saved is lost; put that right, and try again"
         ) from None
-
-
-@contextmanager
-def transaction(database: sqlite3.Connection, writes: bool = True) -> Iterator[None]:
-    """Make the block's writes all or nothing, or have its reads see one state of the library."""
-    database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-    with database:
-        yield
 
 
 def read_settings(database: sqlite3.Connection) -> dict[str, str]:

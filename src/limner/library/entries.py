@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from limner.errors import MediaError, UsageError
+from limner.jobs.contents import has_changed
 from limner.library.database import CORRECTION, FILES_AND_CONTENTS, WHOLE, update_words
 from limner.library.search import SELECT_HITS, Hit, as_hit
-from limner.media.reader import media_digest
 from limner.media.walk import as_listed
-from limner.store.files import current_stamp
 from limner.text import as_valid_text
 
 File = str | os.PathLike[str] | int  # a path, or a `Hit.id`
@@ -32,7 +31,7 @@ def check_unchanged(database: sqlite3.Connection, hit: Hit) -> None:
     """Raise MediaError if another file now stands in its place. One that cannot be reached passes."""
     query = f"SELECT stamp, digest FROM {FILES_AND_CONTENTS} WHERE files.id = ?"
     stamp, digest = database.execute(query, [hit.id]).fetchone()
-    if current_stamp(hit.path) not in (stamp, None) and media_digest(Path(hit.path)) != digest:
+    if has_changed(hit.path, stamp, digest):
         raise MediaError("it has changed since it was indexed; run limner index first", hit.path)
 
 

@@ -16,15 +16,17 @@ import numpy as np
 from limner.encoder.images import unit_length
 from limner.environment import usable_cores
 from limner.errors import MediaError, first_line
+from limner.jobs.contents import is_gone
 from limner.jobs.records import Record
-from limner.library.database import COPY_CORRECTIONS, WHOLE, drop_moments, transaction, update_words
-from limner.library.scan import Changes, Found, was_moved
+from limner.library.database import COPY_CORRECTIONS, WHOLE, drop_moments, update_words
+from limner.library.scan import Changes, Found
 from limner.library.search import stored_vector
 from limner.library.vectors import pack
 from limner.media.prefetch import map_ahead
 from limner.media.reader import media_digest
 from limner.metadata.facts import read_facts
 from limner.progress import track
+from limner.store.database import transaction
 from limner.store.files import current_stamp
 from limner.text import printable
 
@@ -122,7 +124,7 @@ class Indexer:
         run("UPDATE contents SET taken = ifnull(?, taken) WHERE id = ?", [file.taken, content])
         is_done = encoder == self.encoder and (was_read or kind == "video" or not self.reads)
         for other, device in run("SELECT path, device FROM files WHERE content = ?", [content]).fetchall():
-            if other != path and was_moved(other, device):
+            if other != path and is_gone(os.fsdecode(other), device):
                 self._forget_path(other)
         # A file gets its stamp only with its caption, so that a run which is killed looks at it again.
         run(

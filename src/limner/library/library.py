@@ -30,7 +30,6 @@ from limner.library.database import (
     drop_moments,
     read_settings,
     remember_given,
-    transaction,
 )
 from limner.library.entries import File
 from limner.library.indexing import Indexer, IndexSummary
@@ -50,6 +49,7 @@ from limner.media.reader import Source
 from limner.media.shots import SegmentLengths
 from limner.media.walk import as_listed
 from limner.options import CaptionOptions, check_counts
+from limner.store.database import transaction
 from limner.text import as_valid_text
 
 log = logging.getLogger(__name__)

@@ -7,20 +7,14 @@ from pathlib import Path
 from limner.errors import MediaError, UsageError
 from limner.jobs.inputs import is_folder
 from limner.jobs.records import JobSummary, Record
-from limner.library.database import (
-    COPY_CORRECTIONS,
-    FILES_AND_CONTENTS,
-    WHOLE,
-    given_paths,
-    transaction,
-    update_words,
-)
+from limner.library.database import COPY_CORRECTIONS, FILES_AND_CONTENTS, WHOLE, given_paths, update_words
 from limner.library.entries import check_unchanged
 from limner.library.search import SELECT_HITS, Hit, as_hit
 from limner.media.reader import media_digest
 from limner.metadata.sidecar_names import as_media_error
 from limner.metadata.xmp_files import XmpFiles
 from limner.progress import track
+from limner.store.database import transaction
 from limner.store.files import stopping_on_write_failure
 from limner.store.user_files import Bounds
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from limner.errors import MediaError, first_line
 from limner.jobs.inputs import file_key, is_excluded, is_folder
-from limner.library.database import drop_moments, read_settings, transaction
+from limner.library.database import drop_moments, read_settings
 from limner.library.search import paths_below
 from limner.media.walk import is_media, walk_folders
+from limner.store.database import transaction
 from limner.store.files import stamp_of
 
 log = logging.getLogger(__name__)
@@ -144,19 +145,6 @@ def _look_at_entries(
 def _status(entry: os.DirEntry[str]) -> os.stat_result:
     """On Windows an entry's own `stat` has no inode and no device, and its size and times may be stale."""
     return os.stat(entry.path)  # noqa: PTH116
-
-
-def was_moved(path: bytes, device: str) -> bool:
-    """Whether a stored file is no longer there, although its drive is."""
-    file = Path(os.fsdecode(path))
-    try:
-        file.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        folder = next(filter(os.path.exists, file.parents), None)
-        return folder is not None and str(folder.stat().st_dev) == device
-    except OSError:
-        pass
-    return False
 
 
 def adopt_model(database: sqlite3.Connection, encoder: str, model: str | None) -> list[str]:

@@ -1,0 +1,88 @@
+"""What the cache remembers of the sidecars that Limner wrote. A job goes on without it, if it must."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+from limner.environment import cache_folder
+from limner.jobs.contents import Content, text_digest
+from limner.jobs.inputs import file_key
+from limner.store.database import is_damage, open_database
+from limner.store.job_migrations import upgrade_sidecar_log
+
+
+class Written(NamedTuple):
+    """The content that a sidecar was written about, and a digest of the words that Limner `wrote`."""
+
+    content: Content
+    wrote: str
+
+
+class SidecarLog:
+    """Knows what was written for each file, and which sidecars an unfinished job has `overwritten`."""
+
+    def __init__(self, suffix: str, job: list[Any]) -> None:
+        """`job` is JSON data that tells the job from all others. It starts with the settings."""
+        self._suffix, self._job, self._name = suffix, job, text_digest(job)
+        self._path = cache_folder() / "sidecars" / "log.db"
+        self._database: sqlite3.Connection | None = None
+        self._written_in = cache(self._read_place)
+        self.overwritten: set[str] = set()
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            with self._doing_without():
+                self._database = stack.enter_context(closing(open_database(self._path)))
+                self._database.execute(
+                    "PRAGMA synchronous = OFF"
+                )  # A cache is not worth a wait for the disk.
+                upgrade_sidecar_log(self._database, cache_folder(), self._job)
+            rows = self._run("SELECT path FROM overwritten WHERE job = ?", self._name)
+            self.overwritten = {os.fsdecode(path) for (path,) in rows}
+            yield
+
+    def written_for(self, path: str) -> Written | None:
+        place, name = self._place_and_name(path)
+        return self._written_in(place).get(name)
+
+    def add(self, path: str, content: Content, wrote: str) -> None:
+        self._run(
+            "REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?)", *self._place_and_name(path), *content, wrote
+        )
+
+    def add_overwritten(self, path: str) -> None:
+        self._run("REPLACE INTO overwritten VALUES (?, ?)", self._name, os.fsencode(file_key(path)))
+
+    def forget_overwritten(self) -> None:
+        self._run("DELETE FROM overwritten WHERE job = ?", self._name)
+
+    def _place_and_name(self, path: str) -> tuple[str, bytes]:
+        folder, name = os.path.split(file_key(path))
+        return text_digest([folder, self._suffix]), os.fsencode(name)
+
+    def _read_place(self, place: str) -> dict[bytes, Written]:
+        rows = self._run("SELECT name, wrote, stamp, size, digest FROM written WHERE place = ?", place)
+        return {name: Written(Content(*content), wrote) for name, wrote, *content in rows}
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        with self._doing_without():
+            if self._database:
+                return self._database.execute(statement, values).fetchall()
+        return []
+
+    @contextmanager
+    def _doing_without(self) -> Iterator[None]:
+        """The cache may be read-only, full or damaged. After damage, the next job starts a new log."""
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            if self._database:
+                self._database.close()
+            self._database = None
+            if is_damage(error):
+                with suppress(OSError):
+                    self._path.unlink()
