@@ -34,6 +34,7 @@ def open_locked_database(path: Path) -> sqlite3.Connection:
             """PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 1024; PRAGMA journal_mode = WAL;
             PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000"""
         )
+        flush(database)  # After a full disk, the log must be emptied before it takes any more room.
     except sqlite3.Error:
         database.close()
         raise
