@@ -4,9 +4,11 @@ import multiprocessing
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import limner
+from limner.jobs.progress import open_progress
 
 _WRITING_CODE = (
     "output_file.py",
@@ -35,6 +37,17 @@ class Indexing(NamedTuple):
 
     def run(self):
         return limner.Library(self.library).add(self.folder, model=self.model)
+
+
+class Opening(NamedTuple):
+    """The opening of an output's progress, in the shape of a job. It needs no model."""
+
+    output: str
+
+    def run(self):
+        path = Path(self.output).resolve()
+        with open_progress(path, path, overwrite=False) as progress:
+            return progress.state, progress.results
 
 
 def run_until(job, last_step=None, code=_WRITING_CODE):

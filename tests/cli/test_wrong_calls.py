@@ -1,6 +1,5 @@
 """An option that cannot apply, or a bad value, is refused in one line, and leaves no file."""
 
-import json
 import logging
 import shlex
 import shutil
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import limner
-from builders import paint, read_jsonl, write_shots
+from builders import paint, write_shots
 from limner import CaptionJob, CaptionOptions, UsageError
 from limner.cli import main
 
@@ -169,15 +168,3 @@ def test_videos_go_without_reading_and_one_warning_says_so(call, caplog):
         caplog.clear()
         CaptionJob(paths, model="tiny", options=CaptionOptions(read=True), batch_size=1).run()
         assert caplog.text.count("--read is for images") == warnings
-
-
-def test_a_job_that_was_begun_with_options_now_refused_resumes_without_them(call):
-    assert call("caption photos/a.png --model tiny --sample -o out.jsonl")[0] == 0
-    state = json.loads((file := Path(".out.jsonl.limner/job.json")).read_text())
-    state["settings"] |= {"beam": 3, "gender": True, "prefix": " "}  # as an earlier release stored them
-    file.write_text(json.dumps(state))
-    assert call("caption photos --model tiny -o out.jsonl")[0] == 2
-    summary = CaptionJob(
-        "photos", model="tiny", output="out.jsonl", options=CaptionOptions(sample=True)
-    ).run()
-    assert (summary.done, summary.skipped, len(read_jsonl("out.jsonl"))) == (1, 1, 2)

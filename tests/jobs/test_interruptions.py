@@ -18,6 +18,7 @@ from limner import JobError, SegmentLengths
 from limner.datasets import read_dataset, read_results
 from limner.jobs.corrections import with_jsonl_corrections
 from limner.jobs.inputs import file_key
+from limner.jobs.progress import open_progress, progress_folder
 from limner.jobs.results import Result
 from limner.jobs.writers import JsonlWriter
 
@@ -136,3 +137,31 @@ def test_a_full_disk_stops_the_job_and_loses_nothing(job, small_disk, options):
     else:
         written = {f"disk/{item.id}": "|".join(item.captions) for item in read_dataset("disk").items}
     assert written == {name: f"{word} {caption}" for name, caption in captions.items()}
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
+def test_a_kill_while_captions_change_places_loses_no_correction(job, photos, output):
+    killable, code = job(output=f"work/{output}"), ("output_file.py",)
+    killable.run()
+    edited = Path(killable.output)
+    edited.write_text(edited.read_text().replace(photos["photos/a.png"], "my flag"))
+    paint({"photos/a.png": "blue", "photos/b.png": "red"})
+    shutil.copytree("work", "before")
+    steps, _ = run_until(killable, code=code)
+    for step in range(steps, 0, -3):
+        shutil.rmtree("work")
+        shutil.copytree("before", "work")
+        run_until(killable, step, code)
+        assert killable.run().done == 0
+        assert read_results(edited) == photos | {
+            "photos/a.png": photos["photos/b.png"],
+            "photos/b.png": "my flag",
+        }
+
+
+def test_progress_needs_no_shared_memory_which_a_network_disk_lacks(tmp_path):
+    output = tmp_path / os.fsdecode(b"100% #1?\xff.csv")
+    with open_progress(output, output, overwrite=False) as progress:
+        progress.add("a.png", Result([{"path": "a.png"}]))
+        names = {path.name for path in progress_folder(output).iterdir()}
+    assert names == {"lock", "progress.db", "progress.db-wal"}

@@ -219,3 +219,11 @@ def test_a_damaged_xmp_sidecar_is_left_as_it_is(job, content, overwrite):
     summary = job(format="xmp", overwrite=overwrite).run()
     assert (summary.done, [error.path for error in summary.failed]) == (2, ["photos/a.png"])
     assert Path("photos/a.xmp").read_text() == content
+
+
+@pytest.mark.parametrize("obstacle", ["sidecars", "sidecars/log.db"])
+def test_a_job_goes_on_if_its_log_cannot_be_written_or_is_damaged(job, empty_cache, obstacle):
+    (empty_cache / obstacle).parent.mkdir(parents=True)
+    (empty_cache / obstacle).write_text("neither a folder nor a database" * 50)
+    assert [job(format="sidecar", overwrite=True).run().done for _ in range(2)] == [3, 3]
+    assert job(format="sidecar", overwrite=True).run().replaced == (3 if obstacle == "sidecars" else 0)
