@@ -113,9 +113,9 @@ def release(tmp_path, monkeypatch):
 def test_a_job_goes_on_after_the_built_in_models_are_replaced(release, model):
     release("version-1")
     limner.CaptionJob("p/a.png", model=model, output="o.jsonl").run()
-    before, fingerprint = read_jsonl("o.jsonl"), limner.load(model).fingerprint()
+    before, fingerprint = read_jsonl("o.jsonl"), limner.load(model).models.fingerprint()
     release("version-2")
-    assert limner.load(model).fingerprint() != fingerprint
+    assert limner.load(model).models.fingerprint() != fingerprint
     for other in ({"model": "uat"}, {"model": model, "quality": "fast"}):
         with pytest.raises(limner.UsageError, match="begun with model"):
             limner.CaptionJob("p", output="o.jsonl", **other).run()

@@ -97,14 +97,14 @@ class CaptionJob:
         """
         self._plan.check_options()
         captioner = load(self.model, **asdict(self._plan.engine))
-        if self.min_support and not captioner.gives_support:
+        if self.min_support and not captioner.models.gives_support:
             raise UsageError(f"{self.model} gives no support; use mfeam, or --min-confidence")
-        if (self.batch_size or 1) > 1 and not (captioner.is_quick or self.cluster):
+        if (self.batch_size or 1) > 1 and not (captioner.models.is_quick or self.cluster):
             raise UsageError(f"{self.model} takes one file at a time; leave out --batch-size")
         if not self.cluster:
             check_device(self._plan.engine)
         inputs = find_inputs(self._plan.paths, self.exclude)
-        captioner.check(self.options, list(inputs))
+        captioner.models.check(self.options, list(inputs))
         self._plan.check_output(inputs)
         stream = stream or sys.stdout
         needs_times = self._plan.format in formats.SUBTITLES
@@ -161,7 +161,9 @@ class CaptionJob:
             return writers.TextWriter(with_paths=not self._plan.single_file)
         if self._plan.format == "csv":
             options, is_timed = self.options, self.segments is not None
-            return writers.CsvWriter(is_timed, bool(options.keywords), captioner.gives_support, options.read)
+            return writers.CsvWriter(
+                is_timed, bool(options.keywords), captioner.models.gives_support, options.read
+            )
         if self._plan.format == "coco":
             return writers.CocoWriter(common_folder(self._plan.paths))
         if self._plan.format == "jsonl":
@@ -173,7 +175,7 @@ class CaptionJob:
         task = CaptionTask(
             self.options,
             self._plan.lengths,
-            self.batch_size or captioner.batch_size,
+            self.batch_size or captioner.models.batch_size,
             not self.prints_one_file,
         )
         model = None if self.model is None else os.fspath(self.model)

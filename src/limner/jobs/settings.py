@@ -71,7 +71,7 @@ class Settings:
         job = self.plan.job
         if job.model is None or job.model in BUILT_IN.values():
             return f"{job.model or '+'.join(BUILT_IN.values())} (built-in, {job.quality} quality)"
-        return self.captioner.fingerprint()
+        return self.captioner.models.fingerprint()
 
     def _paths(self) -> dict[str, str]:
         """Return what an output's file names depend on. Moving the whole tree does not change it."""
@@ -84,7 +84,7 @@ class Settings:
 
     def _takes_gender(self) -> bool:
         try:
-            self.captioner.check(as_options(self.plan.job.options, gender=True))
+            self.captioner.models.check(as_options(self.plan.job.options, gender=True))
         except UsageError:
             return False
         return True
