@@ -53,10 +53,10 @@ class OutputFile(Destination):
         with open_progress(self._path, self.name, self.overwrite) as self._progress:
             with stopping_on_failure(self.name):
                 self._digest_when_read = self._digest()
-                earlier = self._earlier_results()
-                self._replaces_words = self.overwrite and not earlier and not self._is_all_limners()
-                self._kept = follow_contents(earlier, self.inputs)
-                self._is_rearranged |= _records_of(self._kept) != _records_of(earlier)
+                stored = self._stored_results()
+                self._replaces_words = self.overwrite and not stored and not self._is_all_limners()
+                self._kept = follow_contents(stored, self.inputs)
+                self._is_rearranged |= _records_of(self._kept) != _records_of(stored)
             yield
 
     def needs(self, path: str) -> bool:
@@ -98,9 +98,8 @@ class OutputFile(Destination):
         self._has_started = True
 
     def _write(self, results: Results, finished: bool) -> None:
-        content = self.writer.document(
-            each for result in results.values() for each in result.records
-        ).encode()
+        records = (record for result in results.values() for record in result.records)
+        content = self.writer.document(records).encode()
         if self._digest() != self._digest_when_read:
             raise self._changed_by_others()
         digest = hashlib.sha256(content).hexdigest() if content else None
@@ -112,7 +111,7 @@ class OutputFile(Destination):
     def _save(self, results: Results, digests: list[str | None], finished: bool = False) -> None:
         self._progress.save(JobState(self.settings.values, digests, finished, self._is_rearranged), results)
 
-    def _earlier_results(self) -> Results:
+    def _stored_results(self) -> Results:
         """Return the results that need not be made again. Files that failed are tried again."""
         if (state := self._progress.state) is None:
             self._refuse_foreign_file()
@@ -156,14 +155,11 @@ class OutputFile(Destination):
             return False
         return all(result.is_failure or not result.is_a_persons for result in results.values())
 
-    def _has_content(self) -> bool:
-        return self._path.exists() and self._path.stat().st_size > 0
-
     def _digest(self) -> str | None:
-        return file_digest(self._path) if self._has_content() else None
+        return file_digest(self._path) if self._path.exists() and self._path.stat().st_size else None
 
     def _refuse_foreign_file(self) -> None:
-        if self._has_content() and not self.overwrite:
+        if not self.overwrite and self._digest():
             raise UsageError(
                 f"{self.name}: it exists and is not the output of a job that can be resumed; "
                 "choose another --output, or pass --overwrite"

@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,29 +51,22 @@ class Progress:
 
     def add(self, key: str, result: Result) -> None:
         """Store one result, without waiting for the disk."""
-        self._write(result)
+        self._insert([result])
         self.results[key] = result
 
     def save(self, state: JobState, results: Results) -> None:
         """Replace the state and all the results as one, and return once they are on the disk."""
         with transaction(self._database):
             self._database.execute("REPLACE INTO job VALUES (1, ?)", [json.dumps(state._asdict())])
-            stored = {path for (path,) in self._database.execute("SELECT path FROM results")}
-            gone = stored - set(map(_path_of, results.values()))
-            self._database.executemany("DELETE FROM results WHERE path = ?", zip(gone))
-            for key, result in results.items():
-                if result != self.results.get(key):
-                    self._write(result)
+            if results != self.results:
+                self._database.execute("DELETE FROM results")
+                self._insert(results.values())
         flush(self._database)
         self.state, self.results = state, dict(results)
 
-    def _write(self, result: Result) -> None:
-        self._database.execute(
-            """INSERT INTO results VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (path) DO UPDATE SET
-            (records, stamp, size, digest, wrote) =
-            (excluded.records, excluded.stamp, excluded.size, excluded.digest, excluded.wrote)""",
-            [_path_of(result), json.dumps(result.records), *(result.content or [None] * 3), result.wrote],
-        )
+    def _insert(self, results: Iterable[Result]) -> None:
+        rows = ((json.dumps(each.records), *(each.content or [None] * 3), each.wrote) for each in results)
+        self._database.executemany("INSERT INTO results VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def progress_folder(output: Path) -> Path:
@@ -129,7 +122,3 @@ def stopping_on_failure(name: Path) -> Iterator[None]:
             raise DataError(
                 f"{name}: its job's progress is damaged; choose another --output, or pass --overwrite"
             ) from None
-
-
-def _path_of(result: Result) -> str:
-    return json.dumps(result.records[0]["path"])  # JSON can hold a name that is not valid UTF-8.

@@ -27,16 +27,12 @@ class ReplacedWords:
         with stopping_on_write_failure(folder):
             if self.path is None:
                 folder.mkdir(parents=True, exist_ok=True)
-                handle, name = mkstemp(
-                    ".jsonl", f"{datetime.now():%Y-%m-%d-%H%M%S}-", folder
-                )  # It is private.
+                handle, name = mkstemp(".jsonl", f"{datetime.now():%Y-%m-%d-%H%M%S}-", folder)  # private
                 os.close(handle)
                 self.path = Path(name)
             line = json.dumps({"path": file_key(str(owner)), "texts": list(texts)}, ensure_ascii=False)
             with self.path.open("ab") as file:
-                file.write(
-                    line.encode(errors="backslashreplace") + b"\n"
-                )  # JSON's own escape, for a stray byte
+                file.write(line.encode(errors="backslashreplace") + b"\n")  # It is JSON's own escape.
                 file.flush()
                 os.fsync(file.fileno())
 

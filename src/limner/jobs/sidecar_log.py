@@ -4,7 +4,6 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import cache
 from typing import Any, NamedTuple
 
 from limner.environment import cache_folder
@@ -29,7 +28,6 @@ class SidecarLog:
         self._suffix, self._job, self._name = suffix, job, text_digest(job)
         self._path = cache_folder() / "sidecars" / "log.db"
         self._database: sqlite3.Connection | None = None
-        self._written_in = cache(self._read_place)
         self.overwritten: set[str] = set()
 
     @contextmanager
@@ -37,22 +35,19 @@ class SidecarLog:
         with ExitStack() as stack:
             with self._doing_without():
                 self._database = stack.enter_context(closing(open_database(self._path)))
-                self._database.execute(
-                    "PRAGMA synchronous = OFF"
-                )  # A cache is not worth a wait for the disk.
+                self._database.execute("PRAGMA synchronous = OFF")  # A cache is not worth the wait.
                 upgrade_sidecar_log(self._database, cache_folder(), self._job)
             rows = self._run("SELECT path FROM overwritten WHERE job = ?", self._name)
             self.overwritten = {os.fsdecode(path) for (path,) in rows}
             yield
 
     def written_for(self, path: str) -> Written | None:
-        place, name = self._place_and_name(path)
-        return self._written_in(place).get(name)
+        query = "SELECT wrote, stamp, size, digest FROM written WHERE place = ? AND name = ?"
+        rows = self._run(query, *self._key(path))
+        return next((Written(Content(*content), wrote) for wrote, *content in rows), None)
 
     def add(self, path: str, content: Content, wrote: str) -> None:
-        self._run(
-            "REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?)", *self._place_and_name(path), *content, wrote
-        )
+        self._run("REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?)", *self._key(path), *content, wrote)
 
     def add_overwritten(self, path: str) -> None:
         self._run("REPLACE INTO overwritten VALUES (?, ?)", self._name, os.fsencode(file_key(path)))
@@ -60,13 +55,9 @@ class SidecarLog:
     def forget_overwritten(self) -> None:
         self._run("DELETE FROM overwritten WHERE job = ?", self._name)
 
-    def _place_and_name(self, path: str) -> tuple[str, bytes]:
+    def _key(self, path: str) -> tuple[str, bytes]:
         folder, name = os.path.split(file_key(path))
         return text_digest([folder, self._suffix]), os.fsencode(name)
-
-    def _read_place(self, place: str) -> dict[bytes, Written]:
-        rows = self._run("SELECT name, wrote, stamp, size, digest FROM written WHERE place = ?", place)
-        return {name: Written(Content(*content), wrote) for name, wrote, *content in rows}
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         with self._doing_without():

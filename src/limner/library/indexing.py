@@ -100,9 +100,7 @@ class Indexer:
             with transaction(self.database):
                 for found, each in zip(files[start:], examined, strict=False):
                     if isinstance(each, MediaError):
-                        self._forget_path(
-                            os.fsencode(found.path)
-                        )  # Its old caption may be another picture's.
+                        self._forget_path(os.fsencode(found.path))  # Its caption may be another picture's.
                         self._fail(each)
                         outcomes.append(None)
                     elif content := self._link(each):
@@ -170,9 +168,7 @@ class Indexer:
 
         vectors = [np.asarray(each["vector"], np.float32) for each in records]
         moments = list(zip(records, vectors, strict=True))
-        if (
-            "start" in records[0]
-        ):  # A video as a whole has its shots' mean, and the caption of the nearest to that.
+        if "start" in records[0]:  # The whole has its shots' mean, and the caption of the nearest to that.
             mean = unit_length(
                 np.average(vectors, 0, [each["end"] - each["start"] + 1e-3 for each in records])
             )
@@ -211,29 +207,24 @@ class Indexer:
         """An edited file keeps its corrections if it looks the same. The old content keeps them anyway."""
         run = self.database.execute
         [old] = run("SELECT replaces FROM contents WHERE id = ?", [content]).fetchone()
-        if not (
-            corrections := run("SELECT time, caption FROM corrections WHERE content = ?", [old]).fetchall()
-        ):
+        corrections = run("SELECT caption FROM corrections WHERE content = ?", [old]).fetchall()
+        if not corrections:
             return
         moment = run(f"SELECT id FROM moments WHERE content = ? AND start = {WHOLE}", [old]).fetchone()
         if moment and stored_vector(self.database, moment[0]) @ vector >= _SAME_PICTURE:
-            run(
-                COPY_CORRECTIONS,
-                [content, old],
-            )
+            run(COPY_CORRECTIONS, [content, old])
         else:
             log.warning(
                 "%s: it has changed, so its correction stays with the earlier picture: %s",
                 path,
-                corrections[0][1],
+                corrections[0][0],
             )
 
     def _forget_path(self, path: bytes) -> None:
         """The content stays, so that the file keeps its caption and its corrections if it turns up again."""
-        for (content,) in self.database.execute(
-            "SELECT content FROM files WHERE path = ?", [path]
-        ).fetchall():
-            self.database.execute("DELETE FROM files WHERE path = ?", [path])
+        run = self.database.execute
+        for (content,) in run("SELECT content FROM files WHERE path = ?", [path]).fetchall():
+            run("DELETE FROM files WHERE path = ?", [path])
             update_words(self.database, content)
 
     def _fail(self, error: MediaError) -> None:

@@ -23,26 +23,11 @@ from limner.jobs.inputs import check_patterns, file_key, is_folder
 from limner.jobs.records import CaptionTask, JobSummary
 from limner.jobs.running import check_cluster, run_task
 from limner.library import entries, metadata
-from limner.library.database import (
-    WHOLE,
-    connect,
-    default_path,
-    drop_moments,
-    read_settings,
-    remember_given,
-)
+from limner.library.database import WHOLE, connect, default_path, drop_moments, read_settings, remember_given
 from limner.library.entries import File
 from limner.library.indexing import Indexer, IndexSummary
 from limner.library.scan import adopt_model, mark_for_another_look, scan
-from limner.library.search import (
-    Date,
-    Filter,
-    Hit,
-    as_hit,
-    group_alike,
-    rank,
-    stored_vector,
-)
+from limner.library.search import Date, Filter, Hit, as_hit, group_alike, rank, stored_vector
 from limner.library.vectors import Vectors
 from limner.loading.models import check_device, text_encoder
 from limner.media.reader import Source
@@ -175,15 +160,8 @@ class Library:
             else:
                 vector = self._vector_of(like, database, settings.get("model"))
             with self._reading(database) as vectors:
-                return rank(
-                    database,
-                    vectors,
-                    vector,
-                    query,
-                    where,
-                    count,
-                    _GOOD_FOR_TEXT if like is None else _GOOD_FOR_PICTURE,
-                )
+                good = _GOOD_FOR_TEXT if like is None else _GOOD_FOR_PICTURE
+                return rank(database, vectors, vector, query, where, count, good)
 
     def duplicates(
         self,

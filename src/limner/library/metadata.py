@@ -4,7 +4,7 @@ import logging
 import sqlite3
 from pathlib import Path
 
-from limner.errors import MediaError, UsageError
+from limner.errors import MediaError
 from limner.jobs.inputs import is_folder
 from limner.jobs.records import JobSummary, Record
 from limner.library.database import COPY_CORRECTIONS, FILES_AND_CONTENTS, WHOLE, given_paths, update_words
@@ -13,6 +13,7 @@ from limner.library.search import SELECT_HITS, Hit, as_hit
 from limner.media.reader import media_digest
 from limner.metadata.sidecar_names import as_media_error
 from limner.metadata.xmp_files import XmpFiles
+from limner.options import check_shares
 from limner.progress import track
 from limner.store.database import transaction
 from limner.store.files import stopping_on_write_failure
@@ -24,8 +25,7 @@ log = logging.getLogger(__name__)
 def write_xmp(
     database: sqlite3.Connection, roots: list[str], full_names: bool, embed: bool, min_support: float
 ) -> JobSummary:
-    if not 0 <= min_support <= 1:
-        raise UsageError(f"--min-support must be from 0 to 1, not {min_support}")
+    check_shares(min_support=min_support)
     wanted = set(map(Path, roots))
     hits = map(as_hit, database.execute(f"{SELECT_HITS} WHERE start = {WHOLE} ORDER BY path").fetchall())
     chosen = [

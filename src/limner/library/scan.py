@@ -176,10 +176,7 @@ def mark_for_another_look(
         values = [os.fsencode(root), *paths_below(root)]
         with transaction(database):
             if overwrite:
-                database.execute(
-                    f"UPDATE contents SET encoder = NULL WHERE id IN ({chosen})",
-                    values,
-                )
+                database.execute(f"UPDATE contents SET encoder = NULL WHERE id IN ({chosen})", values)
             unread = "content IN (SELECT id FROM contents WHERE kind = 'image' AND NOT was_read)"
             database.execute(
                 f"UPDATE files SET stamp = 0 WHERE ({below}) AND {'1' if overwrite else unread}", values

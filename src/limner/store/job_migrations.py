@@ -82,12 +82,7 @@ def upgrade_sidecar_log(database: sqlite3.Connection, cache: Path, job: list[Any
 def _job_to_format_2(database: sqlite3.Connection, folder: Path, output: Path) -> None:
     run = database.execute
     run("CREATE TABLE IF NOT EXISTS job (id INTEGER PRIMARY KEY, state TEXT NOT NULL)")
-    run(
-        """CREATE TABLE IF NOT EXISTS results (
-            path TEXT UNIQUE NOT NULL, records TEXT NOT NULL,
-            stamp INTEGER, size INTEGER, digest TEXT, wrote TEXT NOT NULL
-        )"""
-    )
+    run("CREATE TABLE IF NOT EXISTS results (records TEXT, stamp INT, size INT, digest TEXT, wrote TEXT)")
     run("PRAGMA user_version = 2")
     if not (folder / "job.json").exists():
         return
@@ -101,7 +96,7 @@ def _job_to_format_2(database: sqlite3.Connection, folder: Path, output: Path) -
         state |= {"digests": [], "is_rearranged": False}
     run("REPLACE INTO job VALUES (1, ?)", [json.dumps(state)])
     run("DELETE FROM results")
-    database.executemany("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?)", rows)
+    database.executemany("INSERT INTO results VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def _settings_of_format_2(settings: _Json) -> _Json:
@@ -153,10 +148,7 @@ def _results_of_format_1(folder: Path, output: Path, settings: _Json) -> list[tu
         last = next(reversed(results), "")
         if last and "start" in results[last][0] and len(results[last]) < counts.get(last, math.inf):
             del results[last]  # A kill cut this video's segments off.
-    return [
-        (json.dumps(records[0]["path"]), json.dumps(records), *_content(contents.get(path, {})))
-        for path, records in results.items()
-    ]
+    return [(json.dumps(records), *_content(contents.get(path, {}))) for path, records in results.items()]
 
 
 def _content(entry: _Json) -> tuple[Any, ...]:
