@@ -30,13 +30,7 @@ from limner.runtime import build
 from limner.runtime.graphs import cached_graph
 from limner.runtime.onnx_runtime import OnnxImageTower, OnnxNetwork, OnnxTextTower
 from limner.runtime.openvino import OpenVinoImageTower, import_openvino
-from limner.store.model_folder import (
-    HUB_MODELS,
-    StoredModel,
-    find_model,
-    is_hub_model,
-    read_model,
-)
+from limner.store.model_folder import HUB_MODELS, StoredModel, find_model, is_hub_model, read_model
 from limner.writers.finetune import GENERAL, OWN, FinetuneWriter
 from limner.writers.network import Network, NetworkWriter, start_token
 
