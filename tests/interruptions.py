@@ -15,7 +15,6 @@ _WRITING_CODE = (
     "output_file.py",
     "jobs/progress.py",
     "sidecar_log.py",
-    "job_migrations.py",
     "store/database.py",
     "sidecars.py",
     "xmp_files.py",

@@ -147,7 +147,7 @@ def test_a_kill_while_captions_change_places_loses_no_correction(job, photos, ou
     edited.write_text(edited.read_text().replace(photos["photos/a.png"], "my flag"))
     paint({"photos/a.png": "blue", "photos/b.png": "red"})
     shutil.copytree("work", "before")
-    steps, _ = run_until(killable, code=code)
+    steps, _ = run_until(killable, files=code)
     for step in range(steps, 0, -3):
         shutil.rmtree("work")
         shutil.copytree("before", "work")

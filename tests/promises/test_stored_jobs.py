@@ -61,8 +61,8 @@ def test_a_killed_job_keeps_each_caption_with_its_picture(name):
 
 
 def test_a_kill_at_any_line_of_the_migration_loses_nothing():
-    opening, code = Opening(stored_job("csv-second-phase").output), ("job_migrations.py",)
-    steps, _ = run_until(opening, code=code)
+    opening, code = Opening(stored_job("csv-second-phase").output), ("store/migrations.py",)
+    steps, _ = run_until(opening, files=code)
     expected = opening.run()
     assert len(expected[1]) == 3
     for step in range(1, steps + 1):

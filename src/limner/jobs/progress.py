@@ -1,4 +1,4 @@
-"""A job's progress, in an SQLite file. `store/job_migrations.py` makes its tables."""
+"""A job's progress, in an SQLite file. `store/migrations.py` makes its tables."""
 
 import errno
 import json
@@ -17,7 +17,7 @@ from limner.jobs.inputs import file_key
 from limner.jobs.results import Result, Results
 from limner.store.database import flush, is_damage, open_locked_database, transaction
 from limner.store.files import stopping_on_write_failure
-from limner.store.job_migrations import upgrade_job
+from limner.store.migrations import JOB_STEPS, latest, migrate_job
 
 
 class JobState(NamedTuple):
@@ -90,7 +90,11 @@ def open_progress(output: Path, name: Path, overwrite: bool) -> Iterator[Progres
         def load() -> Progress:
             with stopping_on_failure(name):
                 database = stack.enter_context(closing(open_locked_database(folder / "progress.db")))
-                upgrade_job(database, folder, output)
+                if (version := database.execute("PRAGMA user_version").fetchone()[0]) > latest(JOB_STEPS):
+                    raise UsageError(
+                        f"{name}: its job's format {version} is newer than this Limner reads; upgrade Limner"
+                    )
+                migrate_job(database, folder, output)
                 return Progress(database)
 
         try:

@@ -10,7 +10,7 @@ from limner.environment import cache_folder
 from limner.jobs.contents import Content, text_digest
 from limner.jobs.inputs import file_key
 from limner.store.database import is_damage, open_database
-from limner.store.job_migrations import upgrade_sidecar_log
+from limner.store.migrations import migrate_sidecar_log
 
 
 class Written(NamedTuple):
@@ -36,7 +36,7 @@ class SidecarLog:
             with self._doing_without():
                 self._database = stack.enter_context(closing(open_database(self._path)))
                 self._database.execute("PRAGMA synchronous = OFF")  # A cache is not worth the wait.
-                upgrade_sidecar_log(self._database, cache_folder(), self._job)
+                migrate_sidecar_log(self._database, cache_folder(), self._job)
             rows = self._run("SELECT path FROM overwritten WHERE job = ?", self._name)
             self.overwritten = {os.fsdecode(path) for (path,) in rows}
             yield
