@@ -174,7 +174,7 @@ def _job_2(database: sqlite3.Connection, folder: Path, output: Path) -> None:
         return
     try:
         state = json.loads((folder / "job.json").read_bytes())
-        rows = _results_2(folder, output, state["settings"])
+        rows = _results_2(folder, output, state)
         state["settings"] = _settings_2(state["settings"])
     except (KeyError, TypeError, ValueError):
         raise sqlite3.DatabaseError("format 1 cannot be read") from None
@@ -247,7 +247,8 @@ def _built_in_names() -> dict[str, str]:
     return names
 
 
-def _results_2(folder: Path, output: Path, settings: Json) -> list[tuple[Any, ...]]:
+def _results_2(folder: Path, output: Path, state: Json) -> list[tuple[Any, ...]]:
+    settings = state["settings"]
     working = output.parent / settings.get(_WORKING_FOLDER, "")
     is_jsonl = settings["format"] == "jsonl"
     journal = output if is_jsonl else folder / "journal.jsonl"
@@ -259,6 +260,10 @@ def _results_2(folder: Path, output: Path, settings: Json) -> list[tuple[Any, ..
     digest = hashlib.sha256(journal.read_bytes() if journal.exists() else b"").hexdigest()
     upcoming = folder / f"contents-{digest[:16]}.jsonl"
     log = upcoming if journal.exists() and upcoming.exists() else folder / "contents.jsonl"
+    is_half_begun = state.get("is_rearranged") and log != upcoming and any(folder.glob("contents-*.jsonl"))
+    if is_half_begun and settings["format"] == "csv" and None not in state["digests"]:
+        # The table was marked as read before the journal took its corrections, so it is read again.
+        state |= {"digests": [], "is_rearranged": False}
     contents = {key(each["path"], output.parent): each for each in _lines(log, is_cache=True)}
     counts = {key(each["path"]): each["count"] for each in _lines(folder / "segments.jsonl")}
 
