@@ -91,14 +91,14 @@ def migrate_decoder(session: Any, vocabulary: int) -> Callable[[Json], list[np.n
     return run
 
 
-# Runs. A step changes the header of state.safetensors, which the run then saves as it does after any step.
+# Runs. A step changes the header of state.safetensors in memory, and the run's next save writes it.
 
 _BUILT_IN_BY_DIGEST = {digest[:12]: name for each in _RELEASES for name, digest in each.items()}
 
 
 def _run_2(header: Json) -> None:
     """Add the keys that the first release lacked, and the run's `Origin` as far as its identity tells it."""
-    identity = {"model.concepts": 0, "data.swaps": 0.0, "data.score_in_style": False}
+    identity: Json = {"model.concepts": 0, "data.swaps": 0.0, "data.score_in_style": False}
     identity |= {"decoding.check": False, "train.keep_init": False}
     if header["identity"]["model.architecture"] == "uat":
         identity |= {"model.step_encoding": "sinusoids", "model.channel_residual": False}
@@ -109,7 +109,7 @@ def _run_2(header: Json) -> None:
     header["origin"] = {
         "recipe": None,
         "keys": keys,
-        "model": _BUILT_IN_BY_DIGEST.get(header["identity"]["initial weights"]),
+        "model": _BUILT_IN_BY_DIGEST.get(identity["initial weights"]),
         "moments": not is_of_first_release,
     }
 
@@ -118,7 +118,7 @@ RUN_STEPS: dict[int, Callable[[Json], None]] = {2: _run_2}
 
 
 def migrate_run(header: Json) -> None:
-    """Bring a run's header up to date. Its "version" goes on saying what the file holds."""
+    """Bring a run's header up to date."""
     for number in range(header["version"] + 1, latest(RUN_STEPS) + 1):
         RUN_STEPS[number](header)
 
