@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,11 @@ from builders import COLOUR_CAPTIONS, paint, read_jsonl, write_shots
 from interruptions import run_until
 from limner import JobError, SegmentLengths
 from limner.datasets import read_dataset, read_results
-from limner.jobs.journal import Journal, RecordLog
+from limner.jobs.corrections import with_jsonl_corrections
+from limner.jobs.inputs import file_key
+from limner.jobs.progress import open_progress, progress_folder
+from limner.jobs.results import Result
+from limner.jobs.writers import JsonlWriter
 
 JOBS = {
     "jsonl": {"output": "work/out.jsonl"},
@@ -70,21 +75,20 @@ def test_a_job_that_overwrites_resumes_too(job, caplog, options):
     assert job(overwrite=True, **options).run().done == 2
 
 
-def test_a_journal_torn_at_any_byte_gives_whole_files_only(tmp_path):
+def test_an_output_torn_at_any_byte_gives_whole_files_only(tmp_path):
     results = [
         [{"path": "/a.jpg", "caption": "é"}],
         [{"path": "/b.mp4", "caption": "x", "start": start} for start in range(3)],
         [{"path": "/c.mp4", "caption": "y", "start": 0}],
     ]
-    path, ends = tmp_path / "out.jsonl", []
-    journal = Journal(RecordLog(path), tmp_path / "counts")
-    for records in results:
-        journal.append(records)
-        ends.append(path.stat().st_size - 1)  # a line is whole without its line feed
-    content = path.read_bytes()
+    stored = {file_key(records[0]["path"]): Result(records) for records in results}
+    parts = [JsonlWriter().document(records).encode() for records in results]
+    ends = [end - 1 for end in accumulate(map(len, parts))]  # a line is whole without its line feed
+    path, content = tmp_path / "out.jsonl", b"".join(parts)
     for size in range(len(content) + 1):
         path.write_bytes(content[:size])
-        assert list(journal.read().values()) == results[: sum(end <= size for end in ends)]
+        found = [each.records for each in with_jsonl_corrections(stored, path).values()]
+        assert found == results[: sum(end <= size for end in ends)]
 
 
 @pytest.mark.parametrize("tail", [b"", b"\0" * 50])
@@ -133,3 +137,31 @@ def test_a_full_disk_stops_the_job_and_loses_nothing(job, small_disk, options):
     else:
         written = {f"disk/{item.id}": "|".join(item.captions) for item in read_dataset("disk").items}
     assert written == {name: f"{word} {caption}" for name, caption in captions.items()}
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
+def test_a_kill_while_captions_change_places_loses_no_correction(job, photos, output):
+    killable, code = job(output=f"work/{output}"), ("output_file.py",)
+    killable.run()
+    edited = Path(killable.output)
+    edited.write_text(edited.read_text().replace(photos["photos/a.png"], "my flag"))
+    paint({"photos/a.png": "blue", "photos/b.png": "red"})
+    shutil.copytree("work", "before")
+    steps, _ = run_until(killable, files=code)
+    for step in range(steps, 0, -3):
+        shutil.rmtree("work")
+        shutil.copytree("before", "work")
+        run_until(killable, step, code)
+        assert killable.run().done == 0
+        assert read_results(edited) == photos | {
+            "photos/a.png": photos["photos/b.png"],
+            "photos/b.png": "my flag",
+        }
+
+
+def test_progress_needs_no_shared_memory_which_a_network_disk_lacks(tmp_path):
+    output = tmp_path / os.fsdecode(b"100% #1?\xff.csv")
+    with open_progress(output, output, overwrite=False) as progress:
+        progress.add("a.png", Result([{"path": "a.png"}]))
+        names = {path.name for path in progress_folder(output).iterdir()}
+    assert names == {"lock", "progress.db", "progress.db-wal"}

@@ -15,15 +15,17 @@ import numpy as np
 from limner.encoder.images import unit_length
 from limner.environment import usable_cores
 from limner.errors import MediaError, first_line
+from limner.jobs.contents import is_gone
 from limner.jobs.records import Record
-from limner.library.database import COPY_CORRECTIONS, WHOLE, drop_moments, transaction, update_words
-from limner.library.scan import Changes, Found, was_moved
+from limner.library.database import COPY_CORRECTIONS, WHOLE, drop_moments, update_words
+from limner.library.scan import Changes, Found
 from limner.library.search import stored_vector
 from limner.library.vectors import pack
 from limner.media.prefetch import map_ahead
 from limner.media.reader import media_digest
 from limner.metadata.facts import read_facts
 from limner.progress import track
+from limner.store.database import transaction
 from limner.store.files import current_stamp
 from limner.text import printable
 
@@ -98,9 +100,7 @@ class Indexer:
             with transaction(self.database):
                 for found, each in zip(files[start:], examined, strict=False):
                     if isinstance(each, MediaError):
-                        self._forget_path(
-                            os.fsencode(found.path)
-                        )  # Its old caption may be another picture's.
+                        self._forget_path(os.fsencode(found.path))  # Its caption may be another picture's.
                         self._fail(each)
                         outcomes.append(None)
                     elif content := self._link(each):
@@ -121,7 +121,7 @@ class Indexer:
         run("UPDATE contents SET taken = ifnull(?, taken) WHERE id = ?", [file.taken, content])
         is_done = encoder == self.encoder and (was_read or kind == "video" or not self.reads)
         for other, device in run("SELECT path, device FROM files WHERE content = ?", [content]).fetchall():
-            if other != path and was_moved(other, device):
+            if other != path and is_gone(os.fsdecode(other), device):
                 self._forget_path(other)
         # A file gets its stamp only with its caption, so that a run which is killed looks at it again.
         run(
@@ -168,9 +168,7 @@ class Indexer:
 
         vectors = [np.asarray(each["vector"], np.float32) for each in records]
         moments = list(zip(records, vectors, strict=True))
-        if (
-            "start" in records[0]
-        ):  # A video as a whole has its shots' mean, and the caption of the nearest to that.
+        if "start" in records[0]:  # The whole has its shots' mean, and the caption of the nearest to that.
             mean = unit_length(
                 np.average(vectors, 0, [each["end"] - each["start"] + 1e-3 for each in records])
             )
@@ -209,29 +207,24 @@ class Indexer:
         """An edited file keeps its corrections if it looks the same. The old content keeps them anyway."""
         run = self.database.execute
         [old] = run("SELECT replaces FROM contents WHERE id = ?", [content]).fetchone()
-        if not (
-            corrections := run("SELECT time, caption FROM corrections WHERE content = ?", [old]).fetchall()
-        ):
+        corrections = run("SELECT caption FROM corrections WHERE content = ?", [old]).fetchall()
+        if not corrections:
             return
         moment = run(f"SELECT id FROM moments WHERE content = ? AND start = {WHOLE}", [old]).fetchone()
         if moment and stored_vector(self.database, moment[0]) @ vector >= _SAME_PICTURE:
-            run(
-                COPY_CORRECTIONS,
-                [content, old],
-            )
+            run(COPY_CORRECTIONS, [content, old])
         else:
             log.warning(
                 "%s: it has changed, so its correction stays with the earlier picture: %s",
                 path,
-                corrections[0][1],
+                corrections[0][0],
             )
 
     def _forget_path(self, path: bytes) -> None:
         """The content stays, so that the file keeps its caption and its corrections if it turns up again."""
-        for (content,) in self.database.execute(
-            "SELECT content FROM files WHERE path = ?", [path]
-        ).fetchall():
-            self.database.execute("DELETE FROM files WHERE path = ?", [path])
+        run = self.database.execute
+        for (content,) in run("SELECT content FROM files WHERE path = ?", [path]).fetchall():
+            run("DELETE FROM files WHERE path = ?", [path])
             update_words(self.database, content)
 
     def _fail(self, error: MediaError) -> None:
