@@ -62,7 +62,7 @@ def cases_of(model: Model, rows: Sequence[dict], seen: Sequence[Observation]) ->
             written = model.writer.write(seen[some], options)
             for row, each, drafts in zip(rows[some], seen[some], written, strict=True):
                 yield _case(row, kind, drafts, each)
-                if kind == "default":
+                if kind == "default" and drafts.found:
                     yield _case(row, "fewer", _fewer(drafts, row["file_name"]), each)
 
 

@@ -59,6 +59,7 @@ def test_a_word_of_either_script_goes_with_its_neighbours():
 @pytest.mark.parametrize("name", ["PECTOPAH", "'PECTOPAH'", "caxap", "Ресторан"])
 def test_a_larger_model_may_not_bring_a_misreading_back(captioner, name):
     embedding = captioner.embed(EXAMPLES / "photo.jpg")
-    check = SentenceCheck(captioner.models.image.observe([embedding])[0].evidence, "", True)
+    [seen] = captioner.models.image.observe([embedding])
+    check = SentenceCheck(seen.evidence, seen.is_likely, "", True)
     assert check.kept("The cat is near it.")
     assert not check.kept(f"The cat is near {name}.")

@@ -32,7 +32,7 @@ def captioner():
 def check_of(captioner):
     """Gives the check of the example's cat, as if `text` had been read in it."""
     [seen] = captioner.models.image.observe([captioner.embed(PHOTO)])
-    return lambda text="", is_scene=True: SentenceCheck(seen.evidence, text, is_scene)
+    return lambda text="", is_scene=True: SentenceCheck(seen.evidence, seen.is_likely, text, is_scene)
 
 
 @pytest.fixture(scope="module")

@@ -43,7 +43,8 @@ def networks_with(dropout=0.0, self_critical=None, **teacher):
 
 def stage_for(networks, kind):
     with start_processes(networks.recipe) as processes:
-        return kind(context_for(networks.recipe, processes), SAMPLES)
+        first = CrossEntropy(context := context_for(networks.recipe, processes), SAMPLES)
+        return SelfCritical(context, SAMPLES, first) if kind is SelfCritical else first
 
 
 def batch_of(networks, examples):
@@ -122,7 +123,8 @@ def test_the_reward_weighs_words_within_a_style_and_a_weight_of_0_leaves_a_sourc
         recipe = networks_with(self_critical={"weights": [1, 1, 0]}).recipe
         recipe = recipe.model_copy(update={"data": DataSettings(styles=styles)})
         with start_processes(recipe) as processes:
-            stage = SelfCritical(context_for(recipe, processes), samples)
+            context = context_for(recipe, processes)
+            stage = SelfCritical(context, samples, CrossEntropy(context, samples))
         assert sorted(stage.sampler.at(0)) == [0, 1, 2, 3]
         return stage.rewards(TOKENIZER.encode(["a dog", "some birds"]), np.array([2, 1]))[:, 0]
 

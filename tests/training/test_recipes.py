@@ -30,7 +30,7 @@ def test_a_file_extends_a_recipe_and_overrides_win(tmp_path):
         ("train.learning_rate=nan", "train.learning_rate"),
         ("model.heads=5", r"width \(32\) must be even and a multiple of heads \(5\)"),
         ("model.pooled_features=5", "must be a square"),
-        ("model.features=patches", "'pooled' or 'grid'"),
+        ("model.features=patches", "'pooled', 'grid' or 'both'"),
         ("model.architecture=lstm", "must be 'mfeam' or 'uat'"),
         ("self_critical.weights=0,0", "leaves every source out"),
         ("train.epochs", "expected KEY=VALUE"),

@@ -30,20 +30,16 @@ class Form:
         name: What a record calls it.
         phrase: What a caption calls it.
         has_subject: Whether it depicts something, which the caption goes on to describe.
-        lead: How much cosine it had to spare. The less, the more doubtful it is.
-        row: The place of its embedding among those of `form_prompts`.
         best_other: The highest cosine of any form that has no subject.
     """
 
     name: str
     phrase: str
     has_subject: bool
-    lead: float
-    row: int
     best_other: float
 
 
-BLANK = Form("blank", "a blank image", False, np.inf, len(_ROWS) - 1, 0.0)
+BLANK = Form("blank", "a blank image", False, 0.0)
 
 
 def form_prompts() -> list[list[str]]:
@@ -61,26 +57,24 @@ def find_form(cosines: np.ndarray, best_concept: float) -> Form:
     over_photo = float(cosines[drawn] - cosines[0])
     # A photo of a screen or of a sign fits those forms too, so it counts how unlike a photo the picture is.
     over_concepts = float(cosines[other]) - best_concept + min(over_photo, _LEAD_OVER_PHOTO) / 2
-    if (lead := min(over_concepts - _LEAD_OVER_CONCEPTS, float(cosines[other]) - _LEAST_COSINE)) > 0:
+    if over_concepts > _LEAD_OVER_CONCEPTS and cosines[other] > _LEAST_COSINE:
         if _FORMS[other] != "sparse":
-            return _named(other, cosines, lead)
+            return _named(other, cosines)
         if over_photo <= _LEAD_OVER_PHOTO:  # A drawing in a few lines fits "sparse" too.
-            return _sparse(cosines, lead)
-    if over_photo > _LEAD_OVER_PHOTO:
-        return _named(drawn, cosines, over_photo - _LEAD_OVER_PHOTO)
-    return _named(0, cosines, np.inf)
+            return _sparse(cosines)
+    return _named(drawn if over_photo > _LEAD_OVER_PHOTO else 0, cosines)
 
 
-def _sparse(cosines: np.ndarray, lead: float) -> Form:
+def _sparse(cosines: np.ndarray) -> Form:
     """A page with a line or two is still a page. Of anything else, too little is seen to name it."""
     second = _DEPICTIONS + int(cosines[_DEPICTIONS:-1].argmax())
     if _FORMS[second] == "document" and cosines[second] > _LEAST_COSINE:
-        return _named(second, cosines, min(lead, float(cosines[second]) - _LEAST_COSINE))
-    return replace(_named(len(_ROWS) - 1, cosines, lead), phrase="an image with little detail")
+        return _named(second, cosines)
+    return replace(_named(len(_ROWS) - 1, cosines), phrase="an image with little detail")
 
 
-def _named(best: int, cosines: np.ndarray, lead: float) -> Form:
+def _named(best: int, cosines: np.ndarray) -> Form:
     rows = np.flatnonzero(_FORMS[best] == _FORMS)
     is_clear = (cosines[rows] > cosines[best] - _LEAD_OVER_OTHER_PHRASES).sum() == 1
     name, phrase = _ROWS[best if is_clear else rows[0]]
-    return Form(name, phrase, best < _DEPICTIONS, lead, best, float(cosines[_DEPICTIONS:].max()))
+    return Form(name, phrase, best < _DEPICTIONS, float(cosines[_DEPICTIONS:].max()))

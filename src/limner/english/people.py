@@ -28,12 +28,15 @@ def in_keeping(sentence: str, gender: bool, fixed: int = 0) -> str:
     return text + "." * (sentence.endswith(".") and not text.endswith("."))
 
 
-def parts_in_keeping(parts: Sequence[Part], gender: bool, fixed: int = 0) -> list[Part]:
+def parts_in_keeping(
+    parts: Sequence[Part], gender: bool, fixed: int = 0, is_young: bool = False
+) -> list[Part]:
+    """A woman too may be called a girl. With `is_young`, the picture suggests that a child is meant."""
     if not any(is_person(each) or each.word in _OF_PEOPLE for each in parts):
         return list(parts)
     parts = _with_roles(list(parts))
     own, parts = parts[:fixed], parts[fixed:]
-    parts = without_judgements(parts if gender else without_gender(parts))
+    parts = without_judgements(parts if gender else without_gender(parts, is_young))
     return [*own, *(parts if gender else without_twins(parts))]
 
 
@@ -88,13 +91,19 @@ def first_judgement(parts: Sequence[Part]) -> int | None:
     return None
 
 
-def without_gender(parts: Sequence[Part]) -> list[Part]:
+def without_gender(parts: Sequence[Part], is_young: bool) -> list[Part]:
     """Say "person" for "man", and "their" for "her"."""
     result = list(parts)
     for at, (part, is_quoted) in enumerate(zip(parts, _quoted(parts), strict=True)):
-        if not (is_quoted or _is_in_a_name(parts, at)) and (word := _neutral(parts, at)):
+        if not (is_quoted or _is_in_a_name(parts, at)) and (word := _neutral(parts, at, is_young)):
             result[at] = part.reworded(word)
-    return result
+    return [word for each in result for word in _as_words(each)]
+
+
+def _as_words(part: Part) -> list[Part]:
+    """Divide a wording such as "police officer"."""
+    first, *rest = part.text.split()
+    return [replace(part, text=first), *(Part(each, role=part.role) for each in rest)]
 
 
 def without_twins(parts: Sequence[Part]) -> list[Part]:
@@ -122,7 +131,7 @@ def may_recur(part: Part) -> bool:
     return part.word in (*_PLURALS, *_PLURALS.values())
 
 
-def _neutral(parts: Sequence[Part], at: int) -> str | None:
+def _neutral(parts: Sequence[Part], at: int, is_young: bool) -> str | None:
     word, after = parts[at].word.replace("\u2019", "'"), word_at(parts, at + 1)
     if word in ("he", "she"):
         return "the person"
@@ -133,7 +142,7 @@ def _neutral(parts: Sequence[Part], at: int) -> str | None:
     if word in ("girl", "girls", "boy", "boys"):
         child, person = ("children", "people") if word.endswith("s") else ("child", "person")
         is_little = word.startswith("boy") or word_at(parts, at - 1) in _SMALL
-        return child if is_little else person  # A woman too may be called a girl.
+        return child if is_little or is_young else person
     return english.NEUTRAL.get(word)
 
 

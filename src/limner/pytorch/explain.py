@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import pairwise
 from threading import Lock
 from typing import Any
 
@@ -18,7 +17,7 @@ from limner.captions import WordEvidence
 from limner.concepts.evidence import Evidence
 from limner.encoder.images import Embedding, Frames, stack_clips
 from limner.english.concepts import named_concepts
-from limner.english.phrases import split_parts
+from limner.english.phrases import split_parts, with_phrases
 from limner.networks import Uat
 from limner.networks.pretrained import load_backbone
 from limner.pytorch.inference import load_network, pick_device
@@ -113,11 +112,15 @@ class Explainer:
 
     def _split(self, caption: str, start: int) -> tuple[list[tuple[str, slice]], Tensor]:
         """Return each word with the positions of its tokens, and the tokens of the whole caption."""
-        words = caption.split()
-        pieces = self.model.tokenizer.encode(words)
-        bounds = np.cumsum([0, *map(len, pieces)]).tolist()
-        tokens = torch.tensor([[start, *(token for each in pieces for token in each)]], device=self.device)
-        return [(word, slice(*bound)) for word, bound in zip(words, pairwise(bounds), strict=True)], tokens
+        tokenizer, parts = self.model.tokenizer, with_phrases(split_parts(caption))
+        tokens: list[int] = []
+        words = []
+        for part in parts:
+            tokens += [tokenizer.phrase] if tokenizer.phrase and part.opens_phrase else []
+            own = tokenizer.encode_word(part.text)
+            words.append((part.text, slice(len(tokens), len(tokens) + len(own))))
+            tokens += own
+        return words, torch.tensor([[start, *tokens]], device=self.device)
 
 
 def _concept_vectors(caption: str, evidence: Evidence) -> dict[int, np.ndarray]:

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from limner.concepts.evidence import Evidence
 from limner.drafts import Draft
 from limner.english import people
+from limner.english.concepts import lineage, named_concepts
 from limner.english.phrases import Part, as_text, cut, split_parts, with_phrases
+from limner.english.words import APES
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,26 @@ class Cut:
         return as_text(self.parts)
 
 
-def prepared(drafts: Sequence[Draft], gender: bool, fixed: int) -> list[Draft]:
+def prepared(drafts: Sequence[Draft], evidence: Evidence, gender: bool, fixed: int) -> list[Draft]:
     """Divide each draft into phrases if its network did not, and apply the policy about people."""
-    divided = (each.parts if each.is_phrased else with_phrases(each.parts) for each in drafts)
-    kept = (people.parts_in_keeping(parts, gender, fixed) for parts in divided)
-    return [replace(draft, parts=parts) for draft, parts in zip(drafts, kept, strict=True) if parts]
+    is_young = max(map(evidence.of_term, ("girl", "child"))) > evidence.of_term("woman")
+    kept = []
+    for draft in drafts:
+        parts = _before_insult(
+            draft.parts if draft.is_phrased else with_phrases(draft.parts), evidence, fixed
+        )
+        if parts := people.parts_in_keeping(parts, gender, fixed, is_young):
+            kept.append(replace(draft, parts=parts))
+    return kept
+
+
+def _before_insult(parts: Sequence[Part], evidence: Evidence, fixed: int) -> Sequence[Part]:
+    """An ape is named only if it fits better than any word for a person, however sure the reviewer is."""
+    for at, concept in enumerate(named_concepts([each.word for each in parts[fixed:]]), fixed):
+        is_barred = concept and evidence.match.scores[evidence.index.places[concept.name]] == -np.inf
+        if concept and is_barred and any(each.name in APES for each in lineage(concept)):
+            return parts[: next((end for end in range(at, fixed, -1) if parts[end].opens_phrase), fixed)]
+    return parts
 
 
 def plain_names(evidence: Evidence) -> list[Draft]:

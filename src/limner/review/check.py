@@ -11,9 +11,7 @@ from limner.concepts.evidence import Evidence
 from limner.concepts.forms import BLANK
 from limner.concepts.reviewer import BAD, Reviewer
 from limner.drafts import Draft, Drafts
-from limner.english.concepts import lineage, named_concepts
 from limner.english.phrases import split_parts, with_phrases
-from limner.english.words import APES
 from limner.options import CaptionOptions
 from limner.review.candidates import Cut, cuts_of, distinct, plain_names, prepared
 from limner.review.measures import measure
@@ -45,13 +43,10 @@ class Check:
             return [Draft(split_parts(BLANK.phrase), _SURE_OF_BLANK, _SURE_OF_BLANK)]
         # The user's own rules come first: with "person" banned, a man stays one.
         for gender in (options.gender, True):
-            ranked = self._ranked(gender, options.sample)
-            if ranked := [
-                each for each in ranked if not rules.limits_words or rules.is_kept_by(each[0].text)
-            ]:
+            every = self._ranked(gender, options.sample)
+            ranked = [each for each in every if not rules.limits_words or rules.is_kept_by(each[0].text)]
+            if any(cut.draft.source != "name" for cut, _ in ranked):
                 break
-        else:
-            return self.rated()
         if options.sample:
             ranked = sorted(
                 {each[0].place: each for each in ranked[::-1]}.values(), key=lambda each: each[0].place
@@ -60,11 +55,9 @@ class Check:
 
     def candidates(self, gender: bool, are_samples: bool = False) -> tuple[list[Draft], list[Cut]]:
         fixed = self.drafts.fixed
-        found = prepared(self.drafts.found, gender, fixed)
-        found += [] if fixed or are_samples else plain_names(self.evidence)
-        cuts = cuts_of(found, fixed) if are_samples else distinct(cuts_of(found, fixed))
-        limits = [self._first_insult(each) for each in found]
-        return found, [each for each in cuts if each.length <= limits[each.place]]
+        found = prepared(self.drafts.found, self.evidence, gender, fixed)
+        found += [] if fixed or (are_samples and found) else plain_names(self.evidence)
+        return found, cuts_of(found, fixed) if are_samples else distinct(cuts_of(found, fixed))
 
     def name_subject(self, cuts: Sequence[Cut]) -> np.ndarray:
         """Return whether each cut has the name of the concept that fits the picture best."""
@@ -90,17 +83,6 @@ class Check:
         lengths = np.array([each.length for each in cuts])
         worth = self.reviewer.worth(chances, lengths, self.name_subject(cuts), self.drafts.is_long)
         return list(zip(cuts, supports.tolist(), strict=True)), worth
-
-    def _first_insult(self, draft: Draft) -> int:
-        """An ape is named only if it fits better than any word for a person, however sure the reviewer is."""
-        scores, places = self.evidence.match.scores, self.evidence.index.places
-        for at, concept in enumerate(named_concepts([each.word for each in draft.parts])):
-            is_ape = (
-                concept and at >= self.drafts.fixed and any(each.name in APES for each in lineage(concept))
-            )
-            if concept and is_ape and scores[places[concept.name]] == -np.inf:
-                return at
-        return len(draft.parts)
 
 
 def _as_draft(cut: Cut, support: float) -> Draft:

@@ -12,12 +12,12 @@ from limner.reading.reader import Reading
 _FORM_SUPPORT = 0.8  # A form that had to be corrected is a good guess, and no more.
 
 
-def with_quotation(choice: Choice, reading: Reading, options: CaptionOptions) -> Choice:
+def with_quotation(choice: Choice, reading: Reading, options: CaptionOptions, is_long: bool) -> Choice:
     """Add the title or the most prominent words to each wording, and put right a form that they misled."""
     wordings: dict[str, Draft] = {}
     for old in choice.drafts:
         opening = old
-        if reading.form and options.may_be_cut and not options.style:
+        if reading.form and options.may_be_cut and (is_long or not options.style):
             opening = _of_form(reading.form.phrase, old, is_same=reading.form.name == choice.form)
         choices = (_with_quote(opening, reading), opening)
         new = next((each for each in choices if options.word_rules.is_kept_by(each.text)), old)

@@ -31,7 +31,7 @@ def review(drafts: Drafts, seen: Observation, options: CaptionOptions) -> Choice
     choice = Choice(found, seen.match.form.name if drafts.probe else None, drafts.model)
     if found and options.read and seen.source.kind == "image":
         reading = seen.read(is_thorough=options.wants_detail(found[0].support, choice.form))
-        choice = with_quotation(choice, reading, options)
+        choice = with_quotation(choice, reading, options, drafts.is_long)
     return choice
 
 

@@ -187,7 +187,7 @@ def _check_initial_model(initial: StoredModel, recipe: Recipe, backbone: Backbon
 def _stand_in(todays: StoredModel, recipe: Recipe, backbone: BackboneConfig) -> StoredModel | None:
     """The built-in model that the run began from is gone. Today's serves if it reads the same features."""
     theirs, ours = todays.config.model, recipe.model
-    if (todays.config.backbone, theirs.inputs, theirs.frames) == (backbone, ours.inputs, ours.frames):
+    if (todays.config.backbone, theirs.inputs[0], theirs.frames) == (backbone, ours.inputs[0], ours.frames):
         return replace(todays, config=todays.config.model_copy(update={"training": {}}))
     if recipe.train.keep_init:
         log.warning(

@@ -95,7 +95,8 @@ class NetworkWriter:
                 for style, (hypotheses, concepts) in zip(styles, found, strict=False)
                 for hypothesis in hypotheses
             ]
-            drafts = self._rerank(drafts, each.embedded)
+            if not (decoding.check and self._reviewer):  # The text tower tells a reviewer nothing new.
+                drafts = self._rerank(drafts, each.embedded)
             results.append(
                 Drafts(drafts, self.model.name, decoding, self._probe, self._reviewer, is_long, fixed)
             )
@@ -164,7 +165,12 @@ class NetworkWriter:
             if style == self.model.config.decoding.long_style
             else "style"
         )
-        return Draft(parts, found.confidence, is_phrased=bool(openings), source=source)
+        return Draft(
+            parts,
+            found.confidence,
+            is_phrased=bool(openings or (tokenizer.phrase and source != "style")),
+            source=source,
+        )
 
     def _rerank(self, drafts: list[Draft], embedding: Embedding) -> list[Draft]:
         if not (self._text_encoder and drafts):
