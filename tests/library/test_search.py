@@ -162,3 +162,12 @@ def test_the_shipped_models_find_the_examples_in_two_languages_without_pytorch(t
         }.items():
             best, other = library.search(query)
             assert (Path(best.path).name, best.is_good, other.is_good) == (name, True, False)
+
+
+def test_a_files_name_cannot_leave_its_alt_attribute(library):
+    name = 'x" onerror="alert(1).png'
+    Path("photos/a.png").rename(path := Path("photos", name))
+    library.add("photos")
+    page = lxml.html.fromstring(format_hits([library.search(like=str(path), count=1)], "html", "", False))
+    [picture] = page.xpath("//img")
+    assert (picture.get("alt"), sorted(picture.attrib)) == (name, ["alt", "src"])

@@ -5,7 +5,10 @@ from html.parser import HTMLParser
 
 from PIL import Image
 
+import limner
 from builders import run_limner
+from limner.datasets import Item
+from limner.reports.page import report_page
 
 MARKUP = '"><img src=x onerror=alert(1)>'
 
@@ -40,3 +43,12 @@ def test_the_report_stands_alone_ranks_the_items_and_keeps_text_as_text(tmp_path
         Image.open(
             io.BytesIO(base64.b64decode(picture["src"].removeprefix("data:image/jpeg;base64,")))
         ).load()
+
+
+def test_a_caption_in_a_report_stays_text():
+    items = [Item("a", ("a dog",), "test"), Item("b", ("a cat",), "test")]
+    references = {item.id: item.captions for item in items}
+    scores = limner.score({"a": MARKUP, "b": "a cat"}, references, metrics=["rouge_l"])
+    page = Page(report_page("Title", scores, items, 10, 0))
+    assert MARKUP in page.texts
+    assert [attributes["alt"] for tag, attributes in page.tags if tag == "img"] == ["b", "a"]
