@@ -18,7 +18,7 @@ def read_rows(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-def observe(folder: Path, paths: Sequence[Path]) -> tuple[Model, list[Observation]]:
+def observe(folder: Path | str, paths: Sequence[Path]) -> tuple[Model, list[Observation]]:
     """Open a model, and embed the files by way of the feature cache."""
     model = limner.load(folder).models.own("image", "has no check")
     embeddings = list(model.encoder.embed_cached(paths, model.frames))

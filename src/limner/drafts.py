@@ -24,7 +24,7 @@ class Draft:
     support: float | None = None
     is_scored: bool = True  # whether its parts have their tokens' probabilities
     is_phrased: bool = False  # whether its network said where its phrases open
-    source: str = "default"  # or "long", another "style", or a bare "name" that no network wrote
+    source: str = "default"  # or "long", another "style", an "abridged" long draft, or a bare "name"
 
     @property
     def text(self) -> str:

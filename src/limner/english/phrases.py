@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from limner.english.concepts import concepts_by_name
 from limner.english.words import AUXILIARIES, DETERMINERS, LINKS, RELATIONS, Role
 
 _CLAIM_NOTHING = LINKS | DETERMINERS | RELATIONS
-_PARTICIPLES = ("parked", "perched")
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,19 @@ def with_phrases(parts: Sequence[Part]) -> list[Part]:
     result: list[Part] = []
     for at, part in enumerate(parts):
         before, word = word_at(parts, at - 1), part.word
-        is_verb = word in AUXILIARIES or word.endswith("ing") or word in _PARTICIPLES
+        is_verb = word in AUXILIARIES or _is_participle(word)
         may_open = is_verb or (word in LINKS and word not in ("of", "and"))
-        follows_verb = before.endswith(("ing", "ed")) and word_at(parts, at - 2) not in DETERMINERS
+        follows_verb = (_is_participle(before) or before.endswith("ed")) and word_at(
+            parts, at - 2
+        ) not in DETERMINERS
         opens = may_open and bool(before) and before not in _CLAIM_NOTHING and not follows_verb
         result.append(replace(part, opens_phrase=True) if opens else part)
     return result
+
+
+def _is_participle(word: str) -> bool:
+    is_thing = word in concepts_by_name() and concepts_by_name()[word].kind != "activity"  # as "building" is
+    return word in ("parked", "perched") or (word.endswith("ing") and not is_thing)
 
 
 def cut(parts: Sequence[Part], length: int) -> list[Part]:

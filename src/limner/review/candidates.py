@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from limner.english import people
 from limner.english.concepts import lineage, named_concepts
 from limner.english.phrases import Part, as_text, cut, split_parts, with_phrases
 from limner.english.words import APES
+
+_BOUND = frozenset({"of", "and"})  # A phrase that opens so belongs with the one before it.
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,18 @@ def _before_insult(parts: Sequence[Part], evidence: Evidence, fixed: int) -> Seq
         if concept and is_barred and any(each.name in APES for each in lineage(concept)):
             return parts[: next((end for end in range(at, fixed, -1) if parts[end].opens_phrase), fixed)]
     return parts
+
+
+def abridged(drafts: Sequence[Draft], fixed: int) -> list[Draft]:
+    """Return each long draft without one of its inner phrases, so that a wrong detail need not end it."""
+    found = []
+    for draft in (each for each in drafts if each.source == "long"):
+        parts = draft.parts
+        starts = [at for at in range(max(fixed, 1), len(parts)) if parts[at].opens_phrase]
+        for start, end in pairwise(starts):
+            if _BOUND.isdisjoint((parts[start].word, parts[end].word)):
+                found.append(replace(draft, parts=[*parts[:start], *parts[end:]], source="abridged"))
+    return found
 
 
 def plain_names(evidence: Evidence) -> list[Draft]:

@@ -13,7 +13,7 @@ from limner.concepts.reviewer import BAD, Reviewer
 from limner.drafts import Draft, Drafts
 from limner.english.phrases import split_parts, with_phrases
 from limner.options import CaptionOptions
-from limner.review.candidates import Cut, cuts_of, distinct, plain_names, prepared
+from limner.review.candidates import Cut, abridged, cuts_of, distinct, plain_names, prepared
 from limner.review.measures import measure
 
 _SURE_OF_BLANK = 0.99  # A speck can be lost in shrinking, and a clip is seen in only some of its frames.
@@ -56,6 +56,7 @@ class Check:
     def candidates(self, gender: bool, are_samples: bool = False) -> tuple[list[Draft], list[Cut]]:
         fixed = self.drafts.fixed
         found = prepared(self.drafts.found, self.evidence, gender, fixed)
+        found += abridged(found, fixed) if self.drafts.is_long and not are_samples else []
         found += [] if fixed or (are_samples and found) else plain_names(self.evidence)
         return found, cuts_of(found, fixed) if are_samples else distinct(cuts_of(found, fixed))
 

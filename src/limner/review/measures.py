@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from limner.english.phrases import claims_something
 from limner.english.words import NEUTRAL, Role
 from limner.review.candidates import Cut
 
-_SOURCES = ("default", "long", "style", "name")
+_WRITTEN = ("default", "long", "style")
+_SOURCES = (*_WRITTEN, "abridged", "name")
 _LEAST_SCORE = -8.0
 
 
@@ -30,8 +32,10 @@ class Measures(NamedTuple):
 
 def measure(drafts: Sequence[Draft], cuts: Sequence[Cut], evidence: Evidence) -> Measures:
     words = [[part.word for part in draft.parts] for draft in drafts]
+    written = [own for own, draft in zip(words, drafts, strict=True) if draft.source in _WRITTEN]
     concepts = list(map(named_concepts, words))
     agreement = _Agreement(drafts)
+    wanted = [(_stem(term), chance) for term, chance in evidence.expected.items() if _may_be_said(term)]
     rows = [
         row for each in zip(drafts, concepts, strict=True) for row in _of_words(*each, agreement, evidence)
     ]
@@ -42,7 +46,9 @@ def measure(drafts: Sequence[Draft], cuts: Sequence[Cut], evidence: Evidence) ->
         np.array(rows, np.float32),
         starts,
         starts + [each.length for each in cuts],
-        np.array([_of_caption(each, words, concepts[each.place], evidence) for each in cuts], np.float32),
+        np.array(
+            [_of_caption(each, written, concepts[each.place], wanted, evidence) for each in cuts], np.float32
+        ),
     )
 
 
@@ -50,7 +56,7 @@ class _Agreement:
     """Counts the drafts that have each word."""
 
     def __init__(self, drafts: Sequence[Draft]) -> None:
-        written = [each for each in drafts if each.source != "name"]
+        written = [each for each in drafts if each.source in _WRITTEN]
         self._drafts = Counter(each.source for each in written)
         self._uses = Counter(
             (each.source, stem) for each in written for stem in {_stem(part.word) for part in each.parts}
@@ -59,7 +65,7 @@ class _Agreement:
     def of(self, stem: str) -> list[float]:
         """Return, for each style, the share of its drafts that have the word, and the share that lack it."""
         shares = []
-        for source in _SOURCES[:-1]:
+        for source in _WRITTEN:
             uses, drafts = self._uses[source, stem], self._drafts[source]
             shares += [uses / (drafts + 1), (drafts - uses) / (drafts + 1)]
         return shares
@@ -97,22 +103,26 @@ def _of_words(
 
 
 def _of_caption(
-    cut: Cut, words: Sequence[Sequence[str]], concepts: Sequence[Concept | None], evidence: Evidence
+    cut: Cut,
+    written: Sequence[Sequence[str]],
+    concepts: Sequence[Concept | None],
+    wanted: Sequence[tuple[str, float]],
+    evidence: Evidence,
 ) -> list[float]:
-    own, parts = words[cut.place][: cut.length], cut.draft.parts[: cut.length]
+    parts = cut.draft.parts[: cut.length]
+    own = [each.word for each in parts]
     stems, named = set(map(_stem, own)), {each for each in concepts[: cut.length] if each}
+    claims = [_stem(each) for each in own if claims_something(each)]
     scores = [max(sum(part.scores), _LEAST_SCORE) for part in parts]
     # What the probe expects, and what the concepts do, shows whether the caption leaves out the main thing.
-    expected = [
-        (chance, _stem(term) in stems) for term, chance in evidence.expected.items() if _may_be_said(term)
-    ]
+    expected = [(chance, stem in stems) for stem, chance in wanted]
     unsaid = [chance for chance, is_said in expected if not is_said]
     best = list(evidence.shares.items())[:8]
     return [
         1,
         len(own) / 8,
         math.log(len(own)),
-        sum(map(claims_something, own)) / 4,
+        len(claims) / 4,
         sum(part.opens_phrase for part in parts) / 2,
         cut.length == len(cut.draft.parts),
         cut.draft.is_phrased,
@@ -120,8 +130,9 @@ def _of_caption(
         sum(scores) / 6,
         sum(scores) / len(scores),
         min(scores) / 2,
-        sum(each[: cut.length] == own for each in words) / len(words),
-        math.log(len(words)),
+        len(claims) - len(set(claims)),
+        sum(each[: cut.length] == own for each in written) / (len(written) + 1),
+        math.log(len(written) + 1),
         sum(chance for chance, is_said in expected if is_said) / 2,
         sum(unsaid[:5]) / 2,
         max(unsaid, default=0),
@@ -136,5 +147,6 @@ def _may_be_said(term: str) -> bool:
     return "+" not in term and claims_something(term) and term not in NEUTRAL
 
 
+@lru_cache(maxsize=4096)
 def _stem(word: str) -> str:
     return NEUTRAL.get(word, word).removesuffix("s")
