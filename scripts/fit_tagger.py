@@ -6,6 +6,7 @@ labels/README.md has the format.
 """
 
 import argparse
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,48 +23,61 @@ from limner.loading.models import text_encoder
 from limner.store.model_folder import TAGGER
 
 # The chance that a keyword needs, and that the subject's name does. Both were chosen on held-out verdicts.
-LEAST = [0.65, 0.3]
-MEMBERS, HIDDEN_WIDTH = 4, 32
-EPOCHS, BATCH_SIZE = 12, 256
+LEAST = [0.7, 0.35]
+MEMBERS, HIDDEN_WIDTH = 2, 24
+FEWEST_VERDICTS = 4  # A name with this many gets weights of its own.
+EPOCHS, BATCH_SIZE = 8, 512
 
-Examples = dict[str, tuple[np.ndarray, np.ndarray]]  # for each of the two networks, features and verdicts
+Examples = dict[str, np.ndarray]  # the names, their verdicts, and the features for each of the two networks
 
 
 def examples_of(row: dict, evidence: Evidence, directions: dict[str, np.ndarray]) -> Examples:
     """A user's words may be unknown to the probe, and another backbone has none. So some examples lack it."""
     names = [*row["true"], *row["false"]]
-    verdicts = np.float32([each in row["true"] for each in names] * 2)
     vectors, views = np.stack([directions[each] for each in names]), (evidence, Evidence(evidence.match))
     return {
-        "listed": (np.concatenate([listed_features(each, names) for each in views]), verdicts),
-        "own": (np.concatenate([own_features(each, names, vectors) for each in views]), verdicts),
+        "names": np.array([each.lower() for each in names] + [""] * len(names), object),
+        "verdicts": np.float32([each in row["true"] for each in names] * 2),
+        "listed": np.concatenate([listed_features(each, names) for each in views]),
+        "own": np.concatenate([own_features(each, names, vectors) for each in views]),
     }
 
 
-def fit(examples: Sequence[Examples]) -> dict[str, np.ndarray]:
-    return _fit_one("listed", examples) | _fit_one("own", examples) | {"least": np.float32(LEAST)}
+def joined(examples: Sequence[Examples]) -> Examples:
+    return {key: np.concatenate([each[key] for each in examples]) for key in examples[0]}
 
 
-def _fit_one(name: str, examples: Sequence[Examples]) -> dict[str, np.ndarray]:
-    features, verdicts = (
-        torch.from_numpy(np.concatenate([each[name][at] for each in examples])) for at in (0, 1)
-    )
-    shapes = {"in": (features.shape[1], HIDDEN_WIDTH), "bias": (1, HIDDEN_WIDTH), "out": (HIDDEN_WIDTH, 1)}
-    weights = random_weights({f"{name}_{part}": shape for part, shape in shapes.items()}, MEMBERS)
+def fit(examples: Examples) -> dict[str, np.ndarray]:
+    uses = Counter(examples["names"])
+    names = sorted(name for name, count in uses.items() if name and count >= FEWEST_VERDICTS)
+    places = {name: row for row, name in enumerate(names, 1)}
+    rows = torch.tensor([places.get(each, 0) for each in examples["names"]])
+    arrays = _fit_one("listed", rows, examples) | _fit_one("own", rows, examples)
+    return arrays | {"names": np.frombuffer("\n".join(names).encode(), np.uint8), "least": np.float32(LEAST)}
+
+
+def _fit_one(name: str, rows: torch.Tensor, examples: Examples) -> dict[str, np.ndarray]:
+    features, verdicts = torch.from_numpy(examples[name]), torch.from_numpy(examples["verdicts"])
+    sizes = {"in": features.shape[1], "table": int(rows.max()) + 1}
+    shapes = {f"{name}_{part}": (size, HIDDEN_WIDTH) for part, size in sizes.items()}
+    weights = random_weights(shapes | {f"{name}_out": (HIDDEN_WIDTH, 1)}, MEMBERS)
 
     def loss(batch: list[int]) -> torch.Tensor:
-        logits = forward(weights, name, features[batch])
+        known = rows[batch] * (torch.rand(len(batch)) > 0.2)  # It must rate names that it has not seen, too.
+        logits = forward(weights, name, known, features[batch])
         return functional.binary_cross_entropy_with_logits(logits, verdicts[batch].expand(MEMBERS, -1))
 
-    train(weights, loss, len(features), EPOCHS, BATCH_SIZE, rate=5e-3)
-    return {key: values.detach().numpy() for key, values in weights.items()}
+    train(weights, loss, len(features), EPOCHS, BATCH_SIZE, rate=1e-2)
+    return {key: values.detach().numpy().astype(np.float16) for key, values in weights.items()}
 
 
 def report(arrays: dict[str, np.ndarray], held: Sequence[tuple[dict, Evidence, Examples]]) -> None:
+    tagger, examples = Tagger(arrays), joined([each for *_, each in held])
+    has_probe = examples["names"] != ""
+    rows = [tagger.places.get(each, 0) for each in examples["names"][has_probe]]
     for name in ("listed", "own"):
-        features, verdicts = (np.concatenate([each[name][at] for *_, each in held]) for at in (0, 1))
-        print(f"{name}: AUC {auc(forward(arrays, name, features).mean(axis=0), verdicts > 0):.2f}")
-    tagger = Tagger(arrays)
+        logits = forward(arrays, name, rows, examples[name][has_probe]).mean(axis=0)
+        print(f"{name}: AUC {auc(logits, examples['verdicts'][has_probe] > 0):.2f}")
     given = [(each, row) for row, evidence, _ in held for each in tagger.keywords(evidence, 10)]
     judged = [each in row["true"] for each, row in given if each in row["true"] + row["false"]]
     print(
@@ -87,8 +101,8 @@ def main() -> None:
         (row, evidence := each.evidence_by(probe), examples_of(row, evidence, directions))
         for row, each in zip(rows, seen, strict=True)
     ]
-    report(fit([each for at, (*_, each) in enumerate(pictures) if at % 4]), pictures[::4])
-    save_file(fit([each for *_, each in pictures]), arguments.model / TAGGER)
+    report(fit(joined([each for at, (*_, each) in enumerate(pictures) if at % 4])), pictures[::4])
+    save_file(fit(joined([each for *_, each in pictures])), arguments.model / TAGGER)
 
 
 if __name__ == "__main__":

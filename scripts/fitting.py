@@ -13,6 +13,8 @@ from limner.errors import MediaError
 from limner.loading.models import Model
 from limner.observation import Observation
 
+WEIGHT_DECAY = 0.3
+
 
 def read_rows(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
@@ -42,7 +44,7 @@ def train(
     rate: float,
 ) -> None:
     parameters = [each.requires_grad_() for each in weights.values()]
-    optimizer = torch.optim.AdamW(parameters, rate, weight_decay=0.3, fused=True)
+    optimizer = torch.optim.AdamW(parameters, rate, weight_decay=WEIGHT_DECAY, fused=True)
     batches = [batch for _ in range(epochs) for batch in torch.randperm(examples).split(batch_size)]
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(batches))
     for batch in batches:

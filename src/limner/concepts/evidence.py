@@ -80,6 +80,11 @@ class Evidence:
         logit = float(self.logits[place])
         return [1, logit / 3, (logit - float(self.probe.bias[place])) / 3]
 
+    def usual(self, name: str) -> float:
+        """Return the share of pictures whose captions use a name, or 0 if the probe does not know it."""
+        place = self.probe.places.get(name.replace(" ", "+")) if self.probe else None
+        return float(sigmoid(self.probe.bias[place])) if self.probe and place is not None else 0.0
+
     def of_words(self, words: Sequence[str]) -> list[float]:
         """Measure a name by its least likely word, and by its last two words together."""
         return [*min(map(self.of_term, words)), *self.of_term("+".join(words[-2:]))]

@@ -26,6 +26,11 @@ class Reviewer:
         )
         return (odds / odds.sum(axis=-1, keepdims=True)).mean(axis=0)
 
+    def support(self, chances: np.ndarray) -> np.ndarray:
+        """The best of many wordings is partly the luckiest, so its odds of being bad are raised."""
+        is_bad = chances[:, BAD]
+        return (1 - is_bad) / (1 - is_bad + self._weights["caution"] * is_bad)
+
     def worth(
         self, chances: np.ndarray, lengths: np.ndarray, is_exact: np.ndarray, is_long: bool
     ) -> np.ndarray:

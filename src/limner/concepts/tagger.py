@@ -15,12 +15,16 @@ from limner.concepts.forms import BLANK
 from limner.english.concepts import LIST, are_related, concepts_by_name
 from limner.english.wording import split_words
 
-_CONCEPTS_RATED = 16
+_CONCEPTS_RATED, _EXACT_NAMES = 16, 5
 
 
 class Tagger:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._weights = {name: values.astype(np.float32) for name, values in arrays.items()}
+        # The names that it has seen often have weights of their own. Row 0 stands for all others.
+        self.places = {
+            name: row for row, name in enumerate(arrays["names"].tobytes().decode().split("\n"), 1)
+        }
         self._least, self._least_for_subject = self._weights["least"].tolist()
 
     def keywords(self, evidence: Evidence, count: int) -> tuple[str, ...]:
@@ -29,10 +33,13 @@ class Tagger:
             return ()
         names = listed_names(evidence)
         chances = dict(zip(names, self.chances(evidence, names).tolist(), strict=True))
-        ranked = sorted(names, key=chances.__getitem__, reverse=True)
+        # A name that fits many pictures, as "white" does, says less of this one.
+        ranked = sorted(names, key=lambda each: evidence.usual(each) - chances[each])
         # The exact name of the subject is worth more than any other keyword, so it need not be as sure.
         exact = [
-            each.name for each in list(evidence.shares)[:3] if chances[each.name] >= self._least_for_subject
+            each.name
+            for each in list(evidence.shares)[:_EXACT_NAMES]
+            if chances[each.name] >= self._least_for_subject
         ]
         chosen: list[str] = []
         for name in [*exact, *(each for each in ranked if chances[each] >= self._least)]:
@@ -45,7 +52,7 @@ class Tagger:
     ) -> tuple[str, ...]:
         """Choose at most one entry of each line, and always the best. Each has a row of `directions`."""
         entries = [entry for line in lines for entry in line]
-        logits = forward(self._weights, "own", own_features(evidence, entries, directions)).mean(axis=0)
+        logits = self._logits("own", entries, own_features(evidence, entries, directions))
         chances = dict(zip(entries, sigmoid(logits).tolist(), strict=True))
         chosen: list[str] = []
         for entry in sorted(chances, key=chances.__getitem__, reverse=True):
@@ -57,19 +64,26 @@ class Tagger:
 
     def chances(self, evidence: Evidence, names: Sequence[str]) -> np.ndarray:
         """Return each name's chance of being true of the picture."""
-        return sigmoid(forward(self._weights, "listed", listed_features(evidence, names))).mean(axis=0)
+        return sigmoid(self._logits("listed", names, listed_features(evidence, names)))
+
+    def _logits(self, network: str, names: Sequence[str], features: np.ndarray) -> np.ndarray:
+        rows = [self.places.get(each.lower(), 0) for each in names]
+        return forward(self._weights, network, rows, features).mean(axis=0)
 
 
-def forward(weights: Mapping[str, Any], network: str, features: Any) -> Any:
+def forward(weights: Mapping[str, Any], network: str, rows: Any, features: Any) -> Any:
     """Return logits [members, names] of an ensemble, in NumPy or, for fitting, in PyTorch."""
-    hidden = (features @ weights[f"{network}_in"] + weights[f"{network}_bias"]).clip(min=0)
+    hidden = (features @ weights[f"{network}_in"] + weights[f"{network}_table"][:, rows]).clip(min=0)
     return (hidden @ weights[f"{network}_out"])[..., 0]
 
 
 def listed_names(evidence: Evidence) -> list[str]:
     """Return the best concepts, their ancestors, and the tags that the probe expects."""
     families = sorted(evidence.family_shares, key=evidence.family_shares.__getitem__, reverse=True)
-    concepts = [*list(evidence.shares)[:3], *(each for each in families[:_CONCEPTS_RATED] if each.parent)]
+    concepts = [
+        *list(evidence.shares)[:_EXACT_NAMES],
+        *(each for each in families[:_CONCEPTS_RATED] if each.parent),
+    ]
     tags = (_tags()[term] for term in evidence.expected if term in _tags())
     return list(dict.fromkeys([*(each.name for each in concepts), *tags]))
 
@@ -91,9 +105,9 @@ def own_features(evidence: Evidence, entries: Sequence[str], directions: np.ndar
 
 
 def _adds_to(chosen: Sequence[str], name: str) -> bool:
-    """A keyword must not repeat a word of another, and a thing gets its name and at most one kind."""
+    """A keyword must not only repeat words of another, and a thing gets its name and at most one kind."""
     concepts, stems = concepts_by_name(), _stems(name)
-    if any(stems <= _stems(each) or _stems(each) <= stems for each in chosen):
+    if any(stems <= _stems(each) for each in chosen):
         return False
     if (concept := concepts.get(name.lower())) is None:
         return True

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 LIST = Path(__file__).with_name("concepts.tsv")  # After a change to it, run scripts/embed_concepts.py.
 
-_LONGEST_NAME = 3  # counts words
-
 
 class Concept(NamedTuple):
     """One line of the list.
@@ -79,10 +77,16 @@ def named_concepts(words: Sequence[str]) -> list[Concept | None]:
     names = concepts_by_name()
     found: list[Concept | None] = []
     while (at := len(found)) < len(words):
-        longest = range(min(_LONGEST_NAME, len(words) - at), 1, -1)
+        longest = range(min(_name_lengths().get(words[at], 1), len(words) - at), 1, -1)
         length = next((each for each in longest if " ".join(words[at : at + each]) in names), 1)
         found += [names.get(" ".join(words[at : at + length]))] * length
     return found
+
+
+@cache
+def _name_lengths() -> dict[str, int]:
+    """Return, for each word that opens a name, how many words the longest such name has."""
+    return {words[0]: len(words) for words in sorted(map(str.split, concepts_by_name()), key=len)}
 
 
 def are_related(one: Concept, other: Concept) -> bool:

@@ -78,9 +78,10 @@ def without_judgements(parts: Sequence[Part]) -> list[Part]:
 def first_judgement(parts: Sequence[Part]) -> int | None:
     """Return where a phrase such as "is blind" or "with dark skin" starts, which no dropped word mends."""
     quoted = _quoted(parts)
-    for at, part in enumerate(parts):
-        is_after_person = any(is_person(each) or each.word in english.PERSONAL for each in parts[:at])
-        if quoted[at] or not is_after_person:
+    people = (at for at, each in enumerate(parts) if is_person(each) or each.word in english.PERSONAL)
+    first = next(people, len(parts)) + 1
+    for at, part in enumerate(parts[first:], first):
+        if quoted[at]:
             continue
         if part.word in english.COPULAS and _has_person_as_subject(parts, at) and _judges(parts[at + 1 :]):
             return at - (word_at(parts, at - 1) in ("who", "that"))
@@ -95,7 +96,12 @@ def without_gender(parts: Sequence[Part], is_young: bool) -> list[Part]:
     """Say "person" for "man", and "their" for "her"."""
     result = list(parts)
     for at, (part, is_quoted) in enumerate(zip(parts, _quoted(parts), strict=True)):
-        if not (is_quoted or _is_in_a_name(parts, at)) and (word := _neutral(parts, at, is_young)):
+        is_gendered = part.word.replace("\u2019", "'") in _OF_PEOPLE
+        if (
+            is_gendered
+            and not (is_quoted or _is_in_a_name(parts, at))
+            and (word := _neutral(parts, at, is_young))
+        ):
             result[at] = part.reworded(word)
     return [word for each in result for word in _as_words(each)]
 
@@ -103,15 +109,15 @@ def without_gender(parts: Sequence[Part], is_young: bool) -> list[Part]:
 def _as_words(part: Part) -> list[Part]:
     """Divide a wording such as "police officer"."""
     first, *rest = part.text.split()
-    return [replace(part, text=first), *(Part(each, role=part.role) for each in rest)]
+    return [part] if not rest else [replace(part, text=first), *(Part(each, role=part.role) for each in rest)]
 
 
 def without_twins(parts: Sequence[Part]) -> list[Part]:
     """Without their genders, "a man and a woman" are "two people", and a second person is "another"."""
     result: list[Part] = []
     for part in parts:
-        words = [each.word for each in result]
-        first = words.index(part.word) if may_recur(part) and part.word in words else None
+        words = [each.word for each in result] if may_recur(part) else []
+        first = words.index(part.word) if part.word in words else None
         if first is not None and words[first + 1 :] in (["and"], ["and", "a"]):
             if part.word in _PLURALS and first and words[first - 1] == "a":
                 result[first - 1 : first + 1] = (

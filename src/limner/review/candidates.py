@@ -50,8 +50,8 @@ def prepared(drafts: Sequence[Draft], evidence: Evidence, gender: bool, fixed: i
 def _before_insult(parts: Sequence[Part], evidence: Evidence, fixed: int) -> Sequence[Part]:
     """An ape is named only if it fits better than any word for a person, however sure the reviewer is."""
     for at, concept in enumerate(named_concepts([each.word for each in parts[fixed:]]), fixed):
-        is_barred = concept and evidence.match.scores[evidence.index.places[concept.name]] == -np.inf
-        if concept and is_barred and any(each.name in APES for each in lineage(concept)):
+        is_ape = concept and concept.kind == "animal" and any(each.name in APES for each in lineage(concept))
+        if concept and is_ape and evidence.match.scores[evidence.index.places[concept.name]] == -np.inf:
             return parts[: next((end for end in range(at, fixed, -1) if parts[end].opens_phrase), fixed)]
     return parts
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from limner.concepts.evidence import Evidence
 from limner.concepts.forms import BLANK
-from limner.concepts.reviewer import BAD, Reviewer
+from limner.concepts.reviewer import Reviewer
 from limner.drafts import Draft, Drafts
 from limner.english.phrases import split_parts, with_phrases
 from limner.options import CaptionOptions
@@ -78,7 +78,7 @@ class Check:
         if not cuts:
             return [], np.zeros(0)
         chances = self.reviewer.chances(*measure(found, cuts, self.evidence))
-        supports = 1 - chances[:, BAD]
+        supports = self.reviewer.support(chances)
         if self.evidence.form is BLANK:  # Whatever the network says of it is made up.
             supports[:] = 1 - _SURE_OF_BLANK
         lengths = np.array([each.length for each in cuts])

@@ -199,6 +199,8 @@ def steer(
     def allows(item: int, tokens: list[int]) -> bool:
         if ends_on_word and len(tokens) == 1 and _lengthens_word(tokenizer, tokens[0]):
             return False
+        if tokens[-1] == tokenizer.phrase:  # It adds no text, so it can break no rule that was kept so far.
+            return True
         text = spell(tokenizer, prefix_tokens + tokens, offered[item] if offered else ())
         if tokens[-1] >= len(tokenizer):  # A copied name may add several words at once.
             return rules.allows_each_word(text)
