@@ -55,7 +55,7 @@ def test_caption_many_is_lazy(captioner, red):
 def test_batches_that_overlap_on_many_cores_give_the_same_captions_in_order(captioner, images, monkeypatch):
     paths = [*images[1]] * 5
     expected = list(captioner.caption_many(iter(paths), batch_size=2))
-    monkeypatch.setattr("limner.captioner.usable_cores", lambda: 8)
+    monkeypatch.setattr("limner.batches.usable_cores", lambda: 8)
     assert list(captioner.caption_many(paths, batch_size=2)) == expected
     assert [each.text for each in expected] == [*images[1].values()] * 5
 

@@ -148,7 +148,7 @@ def test_a_vocabulary_gives_only_what_is_likely_and_one_entry_of_a_line(captione
 def test_keywords_tell_more_than_the_subject_and_are_no_list_of_rivals(captioner, cat):
     keywords = captioner.caption(cat, keywords=20).keywords
     concepts = [all_concepts()[each] for each in keywords if each in all_concepts()]
-    assert sum(all_concepts()["cat"] in lineage(each) for each in concepts) <= 2
+    assert sum(all_concepts()["cat"] in lineage(each) for each in concepts) <= 3
     assert "close-up" in keywords
     assert len(keywords) < 20
 

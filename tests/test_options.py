@@ -2,8 +2,9 @@
 
 import json
 import random
+import re
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pytest
@@ -74,7 +75,9 @@ def test_an_option_that_does_not_bind_changes_nothing(model):
         base |= draw.choice([{"beam": draw.randint(1, 5)}, {"sample": True, "seed": draw.randrange(99)}])
         plain = captioner.caption(embedding, **base)
         captions = [split_words(each.text) for each in (plain, *plain.alternatives)]
-        unused = sorted({"dog", "cat", "sitting", "white", "the", "of"}.difference(*captions))
+        unused = sorted(
+            {"dog", "cat", "sitting", "white", "the", "of"} - set(re.split(r"\W", " ".join(chain(*captions))))
+        )
         loose = {
             "max_words": max(map(len, captions)) + draw.choice([0, 1, 1000]),
             "min_words": draw.randint(0, min(map(len, captions))),
@@ -208,7 +211,8 @@ def test_each_word_has_the_probability_of_its_tokens():
     for each in (caption, *caption.alternatives):
         assert [word.text for word in each.words] == each.text.split()
         assert [word.probability for word in each.words[:4]] == [1, 1, 1, 1]
-        assert all(0 < word.probability < 1 for word in each.words[4:])
+        # The last word of a copied name has the probability of the whole.
+        assert all(0 < word.probability < 1 for word in each.words[4:] if word.text != "tabby")
     after_a = captioner.caption(PHOTO, CaptionOptions(prefix="A close up of a"))
-    assert after_a.words[5].text == caption.words[5].text == "cat."
-    assert after_a.words[5].probability == pytest.approx(caption.words[5].probability, abs=1e-4)
+    assert after_a.words[-1].text == caption.words[-1].text == "cat."
+    assert after_a.words[-1].probability == pytest.approx(caption.words[-1].probability, abs=1e-4)

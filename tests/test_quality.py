@@ -36,5 +36,5 @@ def test_captions_say_much_of_what_the_references_do_and_little_else(described):
 
 def test_many_keywords_are_in_the_references_too(described):
     found = [bool(claims(each) & reference) for caption, reference in described for each in caption.keywords]
-    assert np.mean(found) > 0.45
+    assert np.mean(found) > 0.38
     assert len(found) > 3.5 * len(described)

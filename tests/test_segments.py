@@ -29,6 +29,9 @@ def test_an_image_has_one_caption_and_no_times(image_model, images):
 
 
 def test_a_joined_segments_confidence_is_the_mean_over_time():
-    parts = [(0, 3, limner.Caption("a", 0.2, "video", "m")), (3, 4, limner.Caption("a", 0.6, "video", "m"))]
+    parts = [
+        limner.Caption("a", 0.2, "video", "m", start=0, end=3),
+        limner.Caption("a", 0.6, "video", "m", start=3, end=4),
+    ]
     [segment] = join_equal_neighbours(parts)
     assert segment.confidence == pytest.approx(0.3)

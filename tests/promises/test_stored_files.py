@@ -62,6 +62,7 @@ def test_a_stored_job_goes_on_where_it_ended(expected, output):
         ("version-1", "uat-model", "../version-1-export"),
         ("version-2", "mfeam-run", None),
         ("version-2", "uat-model", None),
+        ("version-3", "mfeam-run", None),
     ],
 )
 def test_stored_graphs_give_the_same_captions_without_pytorch(

@@ -27,7 +27,7 @@ def test_a_model_folder_describes_itself(image_model):
     names = {path.name for path in image_model.iterdir()}
     assert names == {"config.json", "model.safetensors", "tokenizer.json", "README.md", "graphs"}
     config = json.loads((image_model / "config.json").read_text())
-    assert config["format_version"] == 2
+    assert config["format_version"] == 3
     assert {"name", "revision", "preprocessing"} <= config["backbone"].keys()
     assert str(image_model.parent.parent) not in json.dumps(config) + (image_model / "README.md").read_text()
 

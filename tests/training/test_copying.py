@@ -104,7 +104,7 @@ def test_a_users_model_with_concepts_learns_its_captions_in_both_runtimes(images
         [each.confidence for each in found], abs=1e-3
     )
     with pytest.raises(UsageError, match="has no check"):
-        limner.load(model).check(CaptionOptions(check=True))
+        limner.load(model).caption(next(iter(captions)), CaptionOptions(check=True))
 
 
 def test_a_run_with_styles_and_a_check_repeats_exactly_and_gives_support(images, tmp_path):

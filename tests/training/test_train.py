@@ -43,6 +43,9 @@ def test_every_built_in_recipe_takes_a_step_in_each_of_its_stages(
         keys |= {
             "data.weights": [],
             "data.styles": "msrvtt",
+            "data.fast_share": 0,
+            "decoding.draft_styles": [],
+            "decoding.long_style": "msrvtt",
             "self_critical.weights": [],
             "self_critical.max_steps": 1,
             "decoding.check": False,  # These few captions share no word to fit a probe on.

@@ -105,14 +105,14 @@ def own_features(evidence: Evidence, entries: Sequence[str], directions: np.ndar
 
 
 def _adds_to(chosen: Sequence[str], name: str) -> bool:
-    """A keyword must not only repeat words of another, and a thing gets its name and at most one kind."""
-    concepts, stems = concepts_by_name(), _stems(name)
-    if any(stems <= _stems(each) for each in chosen):
-        return False
-    if (concept := concepts.get(name.lower())) is None:
-        return True
+    """A concept may join one broader or narrower name. Any other keyword must bring a word of its own."""
+    concepts = concepts_by_name()
     others = [concepts[each.lower()] for each in chosen if each.lower() in concepts]
-    return sum(are_related(concept, each) for each in others) < 2
+    if (concept := concepts.get(name.lower())) and (
+        relatives := [each for each in others if are_related(concept, each)]
+    ):
+        return len(relatives) == 1 and concept not in relatives
+    return not any(_stems(name) <= _stems(each) for each in chosen)
 
 
 def _stems(name: str) -> set[str]:

@@ -33,16 +33,17 @@ def fit_word_probe(
     # A picture that several sources caption is one item, with the words of them all.
     items: dict[str, Sample] = {}
     used: dict[str, set[str]] = defaultdict(set)
-    sentences = []
+    sentences, counts = [], Counter[str]()
     for sample in evenly_spaced(samples, _MOST_ITEMS):
         items.setdefault(sample.digest, sample)
+        own: set[str] = set()
         for caption in training_captions([sample], networks.recipe)[:_REFERENCES]:
             sentences.append(words := split_words(caption))
-            used[sample.digest] |= {*terms_of(words), *(NEUTRAL[each] for each in words if each in NEUTRAL)}
-    counts = Counter(term for each in used.values() for term in sorted(each))
-    terms = [
-        term for term, count in counts.most_common(_MOST_TERMS) if count >= _FEWEST_USES and " " not in term
-    ]
+            own |= {*terms_of(words), *(NEUTRAL[each] for each in words if each in NEUTRAL)}
+        used[sample.digest] |= own
+        counts.update(sorted(own))
+    commonest = Counter(term for each in used.values() for term in sorted(each)).most_common(_MOST_TERMS)
+    terms = [term for term, _ in commonest if counts[term] >= _FEWEST_USES and " " not in term]
     if not terms:
         raise DataError(f"decoding.check needs words that the captions of {_FEWEST_USES} items share")
     places = {term: place for place, term in enumerate(terms)}
