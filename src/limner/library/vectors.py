@@ -3,8 +3,8 @@
 import sqlite3
 from collections.abc import Iterator
 
-import numkong
 import numpy as np
+import simsimd
 
 _BLOCK = 8192  # vectors
 _SKETCH_WIDTH = 96
@@ -54,7 +54,7 @@ class Vectors:
         """Compare a unit vector with every embedding, to about 0.002."""
         codes, step = _to_bytes(query)
         # NumPy has no fast product of bytes.
-        parts = [np.asarray(numkong.cdist(codes[None], block, metric="dot"))[0] for block in self._blocks]
+        parts = [np.asarray(simsimd.cdist(codes[None], block, metric="dot"))[0] for block in self._blocks]
         return np.concatenate(parts, dtype=np.float32) * self._factors * step
 
     def close_pairs(self, ids: np.ndarray, least: float) -> Iterator[tuple[int, int]]:
