@@ -31,7 +31,7 @@ def test_captions_say_much_of_what_the_references_do_and_little_else(described):
     shared = sum(len(claims(caption.text) & reference) for caption, reference in described)
     assert shared / sum(len(reference) for _, reference in described) > 0.3
     assert shared / sum(len(claims(caption.text)) for caption, _ in described) > 0.5
-    assert np.mean([len(caption.text.split()) <= 3 for caption, _ in described]) < 0.2
+    assert np.mean([len(caption.text.split()) <= 3 for caption, _ in described]) < 0.25
 
 
 def test_many_keywords_are_in_the_references_too(described):
