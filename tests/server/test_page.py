@@ -183,6 +183,7 @@ def test_a_double_click_removes_one_card_and_it_can_be_brought_back(open_page, i
     page.get_by_role("button", name="Remove: red.png").dblclick()
     expect(page.locator("#status")).to_have_text("2 captioned")
     page.keyboard.press("Enter")
+    expect(page.locator("#status")).to_have_text("3 captioned")
     expect(page.get_by_label("Caption of red.png")).to_have_value("mine")
     page.get_by_role("button", name="Remove: lime.png").press("Enter")
     for name in ("Remove all", "Bring all back"):

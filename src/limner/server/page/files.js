@@ -39,6 +39,10 @@ export function startFiles(features) {
   for (const [id, download] of Object.entries(DOWNLOADS)) byId(id).onclick = () => download(cards.flatMap((card) => card.records));
   byId("remove-all").onclick = (event) => event.detail > 1 || removeAllOrUndo();
   byId("results").onclick = (event) => event.target.matches(".to-downloads") && goToDownloads(event.target);
+  // After "Remove", the second click of a double click lands on whatever is there now. It must not take the focus.
+  addEventListener("mousedown", (event) => {
+    if (event.detail > 1 && document.activeElement.matches(".restore")) event.preventDefault();
+  });
   addEventListener("pagehide", keepUnsaved);
   addEventListener("beforeunload", (event) => !hasFailedToSave() || event.preventDefault());
 
