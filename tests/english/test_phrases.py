@@ -13,6 +13,7 @@ from limner.english.phrases import split_parts, with_phrases
         "a plate of pasta and a fork | next to a building | in front of a wall",
         "a bus | parked in a lot",
         "a dining room",
+        "a large ring | on a white string",
     ],
 )
 def test_phrases_open_at_a_verb_or_a_link_that_follows_a_thing(line):

@@ -80,7 +80,8 @@ def with_phrases(parts: Sequence[Part]) -> list[Part]:
 
 def _is_participle(word: str) -> bool:
     is_thing = word in concepts_by_name() and concepts_by_name()[word].kind != "activity"  # as "building" is
-    return word in ("parked", "perched") or (word.endswith("ing") and not is_thing)
+    has_stem = re.search("[aeiouy].*ing$", word)  # "Ring" and "string" have none.
+    return word in ("parked", "perched") or bool(has_stem and not is_thing)
 
 
 def cut(parts: Sequence[Part], length: int) -> list[Part]:
