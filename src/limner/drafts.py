@@ -10,7 +10,7 @@ from limner.captions import Candidate, Word
 from limner.concepts.reviewer import Reviewer
 from limner.concepts.word_probe import WordProbe
 from limner.config import Decoding
-from limner.english.phrases import Part, as_text, split_parts
+from limner.english.phrases import Part, as_text, split_parts, with_phrases
 from limner.observation import Observation
 from limner.options import CaptionOptions
 
@@ -29,6 +29,10 @@ class Draft:
     @property
     def text(self) -> str:
         return as_text(self.parts)
+
+    def divided(self) -> Self:
+        """Guess where its phrases open, unless its network said so."""
+        return self if self.is_phrased else replace(self, parts=with_phrases(self.parts))
 
     def respelled(self, text: str, further: float = 1.0) -> Self:
         """Give the words of `text` the probabilities of these, in order, and any more that of `further`."""

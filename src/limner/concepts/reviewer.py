@@ -13,10 +13,7 @@ GOOD, THIN, BAD = range(3)
 
 class Reviewer:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
-        # The words that it has seen often have weights of their own. Row 0 stands for all others.
-        self.places = {
-            word: row for row, word in enumerate(arrays["words"].tobytes().decode().split("\n"), 1)
-        }
+        self.places = table_rows(arrays["words"])
         self._weights = {name: values.astype(np.float32) for name, values in arrays.items()}
 
     def chances(self, words: list[str], *measures: np.ndarray) -> np.ndarray:
@@ -38,6 +35,11 @@ class Reviewer:
         good, bad, word, exact = self._weights["worth"][int(is_long)]
         is_true = 1 - chances[:, BAD]
         return good * chances[:, GOOD] - bad * chances[:, BAD] + is_true * (word * lengths + exact * is_exact)
+
+
+def table_rows(stored: np.ndarray) -> dict[str, int]:
+    """Return the row of each word or name that has weights of its own. Row 0 stands for all others."""
+    return {word: row for row, word in enumerate(stored.tobytes().decode().split("\n"), 1)}
 
 
 def forward(

@@ -5,13 +5,13 @@ One rates listed names, and the other any text, such as the entries of a user's 
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from limner.concepts.evidence import Evidence, sigmoid
 from limner.concepts.forms import BLANK
+from limner.concepts.reviewer import table_rows
 from limner.english.concepts import LIST, are_related, concepts_by_name
 from limner.english.wording import split_words
 
@@ -21,10 +21,7 @@ _CONCEPTS_RATED, _EXACT_NAMES = 16, 5
 class Tagger:
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._weights = {name: values.astype(np.float32) for name, values in arrays.items()}
-        # The names that it has seen often have weights of their own. Row 0 stands for all others.
-        self.places = {
-            name: row for row, name in enumerate(arrays["names"].tobytes().decode().split("\n"), 1)
-        }
+        self.places = table_rows(arrays["names"])
         self._least, self._least_for_subject = self._weights["least"].tolist()
 
     def keywords(self, evidence: Evidence, count: int) -> tuple[str, ...]:
@@ -122,6 +119,6 @@ def _stems(name: str) -> set[str]:
 @cache
 def _tags() -> dict[str, str]:
     """Map each of the probe's terms that makes a keyword to that keyword."""
-    lines = Path(LIST).with_name("tags.txt").read_text(encoding="utf-8").splitlines()
+    lines = LIST.with_name("tags.txt").read_text(encoding="utf-8").splitlines()
     rows = [line.split(", ") for line in lines if line and not line.startswith("#")]
     return {term.replace(" ", "+"): row[0] for row in rows for term in row}

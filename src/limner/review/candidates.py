@@ -11,7 +11,7 @@ from limner.concepts.evidence import Evidence
 from limner.drafts import Draft
 from limner.english import people
 from limner.english.concepts import lineage, named_concepts
-from limner.english.phrases import Part, as_text, cut, split_parts, with_phrases
+from limner.english.phrases import Part, as_text, cut, split_parts
 from limner.english.words import APES
 
 _BOUND = frozenset({"of", "and"})  # A phrase that opens so belongs with the one before it.
@@ -39,9 +39,7 @@ def prepared(drafts: Sequence[Draft], evidence: Evidence, gender: bool, fixed: i
     is_young = max(map(evidence.of_term, ("girl", "child"))) > evidence.of_term("woman")
     kept = []
     for draft in drafts:
-        parts = _before_insult(
-            draft.parts if draft.is_phrased else with_phrases(draft.parts), evidence, fixed
-        )
+        parts = _before_insult(draft.divided().parts, evidence, fixed)
         if parts := people.parts_in_keeping(parts, gender, fixed, is_young):
             kept.append(replace(draft, parts=parts))
     return kept

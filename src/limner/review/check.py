@@ -11,7 +11,7 @@ from limner.concepts.evidence import Evidence
 from limner.concepts.forms import BLANK
 from limner.concepts.reviewer import Reviewer
 from limner.drafts import Draft, Drafts
-from limner.english.phrases import split_parts, with_phrases
+from limner.english.phrases import split_parts
 from limner.options import CaptionOptions
 from limner.review.candidates import Cut, abridged, cuts_of, distinct, plain_names, prepared
 from limner.review.measures import measure
@@ -29,10 +29,7 @@ class Check:
 
     def rated(self) -> list[Draft]:
         """Give each draft its support, and change none."""
-        found = [
-            each if each.is_phrased else replace(each, parts=with_phrases(each.parts))
-            for each in self.drafts.found
-        ]
+        found = [each.divided() for each in self.drafts.found]
         cuts = [Cut(each, place, len(each.parts)) for place, each in enumerate(found) if each.parts]
         return [replace(each.draft, support=support) for each, support in self._rate(found, cuts)[0]]
 
@@ -42,7 +39,7 @@ class Check:
         if self.evidence.form is BLANK and not self.drafts.fixed and rules.is_kept_by(BLANK.phrase):
             return [Draft(split_parts(BLANK.phrase), _SURE_OF_BLANK, _SURE_OF_BLANK)]
         # The user's own rules come first: with "person" banned, a man stays one.
-        for gender in (options.gender, True):
+        for gender in dict.fromkeys([options.gender, True]):
             every = self._ranked(gender, options.sample)
             ranked = [each for each in every if not rules.limits_words or rules.is_kept_by(each[0].text)]
             if any(cut.draft.source != "name" for cut, _ in ranked):

@@ -64,7 +64,7 @@ class TeacherSettings(Settings):
     mode: Literal["none", "average", "independent"] = "none"
     decay: Probability = 0.999
     ramp: bool = False  # lowers the decay early on, so that a short run's teacher forgets its random start
-    distillation: Literal["probabilities", "logits", "divergence"] = "probabilities"
+    distillation: Literal["probabilities", "logits"] = "probabilities"
     weight: NonNegativeFloat = 0.1
 
 

@@ -39,7 +39,6 @@ log = logging.getLogger(__name__)
 _MIN_STEPS_BETWEEN_VALIDATIONS = 50
 # Sorting this many batches by length cuts padding to a tenth of the tokens, and leaves the order random.
 _BATCHES_SORTED_TOGETHER = 16
-_REHEARSAL_WEIGHT = 1.0  # The two losses of the self-critical stage then have gradients of like size.
 _END_WORD = " END"  # tokenised captions are in lower case, so no real word equals this one
 
 
@@ -300,7 +299,7 @@ class SelfCritical(Stage):
             loss = loss + settings.teacher_weight * distillation_loss(logits, teacher_logits, is_word, target)
         networks.train()
         if self.recipe.data.score_in_style:
-            loss = loss + _REHEARSAL_WEIGHT * self._first.rehearse(2 * len(samples), networks)
+            loss = loss + self._first.rehearse(2 * len(samples), networks)
         return {"loss": loss, "reward": torch.tensor(100 * rewards.mean()).to(loss)}
 
     def rewards(
@@ -370,14 +369,11 @@ def distillation_loss(student: Tensor, teacher: Tensor, is_word: Tensor, target:
     """Return the squared error between student and teacher, averaged over real words (MFEAM, eq. 12).
 
     Both are logits [captions, length, vocabulary]. `target` says whether to compare them as they are or
-    as probabilities, or to take the Kullback-Leibler divergence in place of the squared error.
+    as probabilities.
     """
     student, teacher = student.float(), teacher.detach().float()
     if target == "probabilities":
         errors = (student.softmax(dim=-1) - teacher.softmax(dim=-1)).square().sum(dim=-1)
-    elif target == "divergence":
-        logs = student.log_softmax(dim=-1), teacher.log_softmax(dim=-1)
-        errors = functional.kl_div(*logs, reduction="none", log_target=True).sum(dim=-1)
     else:
         errors = (student - teacher).square().mean(dim=-1)
     return (errors * is_word).sum() / is_word.sum()

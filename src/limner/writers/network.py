@@ -158,13 +158,7 @@ class NetworkWriter:
             Part(each.text, tuple(scores[at]), gap=each.gap, opens_phrase=at in openings)
             for at, each in enumerate(parts)
         ]
-        source = (
-            "default"
-            if style is None
-            else "long"
-            if style == self.model.config.decoding.long_style
-            else "style"
-        )
+        source = {self.model.config.decoding.long_style: "long", None: "default"}.get(style, "style")
         return Draft(
             parts,
             found.confidence,
