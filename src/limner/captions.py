@@ -36,12 +36,15 @@ class Candidate:
         words: The caption's words, each with its probability. A vision-language model gives none.
         support: The estimated chance, from 0 to 1, that the caption says nothing false. It is None from a
             model that has no check.
+        usable: The estimated chance that the caption is true and also says enough to serve as alt text. It
+            is at most the support, and None where the check has not rated these words. No record holds it.
     """
 
     text: str
     confidence: float
     words: tuple[Word, ...] = field(default=(), kw_only=True, compare=False, repr=False)
     support: float | None = field(default=None, kw_only=True)
+    usable: float | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def to_record(self) -> dict[str, Any]:
         """Return the wording as JSON data."""

@@ -22,6 +22,7 @@ class Draft:
     parts: Sequence[Part]
     confidence: float
     support: float | None = None
+    says_enough: float | None = None  # the chance that, if it is true, it gives the picture's gist
     is_scored: bool = True  # whether its parts have their tokens' probabilities
     is_phrased: bool = False  # whether its network said where its phrases open
     source: str = "default"  # or "long", another "style", an "abridged" long draft, or a bare "name"
@@ -42,7 +43,8 @@ class Draft:
 
     def as_candidate(self) -> Candidate:
         words = tuple(Word(each.text, math.exp(sum(each.scores))) for each in self.parts if self.is_scored)
-        return Candidate(self.text, self.confidence, words=words, support=self.support)
+        usable = None if self.support is None or self.says_enough is None else self.support * self.says_enough
+        return Candidate(self.text, self.confidence, words=words, support=self.support, usable=usable)
 
 
 @dataclass(frozen=True)

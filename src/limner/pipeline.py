@@ -59,6 +59,7 @@ def _as_caption(
         seen.source.path,
         words=best.words,
         support=best.support,
+        usable=best.usable,
         alternatives=tuple(others),
         keywords=model.keywords(seen, options) if options.keywords else None,
         form=choice.form,

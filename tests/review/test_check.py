@@ -250,3 +250,11 @@ def test_wrong_calls(image_model):
         CaptionJob(PHOTO, model=image_model, min_support=0.5).run()
     done = run_limner("caption", PHOTO, "--min-support", 2)
     assert (done.returncode, "from 0 to 1" in done.stderr) == (2, True)
+
+
+def test_a_bare_caption_is_likelier_to_be_true_than_to_be_usable(captioner, cat):
+    drafts = check_of(captioner, cat, "an animal", "a close-up of a tabby cat").rated()
+    bare, full = (each.as_candidate() for each in drafts)
+    assert bare.usable < 0.5 < full.usable <= full.support
+    assert bare.support > 0.5
+    assert captioner.caption(cat).usable > 0.5

@@ -28,6 +28,11 @@ class Reviewer:
         is_bad = chances[:, BAD]
         return (1 - is_bad) / (1 - is_bad + self._weights["caution"] * is_bad)
 
+    @staticmethod
+    def says_enough(chances: np.ndarray) -> np.ndarray:
+        """Return the chance that each caption is good, if it is true."""
+        return chances[:, GOOD] / (1 - chances[:, BAD]).clip(min=1e-6)
+
     def worth(
         self, chances: np.ndarray, lengths: np.ndarray, is_exact: np.ndarray, is_long: bool
     ) -> np.ndarray:

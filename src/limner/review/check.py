@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,19 @@ from limner.review.measures import measure
 _SURE_OF_BLANK = 0.99  # A speck can be lost in shrinking, and a clip is seen in only some of its frames.
 
 
+class _Rated(NamedTuple):
+    cut: Cut
+    support: float
+    says_enough: float
+    worth: float
+
+    def as_draft(self) -> Draft:
+        """The confidence is that of the tokens that are left or, if the network wrote none, the support."""
+        scores = [score for each in self.cut.parts for score in each.scores]
+        confidence = math.exp(fmean(scores)) if scores else self.support
+        return Draft(self.cut.parts, confidence, self.support, self.says_enough)
+
+
 @dataclass(frozen=True)
 class Check:
     """The check of one picture's drafts."""
@@ -31,24 +45,25 @@ class Check:
         """Give each draft its support, and change none."""
         found = [each.divided() for each in self.drafts.found]
         cuts = [Cut(each, place, len(each.parts)) for place, each in enumerate(found) if each.parts]
-        return [replace(each.draft, support=support) for each, support in self._rate(found, cuts)[0]]
+        rated = self._rate(found, cuts)
+        return [replace(each.cut.draft, support=each.support, says_enough=each.says_enough) for each in rated]
 
     def best(self, options: CaptionOptions) -> list[Draft]:
         """Return the wordings that keep the user's rules, best first. Of samples, the best cut of each."""
         rules = options.word_rules
         if self.evidence.form is BLANK and not self.drafts.fixed and rules.is_kept_by(BLANK.phrase):
-            return [Draft(split_parts(BLANK.phrase), _SURE_OF_BLANK, _SURE_OF_BLANK)]
+            return [Draft(split_parts(BLANK.phrase), _SURE_OF_BLANK, _SURE_OF_BLANK, says_enough=1.0)]
         # The user's own rules come first: with "person" banned, a man stays one.
         for gender in dict.fromkeys([options.gender, True]):
-            every = self._ranked(gender, options.sample)
-            ranked = [each for each in every if not rules.limits_words or rules.is_kept_by(each[0].text)]
-            if any(cut.draft.source != "name" for cut, _ in ranked):
+            every = self._rate(*self.candidates(gender, options.sample))
+            kept = [each for each in every if not rules.limits_words or rules.is_kept_by(each.cut.text)]
+            if any(each.cut.draft.source != "name" for each in kept):
                 break
+        ranked = sorted(kept, key=lambda each: -each.worth)
         if options.sample:
-            ranked = sorted(
-                {each[0].place: each for each in ranked[::-1]}.values(), key=lambda each: each[0].place
-            )
-        return [_as_draft(*each) for each in ranked[: options.count]]
+            best = {each.cut.place: each for each in reversed(ranked)}
+            ranked = [best[place] for place in sorted(best)]
+        return [each.as_draft() for each in ranked[: options.count]]
 
     def candidates(self, gender: bool, are_samples: bool = False) -> tuple[list[Draft], list[Cut]]:
         fixed = self.drafts.fixed
@@ -63,27 +78,14 @@ class Check:
         names = [f" {each.lower()} " for each in (subject.name, subject.plural) if each]
         return np.array([any(name in f" {each.text.lower()} " for name in names) for each in cuts])
 
-    def _ranked(self, gender: bool, are_samples: bool) -> list[tuple[Cut, float]]:
-        found, cuts = self.candidates(gender, are_samples)
-        rated, worth = self._rate(found, cuts)
-        return [rated[at] for at in np.argsort(-worth, kind="stable")]
-
-    def _rate(
-        self, found: Sequence[Draft], cuts: Sequence[Cut]
-    ) -> tuple[list[tuple[Cut, float]], np.ndarray]:
-        """Return each cut with its support, and what each is worth."""
+    def _rate(self, found: Sequence[Draft], cuts: Sequence[Cut]) -> list[_Rated]:
         if not cuts:
-            return [], np.zeros(0)
+            return []
         chances = self.reviewer.chances(*measure(found, cuts, self.evidence))
         supports = self.reviewer.support(chances)
         if self.evidence.form is BLANK:  # Whatever the network says of it is made up.
             supports[:] = 1 - _SURE_OF_BLANK
         lengths = np.array([each.length for each in cuts])
         worth = self.reviewer.worth(chances, lengths, self.name_subject(cuts), self.drafts.is_long)
-        return list(zip(cuts, supports.tolist(), strict=True)), worth
-
-
-def _as_draft(cut: Cut, support: float) -> Draft:
-    """The confidence is that of the tokens that are left or, if the network wrote none, the support."""
-    scores = [score for each in cut.parts for score in each.scores]
-    return Draft(cut.parts, math.exp(fmean(scores)) if scores else support, support)
+        ratings = np.stack([supports, self.reviewer.says_enough(chances).clip(max=1), worth], axis=1)
+        return [_Rated(cut, *rating) for cut, rating in zip(cuts, ratings.tolist(), strict=True)]
