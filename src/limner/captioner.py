@@ -119,7 +119,7 @@ class Captioner:
     def explain(
         self, source: Source, options: CaptionOptions | None = None, *, text: str = "", **changes: Any
     ) -> Explanation:
-        """Find what each word of a caption rests on: regions of an image, or frames of a video.
+        """Find what each word of a caption rests on: regions of an image, or of a video's frames.
 
         It needs PyTorch.
 

@@ -108,18 +108,18 @@ class WordEvidence:
         regions: From an image model: [rows, columns] over the picture. All are 0 if no region supports it.
         frames: From a video model: a share for each frame.
         steps: From a video model: a share for each step of its encoder.
+        frame_regions: From a video model: [frames, rows, columns]. A frame's regions divide its share.
     """
 
     word: str
     regions: np.ndarray | None = None
     frames: np.ndarray | None = None
     steps: np.ndarray | None = None
+    frame_regions: np.ndarray | None = None
 
     def to_record(self) -> dict[str, Any]:
-        shares = {"regions": self.regions, "frames": self.frames, "steps": self.steps}
-        found = {
-            name: each.astype(float).round(5).tolist() for name, each in shares.items() if each is not None
-        }
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        found = {name: each.astype(float).round(5).tolist() for name, each in arrays.items()}
         return {"word": self.word} | found
 
 
@@ -130,7 +130,7 @@ class Explanation:
     Attributes:
         caption: The caption that is explained.
         pictures: The frames that the model saw, cropped as it saw them.
-        words: For each word, its `regions` of an image, or its `frames` and `steps` of a video.
+        words: What each word rests on: the regions of an image, or a video's frames, regions and steps.
     """
 
     caption: Caption

@@ -19,6 +19,7 @@ def test_a_videos_words_rest_on_frames_and_steps(video_model, clips, tmp_path):
     for word in explanation.words:
         assert (word.regions, word.frames.shape, word.steps.shape) == (None, (4,), (2,))
         assert (word.frames.sum(), word.steps.sum()) == pytest.approx((1, 1))
+        assert np.all(word.frame_regions.sum(axis=(1, 2)) <= word.frames + 1e-6)
     assert not np.allclose(explanation.words[0].frames, explanation.words[-1].frames)
     write_explanation(explanation, tmp_path / "a.png")
     assert Image.open(tmp_path / "a.png").info["Description"] == caption

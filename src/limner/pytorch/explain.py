@@ -1,12 +1,11 @@
-"""Trace the words of a caption back to patches (by gradients) or to frames and steps (by attention)."""
+"""Trace the words of a caption back to the frames and patches that they rest on."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,13 +14,23 @@ from torch.nn import functional
 
 from limner.captions import WordEvidence
 from limner.concepts.evidence import Evidence
-from limner.encoder.images import Embedding, Frames, stack_clips
+from limner.concepts.index import TEMPERATURE, ConceptIndex
+from limner.encoder.images import Embedding, Frames
 from limner.english.concepts import named_concepts
 from limner.english.phrases import split_parts, with_phrases
 from limner.networks import Uat
 from limner.networks.pretrained import load_backbone
 from limner.pytorch.inference import load_network, pick_device
 from limner.store.model_folder import StoredModel
+
+Words = list[tuple[str, slice]]  # each word, with the positions of its tokens
+
+
+class _Trace(NamedTuple):
+    """What one frame, taken by itself, says of each word."""
+
+    fits: Tensor  # [words]: the log of the word's probability, up to a constant of the word's own
+    regions: np.ndarray  # [words, rows, columns]
 
 
 class Explainer:
@@ -35,82 +44,87 @@ class Explainer:
         self, frames: Frames, embedding: Embedding, start: int, caption: str, evidence: Evidence | None
     ) -> list[WordEvidence]:
         """Explain each word of `caption`, which is written as trained and follows the token `start`."""
+        words, tokens = self._split(caption, start)
+        if not words:
+            return []
+        index = evidence.index if evidence else None
+        distinct = {each.tobytes(): each for each in frames.pixels}
+        traced = {key: self._trace(each, words, tokens, index) for key, each in distinct.items()}
+        traces = [traced[each.tobytes()] for each in frames.pixels]
         config = self.model.config.model
         if config.kind == "image":
-            return self._trace_regions(frames.pixels, start, caption, evidence)
-        features = stack_clips([embedding.features], config.inputs, config.frames)
-        return self._trace_frames(features | self._concepts(evidence), start, caption)
+            return [
+                WordEvidence(word, each) for (word, _), each in zip(words, traces[0].regions, strict=True)
+            ]
 
-    def _concepts(self, evidence: Evidence | None) -> dict[str, np.ndarray]:
-        if evidence is None:
-            return {}
-        return {
-            "concepts": evidence.index.offer(evidence.match.scores[None], self.model.config.model.concepts)[1]
-        }
+        traces *= config.frames // len(traces)  # An image is a still clip.
+        # By Bayes' rule, this is the chance that a frame is the one that gave the word.
+        shares = torch.stack([each.fits for each in traces], dim=1).softmax(dim=1).cpu().numpy()
+        regions = np.stack([each.regions for each in traces], axis=1) * shares[..., None, None]
+        steps = self._step_shares(embedding, tokens, index)
+        return [
+            WordEvidence(word, None, shares[at], _shares(steps[places].sum(dim=0)), regions[at])
+            for at, (word, places) in enumerate(words)
+        ]
 
-    def _trace_regions(
-        self, picture: np.ndarray, start: int, caption: str, evidence: Evidence | None
-    ) -> list[WordEvidence]:
+    def _trace(self, picture: np.ndarray, words: Words, tokens: Tensor, index: ConceptIndex | None) -> _Trace:
         """Measure, to first order, how far each word's logit would fall if a patch were the median patch."""
-        words, tokens = self._split(caption, start)
         with self._lock, torch.enable_grad():
             if self._backbone is None:
                 backbone = load_backbone(self.model.config.backbone, self.model.folder)
                 self._backbone = backbone.to(self.device).requires_grad_(False)
             with _as_leaf(self._backbone.patch_source()) as leaves:
-                features = self._backbone(torch.from_numpy(picture).to(self.device))
-            inputs = {name: values[None] for name, values in features.items()}
-            for name, values in self._concepts(evidence).items():
-                inputs[name] = torch.from_numpy(values).to(self.device)
-            [logits] = self.network(inputs, tokens[:, :-1])
+                features = self._backbone(torch.from_numpy(picture[None]).to(self.device))
+            [logits] = self.network(self._inputs(features, index), tokens[:, :-1])
+            chosen = logits.gather(-1, tokens[0, 1:, None])[:, 0]
             # Compare with the mean of all words. A near miss would rest on the same region, and cancel it.
-            scores = logits.gather(-1, tokens[0, 1:, None])[:, 0] - logits.mean(dim=-1)
-            targets = [scores[places].sum() for _, places in words]
+            targets = [(chosen - logits.mean(dim=-1))[places].sum() for _, places in words]
+            fits = [(chosen - logits.logsumexp(dim=-1))[places].sum() for _, places in words]
             # A concept's name comes from the picture's match with it, and not through the network.
-            for at, vector in (_concept_vectors(caption, evidence) if evidence else {}).items():
-                targets[at] = functional.normalize(features["pooled"])[0] @ torch.from_numpy(vector).to(
-                    scores
-                )
+            direction = functional.normalize(features["pooled"])[0]
+            for at, vector in (_concept_vectors(words, index) if index else {}).items():
+                targets[at] = direction @ torch.from_numpy(vector).to(direction)
+                fits[at] = targets[at] / TEMPERATURE
             gradients = [torch.autograd.grad(each, leaves, retain_graph=True)[0] for each in targets]
         patches = _as_grid(leaves[0].detach())
         offsets = patches - patches.flatten(0, 1).median(dim=0).values
-        gains = [_smooth((_as_grid(each) * offsets).sum(dim=-1)) for each in gradients]
-        return [
-            WordEvidence(word, regions=_shares(gain)) for (word, _), gain in zip(words, gains, strict=True)
-        ]
+        regions = [_shares(_smooth((_as_grid(each) * offsets).sum(dim=-1))) for each in gradients]
+        return _Trace(torch.stack(fits).detach(), np.stack(regions))
 
-    def _trace_frames(self, features: dict[str, np.ndarray], start: int, caption: str) -> list[WordEvidence]:
-        """Read off the decoder's attention, averaged over its heads and its steps."""
+    def _inputs(self, features: dict[str, Tensor], index: ConceptIndex | None) -> dict[str, Tensor]:
+        """Make a batch of one from features that have the frames first. One frame becomes a still clip."""
+        config = self.model.config.model
+        inputs = {
+            name: features[name].expand(config.frames, *features[name].shape[1:])[None]
+            for name in config.inputs
+        }
+        if index:
+            vector = functional.normalize(functional.normalize(features["pooled"].detach()).mean(0, True))
+            concepts = index.offer(index.scores(vector.cpu().numpy()), config.concepts)[1]
+            inputs["concepts"] = torch.from_numpy(concepts).to(self.device)
+        return inputs
+
+    def _step_shares(self, clip: Embedding, tokens: Tensor, index: ConceptIndex | None) -> Tensor:
+        """Return [tokens, steps]: the channel attention, averaged over its heads and the decoder's steps."""
         assert isinstance(self.network, Uat)
-        words, tokens = self._split(caption, start)
-        seen: dict[str, list[Tensor]] = defaultdict(list)
+        config = self.network.config
+        if not config.channel_attention:  # Only the last step is read.
+            return torch.eye(config.layers)[-1].expand(tokens.shape[1], -1)
+        features = {
+            name: torch.from_numpy(each).to(self.device).float() for name, each in clip.features.items()
+        }
+        seen: list[Tensor] = []
         with self._lock, torch.no_grad(), ExitStack() as hooks:
             for path, module in self.network.decoder.named_modules():
-                if (name := path.partition(".")[2]) in ("cross_attention", "channel_attention"):
-                    hooks.enter_context(
-                        module.register_forward_pre_hook(
-                            partial(_record_attention, seen[name]), with_kwargs=True
-                        )
-                    )
-            inputs = {name: torch.from_numpy(each).to(self.device).float() for name, each in features.items()}
-            self.network(inputs, tokens[:, :-1])
-        frames = torch.cat(seen["cross_attention"]).mean(dim=(0, 2))  # [channels, tokens, frames]
-        frames = frames[..., : self.network.config.frames]  # The concepts come after them.
-        steps = torch.zeros(frames.shape[1], self.network.config.layers, device=self.device)
-        steps[:, -1] = 1  # Without channel attention, only the last step is read.
-        if seen["channel_attention"]:
-            steps = torch.cat(seen["channel_attention"]).mean(dim=(0, 2, 3))  # [tokens, channels]
-            if self.network.config.channel_residual:  # Half comes by the residual, evenly from each channel.
-                steps = (steps + 1 / steps.shape[1]) / 2
-        frames = torch.einsum("ctf,tc->tf", frames, steps[:, -len(frames) :])
-        return [
-            WordEvidence(
-                word, frames=_shares(frames[places].sum(dim=0)), steps=_shares(steps[places].sum(dim=0))
-            )
-            for word, places in words
-        ]
+                if path.endswith(".channel_attention"):
+                    record = partial(_record_attention, seen)
+                    hooks.enter_context(module.register_forward_pre_hook(record, with_kwargs=True))
+            self.network(self._inputs(features, index), tokens[:, :-1])
+        steps = torch.cat(seen).mean(dim=(0, 2, 3))
+        # With the residual, half comes by that, evenly from each step.
+        return (steps + 1 / config.layers) / 2 if config.channel_residual else steps
 
-    def _split(self, caption: str, start: int) -> tuple[list[tuple[str, slice]], Tensor]:
+    def _split(self, caption: str, start: int) -> tuple[Words, Tensor]:
         """Return each word with the positions of its tokens, and the tokens of the whole caption."""
         tokenizer, parts = self.model.tokenizer, with_phrases(split_parts(caption))
         tokens: list[int] = []
@@ -123,10 +137,10 @@ class Explainer:
         return words, torch.tensor([[start, *tokens]], device=self.device)
 
 
-def _concept_vectors(caption: str, evidence: Evidence) -> dict[int, np.ndarray]:
+def _concept_vectors(words: Words, index: ConceptIndex) -> dict[int, np.ndarray]:
     """Return, by its place, what sets the concept apart for each word that is part of a concept's name."""
-    concepts = named_concepts([each.word for each in split_parts(caption)])
-    return {at: evidence.index.distinction(each) for at, each in enumerate(concepts) if each}
+    concepts = named_concepts([split_parts(word)[0].word for word, _ in words])
+    return {at: index.distinction(each) for at, each in enumerate(concepts) if each}
 
 
 @contextmanager

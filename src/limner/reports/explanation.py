@@ -1,4 +1,4 @@
-"""Draw an explanation: a tile for each word of an image's caption, or a table of a video's."""
+"""Draw an explanation: for each word, a tile of an image or a row of a video's frames."""
 
 import io
 import math
@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
-from limner.captions import Explanation, WordEvidence
+from limner.captions import Explanation
 from limner.store.user_files import write_user_file
 
 _SOFTWARE = "limner explain"
 _TILE, _GAP, _LINE, _COLUMNS = 224, 12, 28, 5
-_FRAME, _STEP, _WORD = 112, 64, 150  # These are the widths of the table's columns, in pixels.
+_FRAME, _STEP, _WORD = 164, 64, 150  # These are the widths of the table's columns, in pixels.
 _INK = (24, 24, 27)
 _SHADE = np.array([29, 78, 216])
 
@@ -52,14 +52,14 @@ def _tiles(explanation: Explanation) -> Image.Image:
     for number, word in enumerate(words):
         left, top = _GAP + number % columns * width, _GAP + number // columns * height
         _write(sheet, (left, top), word.word[:22])
-        sheet.paste(_spotlight(picture, word), (left, top + _LINE))
+        assert word.regions is not None
+        sheet.paste(_spotlight(picture, word.regions, word.regions.max()), (left, top + _LINE))
     return sheet
 
 
-def _spotlight(picture: Image.Image, word: WordEvidence) -> Image.Image:
+def _spotlight(picture: Image.Image, regions: np.ndarray, brightest: float) -> Image.Image:
     """Darken the picture everywhere but in the regions that the word rests on."""
-    assert word.regions is not None
-    light = np.sqrt(word.regions / max(word.regions.max(), 1e-12))
+    light = np.sqrt(regions / max(brightest, 1e-12))
     mask = Image.fromarray((40 + 215 * light).astype(np.uint8)).resize(picture.size, Image.Resampling.BICUBIC)
     return Image.composite(picture, Image.new("RGB", picture.size), mask)
 
@@ -68,24 +68,25 @@ def _table(explanation: Explanation) -> Image.Image:
     thumbnails = [picture.copy() for picture in explanation.pictures]
     for thumbnail in thumbnails:
         thumbnail.thumbnail((_FRAME - 4, _FRAME - 4))
-    rows = [
-        (each.word, each.frames, each.steps)
-        for each in explanation.words
-        if each.frames is not None and each.steps is not None
-    ]
-    steps = len(rows[0][2])
+    steps = max(len(each.steps) for each in explanation.words if each.steps is not None)
     steps_left = _WORD + len(thumbnails) * _FRAME + 2 * _GAP
-    head = max(_LINE, *(each.height for each in thumbnails)) + 2 * _GAP
-    sheet = Image.new("RGB", (steps_left + steps * _STEP + _GAP, head + len(rows) * _LINE + _GAP), "white")
+    tall = thumbnails[0].height
+    row = tall + _LINE + _GAP
+    size = (steps_left + steps * _STEP + _GAP, row * (len(explanation.words) + 1) - _LINE + _GAP)
+    sheet = Image.new("RGB", size, "white")
     for number, thumbnail in enumerate(thumbnails):
         sheet.paste(thumbnail, (_WORD + number * _FRAME, _GAP))
     for number in range(steps):
-        _write(sheet, (steps_left + number * _STEP + 4, head - _LINE), f"step {number + 1}", size=14)
-    for number, (word, frame_shares, step_shares) in enumerate(rows):
-        top = head + number * _LINE
-        _write(sheet, (_GAP, top + 2), word[:14])
-        _cells(sheet, frame_shares, _WORD, top, _FRAME)
-        _cells(sheet, step_shares, steps_left, top, _STEP)
+        _write(sheet, (steps_left + number * _STEP + 4, max(0, tall - _GAP)), f"step {number + 1}", size=14)
+    for number, word in enumerate(explanation.words):
+        assert word.frames is not None and word.steps is not None and word.frame_regions is not None
+        top = tall + 2 * _GAP + number * row
+        _write(sheet, (_GAP, top + tall // 2), word.word[:14])
+        for place, (thumbnail, regions) in enumerate(zip(thumbnails, word.frame_regions, strict=True)):
+            lit = _spotlight(thumbnail, regions, word.frame_regions.max())
+            sheet.paste(lit, (_WORD + place * _FRAME, top))
+        _cells(sheet, word.frames, _WORD, top + tall + 2, _FRAME)
+        _cells(sheet, word.steps, steps_left, top + tall + 2, _STEP)
     return sheet
 
 
