@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from PIL import Image
@@ -20,7 +20,7 @@ from limner.media.fitted import read_fitted, read_fitted_parts
 from limner.media.images import fit_frames
 from limner.media.moments import Moment
 from limner.media.prefetch import map_ahead, map_overlapping
-from limner.media.reader import Source, guess_kind, read_media, source_path
+from limner.media.reader import Source, guess_kind, read_media, rereadable, source_path
 from limner.media.shots import Part, SegmentLengths
 from limner.options import CaptionOptions
 from limner.pipeline import describe
@@ -76,25 +76,28 @@ class Batches:
             yield from self.caption(self._read_cached(paths[start : start + _CACHED_BATCH]))
 
     def caption_parts(self, source: Source, lengths: SegmentLengths) -> Iterator[Caption]:
-        """Yield the caption of each part of a video, with its times. An image gives its one, without."""
-        model = self.models.video
+        """Yield the caption of each part of a video, with its times. An image gives its one, without.
 
-        def caption(item: Item) -> Caption:
+        A video of one part is read as a whole, so that it has the same caption however that is asked for.
+        """
+        model, source = self.models.video, rereadable(source)
+
+        def caption(item: Item, part: Part | None = None) -> Caption:
             [result] = self.caption([item])
             if isinstance(result, MediaError):
                 raise result
-            return result
+            return replace(result, start=round(part.start, 3), end=round(part.end, 3)) if part else result
 
         def caption_part(part: Part) -> Caption:
-            whole = caption(Frames(part.frames, "video", source_path(source)))
-            return replace(whole, start=round(part.start, 3), end=round(part.end, 3))
+            return caption(Frames(part.frames, "video", source_path(source)), part)
 
         parts = read_fitted_parts(source, lengths, model.frames, model.fitting, self.isolated)
-        captions = map_overlapping(caption_part, parts, self._at_once(model.frames))
-        if first := next(captions, None):
+        first = list(islice(parts, 2))
+        if len(first) < 2:
+            yield caption(self.read(source), *first)
+        else:
             self._warn_of_image_model(source, "the middle frame of each part")
-        yield first or caption(self.read(source))
-        yield from captions
+            yield from map_overlapping(caption_part, chain(first, parts), self._at_once(model.frames))
 
     def read(self, source: Source | Embedding) -> Item:
         """Decode a source into frames of the size that its model takes."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 from PIL import Image
@@ -50,6 +50,11 @@ def is_one_source(value: object) -> bool:
         is_stack = value.ndim > 3 or (value.ndim == 3 and value.shape[2] > 4)
         return value.dtype.kind in "buif" and not is_stack
     return isinstance(value, str | bytes | bytearray | memoryview | os.PathLike | io.IOBase | Image.Image)
+
+
+def rereadable(source: Source) -> Source:
+    """Return a source that can be read twice, which a pipe cannot."""
+    return _seekable(cast(BinaryIO, source)) if hasattr(source, "read") else source
 
 
 def read_media(source: Source, frames: int = 1, side_needed: int | None = None) -> Media:
