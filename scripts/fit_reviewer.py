@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from fitting import auc, observe, random_weights, read_rows, train
+from fitting import auc, observe, random_weights, read_rows, source_of, train
 from safetensors.numpy import save_file
 from torch.nn import functional
 
@@ -76,7 +76,7 @@ def _fewer(drafts: Drafts, seed: str) -> Drafts:
 
 
 def _case(row: dict, kind: str, drafts: Drafts, seen: Observation) -> Case:
-    check = Check(drafts, seen.evidence_by(drafts.probe), drafts.reviewer)
+    check = Check(drafts, (drafts.scene or seen).evidence_by(drafts.probe), drafts.reviewer)
     found, cuts = check.candidates(gender=False)
     texts, known = [each.text for each in cuts], known_verdicts(row)
     return Case(
@@ -210,14 +210,16 @@ def main() -> None:
     arguments = parser.parse_args()
 
     rows = read_rows(arguments.verdicts)
-    model, seen = observe(arguments.model, [arguments.data / row["file_name"] for row in rows])
+    model, seen = observe(arguments.model, [source_of(row, arguments.data) for row in rows])
     cases = list(cases_of(model, rows, seen))
     if arguments.unjudged:
         records = [{"file_name": name, "captions": own} for name, own in unjudged(cases).items() if own]
         arguments.unjudged.write_text("".join(json.dumps(each) + "\n" for each in records), encoding="utf-8")
         return
     initial = open_model(arguments.init).read_weights(REVIEWER) if arguments.init else None
-    held = {row["file_name"] for row in rows[::4]}
+    # The stretches of one video go to the same side.
+    files = list(dict.fromkeys(row["file_name"].partition("#")[0] for row in rows))[::4]
+    held = {row["file_name"] for row in rows if row["file_name"].partition("#")[0] in files}
     trial = fit([each for each in cases if each.file_name not in held], initial)
     unseen = [each for each in cases if each.file_name in held]
     caution = {"caution": fit_caution(Reviewer(trial), unseen)}

@@ -11,6 +11,7 @@ from torch import Tensor
 import limner
 from limner.errors import MediaError
 from limner.loading.models import Model
+from limner.media.moments import Moment
 from limner.observation import Observation
 
 WEIGHT_DECAY = 0.3
@@ -20,7 +21,13 @@ def read_rows(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-def observe(folder: Path | str, paths: Sequence[Path]) -> tuple[Model, list[Observation]]:
+def source_of(row: dict, data: Path) -> Path | Moment:
+    """A name may end with a stretch of its video, as in a.mp4#t=2,3.5."""
+    name, _, span = row["file_name"].partition("#t=")
+    return Moment(data / name, tuple(map(float, span.split(",")))) if span else data / name
+
+
+def observe(folder: Path | str, paths: Sequence[Path | Moment]) -> tuple[Model, list[Observation]]:
     """Open a model, and embed the files by way of the feature cache."""
     model = limner.load(folder).models.own("image", "has no check")
     embeddings = list(model.encoder.embed_cached(paths, model.frames))

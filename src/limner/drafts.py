@@ -77,6 +77,7 @@ class Drafts:
         has_users_names: Whether the writer learned sentences that open with a user's own names.
         under_rules: If the writer left the user's rules on words aside, this drafts again under them.
         lengthens: For a detailed description, the short caption that it is to replace.
+        scene: The part of a clip that they describe, and are checked against, if not the whole.
     """
 
     found: Sequence[Draft]
@@ -89,6 +90,7 @@ class Drafts:
     has_users_names: bool = False
     under_rules: "Callable[[], Drafts] | None" = None
     lengthens: Choice | None = None
+    scene: Observation | None = None
 
 
 class Writer(Protocol):

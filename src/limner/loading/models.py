@@ -17,6 +17,7 @@ from PIL import Image
 from limner.captions import WordEvidence
 from limner.concepts.index import ConceptIndex, open_index
 from limner.config import BackboneConfig
+from limner.drafts import Drafts
 from limner.encoder.checkpoints import CHECKPOINTS, TINY_RANDOM
 from limner.encoder.images import Embedding, Frames, ImageEncoder, ImageTower
 from limner.encoder.texts import TextEncoder, TextTower, has_text_tower, tiny_random_text_tower
@@ -30,7 +31,16 @@ from limner.runtime import build
 from limner.runtime.graphs import cached_graph
 from limner.runtime.onnx_runtime import OnnxImageTower, OnnxNetwork, OnnxTextTower
 from limner.runtime.openvino import OpenVinoImageTower, import_openvino
-from limner.store.model_folder import HUB_MODELS, StoredModel, find_model, is_hub_model, read_model
+from limner.store.model_folder import (
+    BUILT_IN,
+    HUB_MODELS,
+    StoredModel,
+    find_model,
+    is_hub_model,
+    open_model,
+    read_model,
+)
+from limner.writers.clip import ClipWriter, Write
 from limner.writers.finetune import GENERAL, OWN, FinetuneWriter
 from limner.writers.network import Network, NetworkWriter, start_token
 
@@ -59,7 +69,11 @@ class Model:
                 raise UsageError(f"--quality best needs a frozen SigLIP backbone, and this model's is {name}")
             reranker = text_encoder(config.backbone, replace(engine, precision="fp32"))
         judges = (open_probe(stored), open_reviewer(stored)) if config.decoding.check else (None, None)
-        self._own = NetworkWriter(stored, _on_first_call(_open_network, stored, engine), reranker, *judges)
+        parts = (stored, _on_first_call(_open_network, stored, engine), reranker, *judges)
+        if config.decoding.frame_drafts:
+            self._own: NetworkWriter = ClipWriter(_on_first_call(_open_frame_writer, encoder), *parts)
+        else:
+            self._own = NetworkWriter(*parts)
         self._general = Model(stored.general, encoder) if stored.general else None
         self.writer: NetworkWriter | FinetuneWriter = (
             FinetuneWriter(self._own, self._general.writer) if self._general else self._own
@@ -238,6 +252,14 @@ def _open_network(model: StoredModel, engine: Engine) -> Network:
             network_graph(model, "encoder"), network_graph(model, "decoder"), model.config.vocabulary
         )
     return _pytorch(engine).TorchNetwork(model, engine.device)
+
+
+def _open_frame_writer(encoder: ImageEncoder) -> Write:
+    """The built-in image model reads only its own backbone's features. For another's it has no drafts."""
+    stored = open_model(BUILT_IN["image"])
+    if stored.config.backbone != encoder.config:
+        return lambda seen, _: [Drafts([], stored.name) for _ in seen]
+    return Model(stored, encoder).writer.write
 
 
 def _open_explainer(model: StoredModel, engine: Engine) -> Callable[..., list[WordEvidence]]:

@@ -18,6 +18,7 @@ def review(drafts: Drafts, seen: Observation, options: CaptionOptions) -> Choice
     """Raises MediaError if the picture's text is to be read, and its file has gone meanwhile."""
     if drafts.lengthens:
         return with_detail(drafts, seen, options)
+    seen = drafts.scene or seen
     found = _checked(drafts, seen, options.without_rules() if drafts.under_rules else options)
     if drafts.under_rules and not all(options.all_rules.is_kept_by(each.text) for each in found):
         found = _checked(drafts.under_rules(), seen, options)

@@ -62,7 +62,8 @@ class NetworkWriter:
     def _write(self, seen: Sequence[Observation], options: CaptionOptions) -> list[Drafts]:
         model = self.model.config.model
         decoding = options.applied_to(self.model.config.decoding)
-        if decoding.check and model.kind == "video":  # A clip's likeliest captions are too short to cut.
+        if decoding.check and model.kind == "video" and not self.model.tokenizer.phrase:
+            # Its likeliest captions are too short to cut.
             decoding = decoding.model_copy(update={"length_penalty": 1.2})
         # Each style is another opinion of the picture. One search finds them all, with a row for each.
         styles = [decoding.style]

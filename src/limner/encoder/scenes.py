@@ -1,0 +1,37 @@
+"""Finds the scene that fills most of a clip, from the embeddings of its frames."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from limner.encoder.images import Embedding, unit_length
+
+# Nine in ten pairs of frames from one shot have a cosine above this, and next to none from different videos.
+_SAME_SCENE = 0.8
+
+
+def main_scene(clip: Embedding) -> Embedding:
+    """Return the clip with only the frames of its commonest scene, repeated to the same number.
+
+    Of scenes that are equally common, the one nearest the middle wins. A shot that fills more than half
+    of a clip holds its middle, so with an odd number of frames that shot is always among the commonest.
+    """
+    vectors = unit_length(clip.features["pooled"])
+    is_alike = vectors @ vectors.T >= _SAME_SCENE
+    count = len(vectors)
+    outwards = sorted(range(count), key=lambda at: abs(2 * at + 1 - count))
+    members = np.flatnonzero(is_alike[max(outwards, key=lambda at: is_alike[at].sum())])
+    if len(members) in (0, count):
+        return clip
+    return _of_frames(clip, [members[int((at + 0.5) * len(members) / count)] for at in range(count)])
+
+
+def typical_frame(clip: Embedding) -> Embedding:
+    """Return, as an image, the frame that is most like the others."""
+    nearest = int(np.argmax(unit_length(clip.features["pooled"]) @ clip.vector))
+    return replace(_of_frames(clip, [nearest]), kind="image")
+
+
+def _of_frames(clip: Embedding, frames: Sequence[int]) -> Embedding:
+    return replace(clip, features={name: values[frames] for name, values in clip.features.items()})
