@@ -13,6 +13,7 @@ from builders import paint, write_colour_webm
 from limner import Library
 from limner.captioner import load_several
 from limner.environment import Engine
+from limner.loading.models import Model
 from limner.server.app import build_app
 from limner.server.settings import ServerSettings
 
@@ -59,6 +60,30 @@ def start_server(captioners):
 @pytest.fixture
 def client(start_server):
     return start_server()
+
+
+@pytest.fixture
+def hold(monkeypatch):
+    """hold(kind) keeps that kind's model from answering until the event that it returns is set.
+
+    The event's `calls` counts how often the model was asked.
+    """
+    embed, gates, counting = Model.embed, {}, threading.Lock()
+
+    def gated(model, *arguments):
+        if gate := gates.get(model.kind):
+            with counting:
+                gate.calls += 1
+            assert gate.wait(120)
+        return embed(model, *arguments)
+
+    def close(kind):
+        gates[kind] = threading.Event()
+        gates[kind].calls = 0
+        return gates[kind]
+
+    monkeypatch.setattr(Model, "embed", gated)
+    return close
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 import errno
 import mimetypes
 import os
-import re
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -18,7 +16,7 @@ from starlette import formparsers
 
 from builders import draw_text, run_limner
 from limner import UsageError
-from limner.loading.models import Model
+from waiting import figure, wait_until
 
 FORM = {"Content-Type": "multipart/form-data; boundary=x"}
 HEAD = f"POST /v1/captions HTTP/1.1\r\nHost: localhost\r\nContent-Type: {FORM['Content-Type']}\r\n"
@@ -27,17 +25,6 @@ OPENING = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a.png"
 
 def post(client, path, name=None, route="/v1/captions", **more):
     return client.post(route, files={"file": (name or path.name, path.read_bytes())}, **more)
-
-
-def figure(client, name):
-    return float(re.search(rf"^{re.escape(name)} (\S+)", client.get("/metrics").text, re.MULTILINE)[1])
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture
@@ -51,19 +38,6 @@ def uploads(tmp_path, monkeypatch):
 
     monkeypatch.setattr(formparsers, "SpooledTemporaryFile", record)
     return lambda: [file for file in files if not file.closed]
-
-
-@pytest.fixture
-def hold(monkeypatch):
-    """hold(kind) keeps that kind's model from answering until the event that it returns is set."""
-    embed, gates = Model.embed, {}
-
-    def gated(model, *arguments):
-        assert model.kind not in gates or gates[model.kind].wait(120)
-        return embed(model, *arguments)
-
-    monkeypatch.setattr(Model, "embed", gated)
-    return lambda kind: gates.setdefault(kind, threading.Event())
 
 
 def test_a_file_gets_its_record(client, red, clip, image_model, video_model, uploads):
@@ -113,7 +87,11 @@ def test_explanations_metrics_and_the_openapi_document(client, red, clip):
         ({"files": {"file": ("a", b"1"), "other": ("b", bytes(70_000))}}, 400, "too large"),
         ({"files": {"file": ("a", b"1"), "model": ("model", b"uat")}}, 404, "not served here"),
         ({"files": {"file": ("a", b"1")}, "data": {"bean": "2"}}, 400, "bean"),
-        ({"files": {"file": ("a", b"1")}, "params": {"beam": 999}}, 400, "beam"),
+        ({"files": {"file": ("a", b"1")}, "params": {"beam": 999}}, 400, "beam must be at most 16"),
+        ({"files": {"file": ("a", b"1")}, "params": {"beam": "wide"}}, 400, "beam must be a whole number"),
+        ({"files": {"file": ("a", b"1")}, "params": {"read": "perhaps"}}, 400, "read must be true or false"),
+        ({"files": {"file": ("a", b"1")}, "data": {"temperature": "0"}}, 400, "must be more than 0"),
+        ({"files": {"file": ("a", b"1")}, "data": {"ban": "a" * 1001}}, 400, "it may have 1,000 characters"),
         ({"files": {"file": ("a", b"1")}, "params": {"style": "x"}}, 400, "no style"),
         ({"json": {"file": "examples/photo.jpg"}}, 415, "multipart"),
         ({"content": b"nonsense", "headers": FORM}, 400, "multipart body"),
@@ -277,7 +255,7 @@ def test_text_is_read_on_request(client, tmp_path):
     assert "text" not in client.post("/v1/captions", files=files).json()
     for query, cause in {
         "detail=true": "needs a model with a check",
-        "detail_model=a/b": "not permitted",
+        "detail_model=a/b": "detail_model is not a parameter of this route",
     }.items():
         refusal = client.post(f"/v1/captions?{query}", files=files)
         assert refusal.status_code == 400
@@ -300,23 +278,19 @@ def test_uploads_that_trickle_give_up_their_places(start_server, red):
 
 
 @pytest.mark.parametrize(("kind", "running"), [("video", 2), ("image", 1)])
-def test_work_for_a_client_that_has_gone_is_dropped(
-    start_server, red, clip, hold, monkeypatch, kind, running
-):
-    client, gate, embedded = start_server(batch_size=1), hold(kind), []
-    embed = Model.embed
-    monkeypatch.setattr(Model, "embed", lambda *given: embedded.append(1) or embed(*given))
+def test_work_for_a_client_that_has_gone_is_dropped(start_server, red, clip, hold, kind, running):
+    client, gate = start_server(batch_size=1), hold(kind)
     path = clip if kind == "video" else red
     body = OPENING + path.read_bytes() + b"\r\n--x--\r\n"
     with ExitStack() as stack:
         for _ in range(8):
             connection = stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
             connection.sendall(HEAD.encode() + b"Content-Length: %d\r\n\r\n" % len(body) + body)
-        wait_until(lambda: figure(client, "limner_queued_requests") == 8 and len(embedded) == running)
+        wait_until(lambda: figure(client, "limner_queued_requests") == 8 and gate.calls == running)
     wait_until(lambda: figure(client, "limner_queued_requests") == 0)
     gate.set()
     assert post(client, path).status_code == 200
-    assert len(embedded) == running + 1
+    assert gate.calls == running + 1
 
 
 def test_an_owner_may_allow_another_origin(start_server, red):

@@ -14,21 +14,22 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from PIL import Image
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from limner import __version__
 from limner.captioner import Captioner
-from limner.encoder.texts import has_text_tower
 from limner.errors import LimnerError, UsageError, first_line
 from limner.library.library import Library
 from limner.reading import ocr
-from limner.server import captions, openai
+from limner.server import captions
 from limner.server import library as library_routes
 from limner.server.errors import HTTPError, invalid_request
 from limner.server.middleware import AccessMiddleware, MediaTokens, Metrics, MetricsMiddleware
-from limner.server.queue import RequestQueue
+from limner.server.openai import chat, embeddings, models, responses
+from limner.server.queue import RequestQueue, gives_keywords
 from limner.server.settings import ServerSettings
 from limner.text import printable
 
@@ -50,8 +51,8 @@ def build_app(
     app.state.api_key = settings.api_key
     metrics = Metrics()
     app.state.queue = RequestQueue(captioners, settings, metrics)
-    app.include_router(captions.router)
-    app.include_router(openai.router)
+    for routes in (captions, chat, responses, embeddings, models):
+        app.include_router(routes.router)
     app.state.library, app.state.tokens = library, MediaTokens()
     if library:
         app.include_router(library_routes.router)
@@ -59,7 +60,7 @@ def build_app(
     for suffix, media_type in {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}.items():
         mimetypes.add_type(media_type, suffix)
     app.mount("/page", StaticFiles(directory=_PAGE))
-    for kind in (HTTPError, RequestValidationError, LimnerError):
+    for kind in (HTTPError, HTTPException, RequestValidationError, LimnerError):
         app.add_exception_handler(kind, _error_response)
     app.add_middleware(AccessMiddleware, settings=settings, tokens=app.state.tokens)
     if settings.allowed_origins:
@@ -90,7 +91,7 @@ def build_app(
             "read": can_read,
             "detail": can_read and bool(find_spec("torch")),
             "explain": bool(find_spec("torch")),
-            "keywords": [name or "" for name, each in captioners.items() if _gives_keywords(each)],
+            "keywords": [name or "" for name, each in captioners.items() if gives_keywords(each)],
         }
 
     @app.get("/metrics", response_class=Response)
@@ -115,21 +116,13 @@ def serve(
         config = uvicorn.Config(app, log_level="warning", server_header=False)
         listener.listen(config.backlog)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        models = ", ".join(filter(None, captioners))
-        notice = f"Serving {models} at http://{host}:{listener.getsockname()[1]}"
+        names = ", ".join(filter(None, captioners))
+        notice = f"Serving {names} at http://{host}:{listener.getsockname()[1]}"
         if app.state.api_key == settings.api_key:
             log.info("%s", notice)
         else:  # A log may be kept or turned off. Browsers send no server what follows the #.
             print(printable(f"{notice}/#key={app.state.api_key}"), file=sys.stderr, flush=True)
         uvicorn.Server(config).run([listener])
-
-
-def _gives_keywords(captioner: Captioner) -> bool:
-    return (
-        (backbone := captioner.models.backbone) is not None
-        and not backbone.tuned
-        and has_text_tower(backbone)
-    )
 
 
 def _bind(settings: ServerSettings) -> socket.socket:
@@ -151,6 +144,9 @@ def _bind(settings: ServerSettings) -> socket.socket:
 async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = invalid_request(error)
+    elif isinstance(error, HTTPException):  # The router found no route, or none for the method.
+        cause = f"this server has no route {request.method} {request.url.path:.80}; /openapi.json lists them"
+        error = HTTPError(error.status_code, cause, headers=error.headers, more={"code": "unknown_url"})
     elif isinstance(error, UsageError):
         error = HTTPError(400, str(error))
     elif not isinstance(error, HTTPError):

@@ -115,6 +115,7 @@ class Failure(BaseModel):
 class WordRecord(BaseModel):
     word: str
     regions: list[list[float]] | None = Field(None, description="Over the picture, row by row; sums to 1.")
+    frame_regions: list[list[list[float]]] | None = Field(None, description="Over all frames; sums to 1.")
     frames: list[float] | None = None
     steps: list[float] | None = None
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from limner.captioner import Captioner
 from limner.captions import Caption
+from limner.encoder.texts import has_text_tower
 from limner.errors import MediaError
 from limner.media.reader import Source, guess_kind
 from limner.options import CaptionOptions
@@ -113,6 +114,12 @@ class RequestQueue:
                     each.answer.set_exception(outcome)
                 else:
                     each.answer.set_result(outcome)
+
+
+def gives_keywords(captioner: Captioner) -> bool:
+    """Whether its backbone has a text tower that still matches the image tower."""
+    backbone = captioner.models.backbone
+    return backbone is not None and not backbone.tuned and has_text_tower(backbone)
 
 
 def _caption_batch(batch: list[_ImageRequest]) -> list[Caption | MediaError]:

@@ -16,7 +16,6 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
 from limner.environment import limit
-from limner.errors import first_line
 from limner.server.errors import HTTPError, invalid_request
 
 T = TypeVar("T")
@@ -109,6 +108,11 @@ async def receive_json(request: Request, kind: type[Body], place: Place, variabl
         raise invalid_request(error) from None
 
 
+async def receive_chat(request: Request, kind: type[Body], place: Place) -> Body:
+    """Receive the body of one of OpenAI's routes, whose pictures are inside the JSON."""
+    return await receive_json(request, kind, place, "LIMNER_MAX_CHAT_MIB", 64)
+
+
 @asynccontextmanager
 async def receive_upload(request: Request, place: Place) -> AsyncIterator[Upload]:
     """Receive the multipart field `file` into a temporary file, which is removed when the block ends."""
@@ -121,8 +125,9 @@ async def receive_upload(request: Request, place: Place) -> AsyncIterator[Upload
     )
     try:
         form = await parser.parse()
-    except (MultiPartException, FormParserError) as error:
-        raise HTTPError(400, f"the multipart body is malformed or too large ({first_line(error)})") from None
+    except (MultiPartException, FormParserError):
+        allowed = f"beside the file it may have {_MOST_PARTS} fields, of {_FIELD_BYTES // 2**10} KiB each"
+        raise HTTPError(400, f"the multipart body is malformed or too large; {allowed}") from None
     except OSError:
         raise HTTPError(507, "the server has no room for the upload") from None
     try:

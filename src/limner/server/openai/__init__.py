@@ -1,0 +1,1 @@
+"""OpenAI's routes, so that tools made for it can use Limner."""
