@@ -4,12 +4,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from limner.config import Kind
+
+if TYPE_CHECKING:
+    from limner.reading.reader import Reading
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Caption(Candidate):
         picture_text: The text in the picture, in reading order, with a line for each row. It is None unless
             `CaptionOptions.read` is set and there is some. A record calls it `text`.
         vector: The embedding at unit length. It is None from a vision-language model, and no record holds it.
+        reading: The lines of `picture_text`, with their places. No record holds it.
     """
 
     kind: Kind
@@ -81,6 +85,7 @@ class Caption(Candidate):
     form: str | None = None
     picture_text: str | None = None
     vector: np.ndarray | None = field(default=None, compare=False, repr=False)
+    reading: "Reading | None" = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return self.text

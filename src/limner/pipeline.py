@@ -64,5 +64,6 @@ def _as_caption(
         keywords=model.keywords(seen, options) if options.keywords else None,
         form=choice.form,
         picture_text=(seen.reading and as_text(seen.reading.lines)) or None,
+        reading=seen.reading,
         vector=seen.embedding.vector if seen.embedding else None,
     )
