@@ -24,7 +24,8 @@ from .jobs.job import CaptionJob as CaptionJob
 from .jobs.records import JobSummary as JobSummary
 from .library.indexing import IndexSummary as IndexSummary
 from .library.library import Library as Library
-from .library.search import Hit as Hit
+from .library.records import Hit as Hit
+from .library.records import StaleVersionError as StaleVersionError
 from .loading.offline import export as export
 from .loading.offline import fetch as fetch
 from .media.shots import SegmentLengths as SegmentLengths

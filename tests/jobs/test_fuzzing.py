@@ -36,15 +36,17 @@ def damaged(content, generator):
 
 
 def test_a_damaged_xmp_sidecar_is_refused_or_takes_the_description():
-    generator, whole, outcomes = random.Random(0), xmp.with_description(b"", "old"), set()
+    generator, whole, outcomes = random.Random(0), xmp.with_description(b"", xmp.Wording("old")), set()
     for _ in range(2000):
         sidecar = damaged(whole, generator)
         try:
-            xmp.descriptions(sidecar)
+            xmp.Packet(sidecar).descriptions()
         except MediaError:
             outcomes.add("refused")
             continue
-        assert xmp.descriptions(xmp.with_description(sidecar, "new")).count("new") == 2, sidecar
+        assert (
+            xmp.Packet(xmp.with_description(sidecar, xmp.Wording("new"))).descriptions().count("new") == 2
+        ), sidecar
         outcomes.add("written")
     assert outcomes == {"refused", "written"}
 
@@ -54,7 +56,7 @@ def test_any_caption_stays_text_in_xmp():
     for _ in range(500):
         caption = awkward_text(generator)
         spelled = caption.replace("\0", "\\x00").replace("\r", "\\r")
-        assert xmp.descriptions(xmp.with_description(b"", caption)) == [spelled] * 2
+        assert xmp.Packet(xmp.with_description(b"", xmp.Wording(caption))).descriptions() == [spelled] * 2
 
 
 @pytest.mark.parametrize("writer", [VttWriter, SrtWriter])

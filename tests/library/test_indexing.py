@@ -46,7 +46,7 @@ def test_a_short_shot_costs_the_encoder_fewer_frames(library, video_model, monke
     pan = [np.roll(stripe, 2 * step, axis=1) for step in range(110)]
     film = write_video(Path("film.mp4"), pan[:55] + [255 - each for each in pan])
     Library("films.db").add(film, model=video_model)
-    assert distinct == [1, 2]
+    assert distinct == [1, 2, 4]  # The last are for the caption of the whole.
 
 
 def test_a_second_run_embeds_only_new_content(library, held, embedded):
@@ -83,7 +83,7 @@ def test_an_unplugged_drive_erases_nothing(library, held, caplog, leaves_a_folde
 @pytest.fixture
 def drive(library):
     Path("photos/drive").mkdir()
-    command = ["mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", "photos/drive"]
+    command = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", "photos/drive"]
     if not shutil.which("mount") or subprocess.run(command, capture_output=True, check=False).returncode:
         pytest.skip("mounting a small disk needs root on Linux")
     yield Path("photos/drive")
@@ -134,10 +134,7 @@ def test_after_any_shuffling_and_kills_each_file_has_its_own_caption_and_correct
             for path, (number, colour) in files.contents.items()
         }
     assert killed
-    with closing(sqlite3.connect("shuffled.db")) as database:
-        assert {text for (text,) in database.execute("SELECT caption FROM corrections")} == {
-            *corrections.values()
-        }
+    assert {each.caption for each in (*opened.corrections(), *opened.unattached())} == {*corrections.values()}
 
 
 def test_a_correction_follows_an_edit_that_leaves_the_picture_as_it_was(library, held, caplog):
@@ -149,7 +146,7 @@ def test_a_correction_follows_an_edit_that_leaves_the_picture_as_it_was(library,
         library.correct("photos/b.png", "the new one")
     library.add("photos")
     assert held() == AT_FIRST | {"photos/a.png": "my a", "photos/b.png": WHITE}
-    assert "its correction stays with the earlier picture: my b" in caplog.text
+    assert "a correction is unattached: my b" in caplog.text
 
 
 def test_another_encoder_embeds_everything_again_and_loses_no_correction(

@@ -16,8 +16,9 @@ from builders import COLOUR_CAPTIONS, EXAMPLES, run_limner, without_pytorch, wri
 from limner import Library, UsageError
 from limner.encoder.images import unit_length
 from limner.encoder.texts import TextEncoder
+from limner.library.duplicates import label_alike
 from limner.library.listing import format_hits
-from limner.library.vectors import Vectors, pack
+from limner.library.vectors import Vectors, pack, split
 
 RED, BLUE = COLOUR_CAPTIONS["red"], COLOUR_CAPTIONS["blue"]
 
@@ -112,9 +113,8 @@ def stored():
 def test_the_scan_and_the_search_for_pairs_agree_with_exact_products(stored):
     vectors, exact = stored
     np.testing.assert_allclose(vectors.rough_cosines(exact[7]), exact @ exact[7], atol=0.01)
-    assert sorted(vectors.close_pairs(vectors.ids[:2000], 0.96)) == [
-        (at, at + 1) for at in range(1, 2000, 10)
-    ]
+    labels = label_alike(*split(list(map(pack, exact))), 0.96)
+    assert labels.tolist() == [at - (at % 10 == 1) for at in range(len(exact))]
 
 
 def test_each_format_keeps_names_and_captions_as_text(library):
@@ -149,7 +149,9 @@ def test_the_commands(library, monkeypatch):
     Image.new("RGB", (8, 8), "yellow").save("other.png")
     assert "Nothing matches well" in run_limner("search", "--like", "other.png", "-o", "sheet.html").stderr
     assert Path("sheet.html").read_text().count("<figure>") == 3
-    assert run_limner("search").returncode == run_limner("search", "any", "-o", "sheet.html").returncode == 2
+    assert (
+        run_limner("search", "").returncode == run_limner("search", "any", "-o", "sheet.html").returncode == 2
+    )
 
 
 def test_the_shipped_models_find_the_examples_in_two_languages_without_pytorch(tmp_path):

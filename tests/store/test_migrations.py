@@ -24,16 +24,17 @@ NOBODY = 65534
 @pytest.fixture
 def library(monkeypatch):
     """A stored library with a step due, in a folder that any user may enter."""
-    monkeypatch.setitem(LIBRARY_STEPS, NEXT, add_stars)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
-        yield Path(shutil.copyfile(PROMISES / "library-1/library.db", Path(folder, "library.db")))
+        path = Path(shutil.copyfile(PROMISES / "library-1/library.db", Path(folder, "library.db")))
+        limner.Library(path).count()
+        monkeypatch.setitem(LIBRARY_STEPS, NEXT, add_stars)
+        yield path
 
 
 def dump(database):
-    return database.execute("PRAGMA user_version").fetchone(), database.execute(
-        "SELECT * FROM corrections"
-    ).fetchall()
+    rows = database.execute("SELECT * FROM corrections")
+    return tuple(database.execute("PRAGMA user_version").fetchone()), list(map(tuple, rows))
 
 
 def stored(path):

@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -25,6 +25,12 @@ _FORMATS = ("text", "jsonl", "csv", "html")
 @click.option("--folder", type=PATH, help="Only the files below this folder.")
 @click.option("--since", metavar="DATE", help="Only what was taken from 2024, 2024-07 or 2024-07-31 on.")
 @click.option("--until", metavar="DATE", help="Only what was taken up to the end of that year, month or day.")
+@click.option("--place", metavar="NAME", help="Only what was taken in this town, region or country.")
+@click.option("--keyword", metavar="WORD", help="Only the files that have this tag, person or keyword.")
+@click.option(
+    "--checked/--unchecked", default=None, help="Only the files with, or without, a person's words."
+)
+@click.option("--sort", type=click.Choice(["score", "date"]), help="Default: score, or with no query date.")
 @click.option(
     "--format", "form", type=click.Choice(_FORMATS), help="Default: by the name of --output, or else text."
 )
@@ -38,12 +44,13 @@ def search(
     duplicates: bool,
     library: Path | None,
     count: int,
+    sort: Literal["score", "date"] | None,
     form: str | None,
     output: Path | None,
     overwrite: bool,
     **filters: Any,
 ) -> None:
-    """Find photos and video moments in a library, by describing them."""
+    """Find photos and video moments in a library, by describing them. With no query, list them by date."""
     from limner.library.library import Library
     from limner.library.listing import format_hits
     from limner.store.user_files import write_user_file
@@ -51,7 +58,12 @@ def search(
     query = " ".join(words)
     if duplicates and (query or like):
         raise UsageError("--duplicates takes no query and no --like; leave one of them out")
+    if words and not query.strip():
+        raise UsageError("QUERY is empty; give a sentence to search for, or leave it out to list the files")
+    if sort == "score" and not (query or like):
+        raise UsageError("--sort score needs a query or --like; give one, or leave it out")
     if duplicates:
+        refuse("--sort", because="does not order --duplicates; leave it out")
         refuse("--count", because="(-n) does not limit --duplicates, which lists every group; leave it out")
     opened = Library(library)
     if output:
@@ -59,15 +71,26 @@ def search(
     else:
         refuse("--overwrite", because="replaces a file; give --output too, or leave it out")
     groups = (
-        opened.duplicates(**filters) if duplicates else [opened.search(query, count, like=like, **filters)]
+        opened.duplicates(**filters)
+        if duplicates
+        else [opened.search(query, count, like=like, sort=sort, **filters)]
     )
     if not any(groups):
         log.info("No duplicates" if duplicates else "Nothing was found")
     elif not groups[0][0].is_good:
         log.warning("Nothing matches well; these are only the nearest")
+    is_listing = not (query or like or duplicates)
+    if is_listing and (total := opened.count(**filters)) > count:
+        log.info("These are the newest %s of %s; -n lists more", f"{count:,}", f"{total:,}")
+    if query and any((asked := opened.understand(query))[1:]):
+        dates = " to ".join(dict.fromkeys([asked.since or "the start", asked.until or "now"]))
+        log.info(
+            "Taken as filters: %s",
+            ", ".join(filter(None, [asked.place, (asked.since or asked.until) and dates])),
+        )
     form = form or next((each for each in _FORMATS if output and output.suffix.lower() == f".{each}"), "text")
-    title = "Duplicates" if duplicates else f"Like {Path(like).name}" if like else query
-    text = format_hits(groups, form, title, duplicates, output)
+    title = "Duplicates" if duplicates else f"Like {Path(like).name}" if like else query or "Library"
+    text = format_hits(groups, form, title, duplicates, output, dated=is_listing or sort == "date")
     if output:
         write_user_file(output, text.encode())
         return

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 Record = dict[str, Any]
 
 _SECONDS_BETWEEN_PROGRESS_LINES = 30
+_LEAST_SUPPORT, _LEAST_USABLE, _FEWEST_WORDS = 0.7, 0.5, 3
 _IMAGE_HAS_NO_TIMES = "an image has no times for subtitles; choose another --format"
 
 
@@ -81,7 +82,16 @@ class CaptionTask:
             results = repeat(None) if is_video else batches.caption_all(run, self.batch_size)
             for path, result in zip(run, results, strict=False):
                 is_done = result and (isinstance(result, MediaError) or result.kind == "image")
-                yield [self._as_record(result)] if result and is_done else self._segments(batches, path)
+                yield [self._as_record(result)] if result and is_done else self._shots(batches, path)
+
+    def _shots(self, batches: Batches, path: str) -> Iterator[Record]:
+        """After several shots comes a record without times, which has the caption of the whole video."""
+        count, record = 0, {}
+        for record in self._segments(batches, path):
+            count += 1
+            yield record
+        if count > 1 and "error" not in record:
+            yield self._as_record(batches.caption([batches.read(path)])[0])
 
     def _segments(self, batches: Batches, path: str) -> Iterator[Record]:
         last_report = monotonic()
@@ -97,7 +107,7 @@ class CaptionTask:
 
     def _as_record(self, result: Caption | MediaError) -> Record:
         if self.for_library and isinstance(result, Caption):
-            return result.to_record() | {"vector": result.vector}
+            return result.to_record() | {"vector": result.vector, "usable": result.usable}
         return result.to_record()
 
 
@@ -187,6 +197,18 @@ class RecordProcessor:
 
     def _add_fixed_text(self, record: Record) -> Record:
         return record | {"caption": _join(_join(self.prepend, record["caption"]), self.append)}
+
+
+def is_worth_writing(
+    caption: str, support: float | None, usable: float | None, min_support: float | None
+) -> bool:
+    """Whether a model's caption may go into a photo's metadata. A user's minimum decides alone."""
+    if min_support is not None:
+        return (support or 0) >= min_support
+    if support is None:  # The model cannot tell.
+        return True
+    is_thin = len(caption.split()) < _FEWEST_WORDS or (usable is not None and usable < _LEAST_USABLE)
+    return support >= _LEAST_SUPPORT and not is_thin
 
 
 def timestamp(seconds: float) -> str:

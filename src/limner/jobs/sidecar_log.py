@@ -28,6 +28,7 @@ class SidecarLog:
         self._suffix, self._job, self._name = suffix, job, text_digest(job)
         self._path = cache_folder() / "sidecars" / "log.db"
         self._database: sqlite3.Connection | None = None
+        self._by_content: set[tuple[str, str]] | None = None
         self.overwritten: set[str] = set()
 
     @contextmanager
@@ -45,6 +46,13 @@ class SidecarLog:
         query = "SELECT wrote, stamp, size, digest FROM written WHERE place = ? AND name = ?"
         rows = self._run(query, *self._key(path))
         return next((Written(Content(*content), wrote) for wrote, *content in rows), None)
+
+    def wrote(self, path: str, digest: str, words: str) -> bool:
+        """Whether `words` is the digest of what Limner wrote for this path, or for its content elsewhere."""
+        if self._by_content is None:
+            self._by_content = set(self._run("SELECT digest, wrote FROM written"))
+        written = self.written_for(path)
+        return (digest, words) in self._by_content or bool(written and written.wrote == words)
 
     def add(self, path: str, content: Content, wrote: str) -> None:
         self._run("REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?)", *self._key(path), *content, wrote)

@@ -91,9 +91,9 @@ class Sidecars(Destination):
             if not self._overwrite and exists and self._is_taken(media):
                 raise FileExistsError
             if self._xmp:
-                self._xmp.write(
-                    media, records[0]["caption"], records[0].get("keywords", ()), records[0]["model"]
-                )
+                first = records[0]
+                wording = xmp.Wording(first["caption"], first.get("keywords", ()), first["model"])
+                self._xmp.write(media, wording, self._xmp.facts_of(media))
             else:
                 self._bounds.check(place, media)
                 write_user_file(place, self._render(records), replace=exists, picture=media)
@@ -127,7 +127,7 @@ class Sidecars(Destination):
     def _is_taken(self, media: Path) -> bool:
         """An XMP sidecar may hold only other metadata. Any other sidecar that exists is a caption."""
         if self._xmp:
-            return self._xmp.is_taken(media, replaces_ours=False)
+            return self._xmp.is_taken(media)
         return os.path.lexists(self._names.sidecar_of(media)) or self._would_hide_caption(media)
 
     def _warn_if_stale(self, path: str, sidecar: Path) -> None:
@@ -145,7 +145,9 @@ class Sidecars(Destination):
 
     def _words_in(self, sidecar: Path) -> str:
         """Return a digest of a sidecar's caption. A rating that is added to XMP does not change it."""
-        return text_digest(xmp.descriptions(sidecar.read_bytes())) if self._xmp else media_digest(sidecar)
+        if self._xmp:
+            return text_digest(xmp.Packet(sidecar.read_bytes()).descriptions())
+        return media_digest(sidecar)
 
     def _would_hide_caption(self, media: Path) -> bool:
         """Whether there is a caption elsewhere, to which a reader would prefer the new sidecar."""

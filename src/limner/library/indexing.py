@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,24 +15,23 @@ import numpy as np
 
 from limner.encoder.images import unit_length
 from limner.environment import usable_cores
-from limner.errors import MediaError, first_line
+from limner.errors import MediaError, first_line, install_hint
 from limner.jobs.contents import is_gone
 from limner.jobs.records import Record
-from limner.library.database import COPY_CORRECTIONS, WHOLE, drop_moments, update_words
+from limner.library.known import Known, Reader, reading
+from limner.library.moving import forget_paths, note_change
 from limner.library.scan import Changes, Found
-from limner.library.search import stored_vector
+from limner.library.showing import show_contents, show_paths
+from limner.library.tables import WHOLE, column, drop_moments, set_setting
 from limner.library.vectors import pack
 from limner.media.prefetch import map_ahead
 from limner.media.reader import media_digest
-from limner.metadata.facts import read_facts
 from limner.progress import track
 from limner.store.database import transaction
 from limner.store.files import current_stamp
 from limner.text import printable
 
 log = logging.getLogger(__name__)
-
-_SAME_PICTURE = 0.97  # A file whose tags were edited, or that was saved again, keeps this cosine with itself.
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,7 @@ class IndexSummary:
 class _Examined(NamedTuple):
     found: Found
     digest: str
-    taken: str | None
-    description: str | None
+    known: Known
 
 
 @dataclass
@@ -74,72 +73,93 @@ class Indexer:
     batch_size: int
     caption: Callable[[list[str]], Generator[Iterable[Record], None, None]]
     failed: list[MediaError] = field(default_factory=list)
+    _unplaced: int = 0
 
     def run(self, changes: Changes, chunk_size: int) -> IndexSummary:
         """Files are taken `chunk_size` at a time, so that the first can soon be searched."""
         for error in changes.failed:
             self._fail(error)
-        indexed = recognised = 0
-        progress = track(self._index(changes.changed, chunk_size), "Indexing", len(changes.changed))
-        for was_embedded in progress:
-            indexed += was_embedded is True
-            recognised += was_embedded is False
+        for root, count in changes.missing.items():
+            remedy = "if they are gone for good, run limner index --forget on it"
+            log.warning(
+                "%s: %s files cannot be reached, and stay in the library; %s", root, f"{count:,}", remedy
+            )
+        with reading() as reader:
+            files = self._index(sorted(changes.changed), chunk_size, reader)
+            outcomes = list(track(files, "Indexing", len(changes.changed)))
         with transaction(self.database):
-            for path in changes.gone:
-                self._forget_path(path)
-        return IndexSummary(indexed, recognised, changes.unchanged, len(changes.gone), tuple(self.failed))
+            forget_paths(self.database, changes.gone)
+        if self._unplaced:
+            log.warning(
+                "%s files have a position; to name their places: %s",
+                f"{self._unplaced:,}",
+                install_hint("places"),
+            )
+        counts = outcomes.count(True), outcomes.count(False), changes.unchanged, len(changes.gone)
+        return IndexSummary(*counts, tuple(self.failed))
 
-    def _index(self, files: Sequence[Found], chunk_size: int) -> Iterator[bool | None]:
+    def _index(self, files: Sequence[Found], chunk_size: int, reader: Reader) -> Iterator[bool | None]:
         """Yield for each file whether it had to be embedded, or None if it failed."""
         for start in range(0, len(files), chunk_size):
-            examined = list(
-                map_ahead(_examine, files[start : start + chunk_size], threads=usable_cores(), ahead=8)
-            )
+            chunk = files[start : start + chunk_size]
+            examine = partial(_examine, reader, {each.path: self._known_digest(each) for each in chunk})
+            examined = list(map_ahead(examine, chunk, threads=usable_cores(), ahead=8))
             pending: dict[int, list[Found]] = {}
             outcomes: list[bool | None] = []
             with transaction(self.database):
-                for found, each in zip(files[start:], examined, strict=False):
+                for found, each in zip(chunk, examined, strict=True):
                     if isinstance(each, MediaError):
-                        self._forget_path(os.fsencode(found.path))  # Its caption may be another picture's.
+                        forget_paths(
+                            self.database, [os.fsencode(found.path)]
+                        )  # Its caption may be another picture's.
                         self._fail(each)
                         outcomes.append(None)
                     elif content := self._link(each):
                         pending.setdefault(content, []).append(found)
                     else:
                         outcomes.append(False)
+                note_change(self.database)
             yield from outcomes
             yield from self._embed(pending) if pending else ()
 
+    def _known_digest(self, found: Found) -> str | None:
+        """A file is not read through again because a sidecar has changed."""
+        query = "SELECT digest FROM files JOIN contents ON contents.id = content WHERE path = ? AND stamp = ?"
+        return next(iter(column(self.database, query, [os.fsencode(found.path), found.stamp])), None)
+
     def _link(self, file: _Examined) -> int | None:
         """Tie a path to its content. Return the content if it has yet to be embedded."""
-        run, path = self.database.execute, os.fsencode(file.found.path)
-        [before] = run("SELECT content FROM files WHERE path = ?", [path]).fetchone() or [None]
-        run("INSERT OR IGNORE INTO contents (digest, replaces) VALUES (?, ?)", [file.digest, before])
-        content, encoder, was_read, kind = run(
-            "SELECT id, encoder, was_read, kind FROM contents WHERE digest = ?", [file.digest]
-        ).fetchone()
-        run("UPDATE contents SET taken = ifnull(?, taken) WHERE id = ?", [file.taken, content])
-        is_done = encoder == self.encoder and (was_read or kind == "video" or not self.reads)
-        for other, device in run("SELECT path, device FROM files WHERE content = ?", [content]).fetchall():
-            if other != path and is_gone(os.fsdecode(other), device):
-                self._forget_path(other)
-        # A file gets its stamp only with its caption, so that a run which is killed looks at it again.
+        run, found, path = self.database.execute, file.found, os.fsencode(file.found.path)
+        before = run("SELECT * FROM files WHERE path = ?", [path]).fetchone()
         run(
-            """INSERT INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?)
-            ON CONFLICT (path) DO UPDATE SET content = excluded.content, stamp = excluded.stamp,
-                sidecars = excluded.sidecars, device = excluded.device, description = excluded.description""",
-            [
-                path,
-                content,
-                file.found.stamp * is_done,
-                file.found.sidecars,
-                str(file.found.device),
-                file.description,
-            ],
+            "INSERT OR IGNORE INTO contents (digest, replaces) VALUES (?, ?)",
+            [file.digest, before and before["content"]],
         )
-        for each in {content, before or content}:
-            update_words(self.database, each)
-        return None if is_done else content
+        content = run("SELECT * FROM contents WHERE digest = ?", [file.digest]).fetchone()
+        run("UPDATE contents SET shutter = ? WHERE id = ?", [file.known.shutter, content["id"]])
+        is_read = content["was_read"] or content["kind"] == "video" or not self.reads
+        is_done = content["encoder"] == self.encoder and is_read
+
+        others = run("SELECT * FROM files WHERE content = ? AND path != ?", [content["id"], path]).fetchall()
+        gone = [each for each in others if is_gone(os.fsdecode(each["path"]), each["device"])]
+        before = before or next(iter(gone), None)  # A file that was moved keeps its number.
+        known = file.known.after(Known.load(before["facts"])) if before else file.known
+        # A file gets its stamp only with its caption, so that a run which is killed looks at it again.
+        cells = [path, content["id"], found.stamp * is_done, found.sidecars, str(found.device), known.dump()]
+        run(
+            """INSERT INTO files (path, content, stamp, sidecars, device, facts, id)
+            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE
+            SET (path, content, stamp, sidecars, device, facts) = (?1, ?2, ?3, ?4, ?5, ?6)""",
+            [*cells, before and before["id"]],
+        )
+        if before:
+            run("DELETE FROM shown WHERE file = ? AND content != ?", [before["id"], content["id"]])
+        forget_paths(self.database, [each["path"] for each in gone])
+        show_paths(self.database, [path])
+        if known.is_unplaced:
+            self._unplaced += 1
+            set_setting(self.database, "unplaced", "some")
+        return None if is_done else content["id"]
 
     def _embed(self, pending: dict[int, list[Found]]) -> Iterator[bool | None]:
         with closing(self.caption([files[0].path for files in pending.values()])) as results:
@@ -166,26 +186,20 @@ class Indexer:
                 self._fail(MediaError(error, file.path))
             return [None] * len(files)
 
-        vectors = [np.asarray(each["vector"], np.float32) for each in records]
-        moments = list(zip(records, vectors, strict=True))
-        if "start" in records[0]:  # The whole has its shots' mean, and the caption of the nearest to that.
-            mean = unit_length(
-                np.average(vectors, 0, [each["end"] - each["start"] + 1e-3 for each in records])
-            )
-            typical = records[int(np.argmax(np.stack(vectors) @ mean))]
-            moments.insert(0, (typical | {"start": WHOLE, "end": WHOLE}, mean))
-        self._carry_corrections(content, moments[0][1], files[0].path)
         drop_moments(self.database, "content = ?", [content])
+        moments = _moments(records)
         for record, vector in moments:
             cells = [record.get("start", WHOLE), record.get("end", WHOLE), record["caption"]]
-            cells += [json.dumps(record.get("keywords", [])), record.get("support"), record.get("form")]
+            cells += [json.dumps(record.get("keywords", [])), *map(record.get, ("support", "usable", "form"))]
+            columns = 'content, start, "end", caption, keywords, support, usable, form'
             moment = run(
-                "INSERT INTO moments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", [content, *cells]
+                f"INSERT INTO moments ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [content, *cells]
             ).lastrowid
             run("INSERT INTO embeddings VALUES (?, ?)", [moment, pack(vector)])
+        run("UPDATE attachments SET vector = ? WHERE content = ?", [pack(moments[0][1]), content])
         run(
             """UPDATE contents SET kind = ?, text = ifnull(?, text), was_read = max(was_read, ?),
-            encoder = ?, model = ?, error = NULL, replaces = NULL WHERE id = ?""",
+            encoder = ?, model = ?, error = NULL WHERE id = ?""",
             [
                 records[0]["kind"],
                 records[0].get("text"),
@@ -200,46 +214,30 @@ class Indexer:
                 "UPDATE files SET stamp = ? WHERE path = ? AND content = ?",
                 [file.stamp, os.fsencode(file.path), content],
             )
-        update_words(self.database, content)
+        show_contents(self.database, [content])
+        note_change(self.database)
         return [each is files[0] for each in files]
-
-    def _carry_corrections(self, content: int, vector: np.ndarray, path: str) -> None:
-        """An edited file keeps its corrections if it looks the same. The old content keeps them anyway."""
-        run = self.database.execute
-        [old] = run("SELECT replaces FROM contents WHERE id = ?", [content]).fetchone()
-        corrections = run("SELECT caption FROM corrections WHERE content = ?", [old]).fetchall()
-        if not corrections:
-            return
-        moment = run(f"SELECT id FROM moments WHERE content = ? AND start = {WHOLE}", [old]).fetchone()
-        if moment and stored_vector(self.database, moment[0]) @ vector >= _SAME_PICTURE:
-            run(COPY_CORRECTIONS, [content, old])
-        else:
-            log.warning(
-                "%s: it has changed, so its correction stays with the earlier picture: %s",
-                path,
-                corrections[0][0],
-            )
-
-    def _forget_path(self, path: bytes) -> None:
-        """The content stays, so that the file keeps its caption and its corrections if it turns up again."""
-        run = self.database.execute
-        for (content,) in run("SELECT content FROM files WHERE path = ?", [path]).fetchall():
-            run("DELETE FROM files WHERE path = ?", [path])
-            update_words(self.database, content)
 
     def _fail(self, error: MediaError) -> None:
         self.failed.append(error)
         log.error("%s", error)
 
 
-def _examine(found: Found) -> _Examined | MediaError:
+def _moments(records: list[Record]) -> list[tuple[Record, np.ndarray]]:
+    """Return each moment's record and vector, the whole first. A video's has the mean of its shots."""
+    shots = [(each, np.asarray(each["vector"], np.float32)) for each in records if "start" in each]
+    if not shots:
+        return [(records[0], np.asarray(records[0]["vector"], np.float32))]
+    lengths = [each["end"] - each["start"] + 1e-3 for each, _ in shots]
+    mean = unit_length(np.average([vector for _, vector in shots], 0, lengths))
+    return [(records[-1] | {"start": WHOLE, "end": WHOLE}, mean), *shots]
+
+
+def _examine(reader: Reader, digests: dict[str, str | None], found: Found) -> _Examined | MediaError:
     try:
-        digest = media_digest(Path(found.path))
-        facts = read_facts(Path(found.path), with_text_sidecars=True)
+        digest = digests[found.path] or media_digest(Path(found.path))
+        return _Examined(found, digest, reader.read(found.path, digest))
     except MediaError as error:
         return error
     except OSError as error:
         return MediaError(f"cannot be read: {first_line(error).lower()}", found.path)
-    return _Examined(
-        found, digest, facts.taken, "\n".join(dict.fromkeys(facts.by_people + facts.corrections)) or None
-    )

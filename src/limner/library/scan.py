@@ -3,23 +3,34 @@
 import logging
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from limner.errors import MediaError, first_line
 from limner.jobs.inputs import file_key, is_excluded, is_folder
-from limner.library.database import drop_moments, read_settings
-from limner.library.search import paths_below
+from limner.library.tables import (
+    AT_OR_BELOW,
+    at_or_below,
+    column,
+    drop_moments,
+    paths_below,
+    set_setting,
+    setting,
+)
 from limner.media.walk import is_media, walk_folders
+from limner.metadata.places import can_name_places
+from limner.metadata.takeout import family
 from limner.store.database import transaction
-from limner.store.files import stamp_of
+from limner.store.files import current_stamp, stamp_of
 
 log = logging.getLogger(__name__)
 
 _SIDECAR_SUFFIXES = (".xmp", ".txt", ".caption", ".json")
+Seen = tuple[str, int, int, int]  # what `Found` holds
 
 
 class Found(NamedTuple):
@@ -37,32 +48,46 @@ class Changes:
 
     Attributes:
         changed: The files that are new, or that may have changed.
+        new: The paths of those that the library does not have.
         gone: The stored paths of files that were deleted or moved.
         unchanged: The number of other files.
+        missing: For each given folder, the number of its files that cannot be reached.
         failed: An error for each file or folder that could not be looked at.
     """
 
     changed: list[Found] = field(default_factory=list)
+    new: list[str] = field(default_factory=list)
     gone: list[bytes] = field(default_factory=list)
     unchanged: int = 0
+    missing: dict[str, int] = field(default_factory=dict)
     failed: list[MediaError] = field(default_factory=list)
 
 
 def scan(database: sqlite3.Connection, roots: Sequence[str], exclude: Sequence[str]) -> Changes:
-    changes = Changes()
-    keys = sorted(set(map(file_key, roots)))
-    for root in keys:
-        if not any(root.startswith(other.rstrip(os.sep) + os.sep) for other in keys if other != root):
-            _scan_root(database, root, exclude, changes)
+    changes, keys = Changes(), set(map(file_key, roots))
+    sidecars_in = cache(_sidecars_in)  # Files that are named one by one share their folder's listing.
+    for root in sorted(keys):
+        if keys.isdisjoint(map(str, Path(root).parents)):
+            files = _look_at_folder(root) if is_folder(root) else _look_at_file(root, sidecars_in)
+            _compare(database, root, files, exclude, changes)
     return changes
 
 
-def _scan_root(database: sqlite3.Connection, root: str, exclude: Sequence[str], changes: Changes) -> None:
-    query = "SELECT path, stamp, sidecars, device FROM files WHERE path = ? OR (path >= ? AND path < ?)"
-    known = {row[0]: row for row in database.execute(query, [os.fsencode(root), *paths_below(root)])}
+def _compare(
+    database: sqlite3.Connection,
+    root: str,
+    files: Iterable[Seen | MediaError],
+    exclude: Sequence[str],
+    changes: Changes,
+) -> None:
+    cursor = database.cursor()
+    cursor.row_factory = None  # Plain tuples are quicker to make.
+    query = "SELECT path, stamp, sidecars, device FROM files WHERE path"
+    rows = cursor.execute(f"{query} = ? UNION ALL {query} >= ? AND path < ?", at_or_below(root))
+    known = {row[0]: row for row in rows}
     devices: set[int | str] = set()
     unreadable: list[bytes] = []
-    for found in _look(root):
+    for found in files:
         if isinstance(found, MediaError):
             changes.failed.append(found)
             unreadable.append(os.fsencode(found.path or ""))
@@ -77,6 +102,7 @@ def _scan_root(database: sqlite3.Connection, root: str, exclude: Sequence[str], 
             changes.unchanged += 1
         else:
             changes.changed.append(Found(*found))
+            changes.new += [] if row else [path]
 
     # A drive of which not one file is to be seen is unplugged, rather than emptied.
     plugged_in = set(map(str, devices))
@@ -88,96 +114,105 @@ def _scan_root(database: sqlite3.Connection, root: str, exclude: Sequence[str], 
     ]
     changes.gone += gone
     if kept := len(known) - len(gone):
-        log.warning("%s: %s files cannot be reached, and stay in the library", root, f"{kept:,}")
+        changes.missing[root] = kept
     elif not devices and not unreadable:
         changes.failed.append(MediaError("no images or videos in this folder", root))
 
 
-def _look(root: str) -> Iterator[tuple[str, int, int, int] | MediaError]:
-    """Yield what `Found` holds of each media file. An archive has many, so this makes few objects."""
-    if not is_folder(root):
-        yield from _look_at_file(root)
-        return
+def _look_at_folder(root: str) -> Iterator[Seen | MediaError]:
+    """An archive has many files, so this makes few objects."""
     for listing in walk_folders(root, in_order=False):
         if isinstance(listing, MediaError):
             yield listing
-        else:
-            yield from _look_at_entries(listing, listing)
+            continue
+        sidecars = _Sidecars(listing)
+        for entry in listing:
+            if entry.name not in sidecars.names and is_media(entry):
+                yield _look_at(entry.path, sidecars.stamp_for(entry.name) if sidecars.names else 0)
 
 
-def _look_at_file(path: str) -> Iterator[tuple[str, int, int, int] | MediaError]:
+def _look_at_file(path: str, sidecars_in: Callable[[str], "_Sidecars"]) -> list[Seen | MediaError]:
+    if not os.path.lexists(path):
+        return [MediaError("no such file or folder", path)]
+    folder, name = os.path.split(path)
+    return [_look_at(path, sidecars_in(folder).stamp_for(name))]
+
+
+def _look_at(path: str, sidecars: int) -> Seen | MediaError:
     try:
-        with os.scandir(Path(path).parent) as entries:
-            stem = Path(path).name.partition(".")[0]
-            beside = [entry for entry in entries if entry.name.startswith(stem)]
-    except OSError:
-        beside = []
-    chosen = [entry for entry in beside if entry.path == path]
-    yield from (
-        _look_at_entries(chosen, beside, is_named=True)
-        if chosen
-        else [MediaError("no such file or folder", path)]
-    )
+        # On Windows an entry's own `stat` has no inode and no device, and its size and times may be stale.
+        status = os.stat(path)  # noqa: PTH116
+    except OSError as error:
+        return MediaError(f"cannot be read: {first_line(error).lower()}", path)
+    return path, stamp_of(status), sidecars, status.st_dev
 
 
-def _look_at_entries(
-    entries: Sequence[os.DirEntry[str]], beside: Sequence[os.DirEntry[str]], is_named: bool = False
-) -> Iterator[tuple[str, int, int, int] | MediaError]:
-    sidecars: dict[str, int] = {}  # by the name up to its first dot, which a.jpg, a.txt and a.jpg.xmp share
-    for entry in beside:
-        if entry.name.lower().endswith(_SIDECAR_SUFFIXES):
-            with suppress(OSError):
-                stem = entry.name.partition(".")[0]
-                sidecars[stem] = sidecars.get(stem, 0) ^ stamp_of(_status(entry))
-    for entry in entries:
-        if is_named or (
-            not (sidecars and entry.name.lower().endswith(_SIDECAR_SUFFIXES)) and is_media(entry)
-        ):
-            try:
-                status = _status(entry)
-            except OSError as error:
-                yield MediaError(f"cannot be read: {first_line(error).lower()}", entry.path)
+class _Sidecars:
+    """A folder's sidecars, by the name up to its first dot, which a.jpg, a.txt and a.jpg.xmp share."""
+
+    def __init__(self, entries: Iterable[os.DirEntry[str]]) -> None:
+        found = [entry for entry in entries if entry.name.lower().endswith(_SIDECAR_SUFFIXES)]
+        self.names = {entry.name for entry in found}
+        self._by_stem: dict[str, list[str]] = {}
+        self._takeout: dict[str, list[str]] = {}
+        self._stamps: dict[str, int] = {}
+        for entry in found:
+            if entry.name.lower().endswith(".json"):
+                self._takeout.setdefault(family(entry.name), []).append(entry.path)
             else:
-                stamp = sidecars.get(entry.name.partition(".")[0], 0) if sidecars else 0
-                yield entry.path, stamp_of(status), stamp, status.st_dev
+                self._by_stem.setdefault(entry.name.partition(".")[0], []).append(entry.path)
+
+    def stamp_for(self, name: str) -> int:
+        stem = name.partition(".")[0]
+        if stem not in self._stamps:
+            stamp, jsons = 0, self._takeout.get(family(name), []) if self._takeout else []
+            for path in (*self._by_stem.get(stem, ()), *jsons):
+                stamp ^= current_stamp(path) or 0
+            self._stamps[stem] = stamp
+        return self._stamps[stem]
 
 
-def _status(entry: os.DirEntry[str]) -> os.stat_result:
-    """On Windows an entry's own `stat` has no inode and no device, and its size and times may be stale."""
-    return os.stat(entry.path)  # noqa: PTH116
+def _sidecars_in(folder: str) -> _Sidecars:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return _Sidecars(entry for entry in entries if not entry.name.startswith("."))
+    return _Sidecars([])
 
 
 def adopt_model(database: sqlite3.Connection, encoder: str, model: str | None) -> list[str]:
     """Record the model. Return the files that another encoder embedded, and that can be reached."""
-    wanted = {"encoder": encoder} | ({"model": model} if model else {})
-    stored = {name: value for name, value in read_settings(database).items() if name in ("encoder", "model")}
-    if stored != wanted:
+    if (before := setting(database, "encoder")) != encoder or setting(database, "model") != model:
         with transaction(database):
-            if stored.get("encoder", encoder) != encoder:
+            if before not in (None, encoder):
                 log.warning(
                     "The model has another encoder, so every file is embedded again. Corrections stay"
                 )
                 drop_moments(database, "1")
+                database.execute("DELETE FROM shown")
                 database.execute("UPDATE contents SET encoder = ''")
                 database.execute("UPDATE files SET stamp = 0")
-            database.execute("DELETE FROM settings WHERE name IN ('encoder', 'model')")
-            database.executemany("INSERT INTO settings VALUES (?, ?)", wanted.items())
+                database.execute("UPDATE attachments SET vector = NULL")
+            set_setting(database, "encoder", encoder)
+            set_setting(database, "model", model)
     query = "SELECT path FROM contents CROSS JOIN files ON contents.id = content WHERE encoder = ''"
-    return [os.fsdecode(path) for (path,) in database.execute(query) if os.path.isfile(path)]  # noqa: PTH113
+    return list(filter(os.path.isfile, map(os.fsdecode, column(database, query))))
 
 
 def mark_for_another_look(
     database: sqlite3.Connection, roots: list[str], overwrite: bool, read: bool
 ) -> None:
     """Have the next scan take some files for changed: all with `overwrite`, or else those yet to be read."""
-    below = "path = ? OR (path >= ? AND path < ?)"
-    chosen = f"SELECT content FROM files WHERE {below}"
-    for root in map(file_key, roots) if overwrite or read else ():
-        values = [os.fsencode(root), *paths_below(root)]
+    if setting(database, "unplaced") and can_name_places():
         with transaction(database):
+            database.execute("UPDATE files SET sidecars = -1 WHERE json_extract(facts, '$.is_unplaced')")
+            set_setting(database, "unplaced", None)
+    if not (overwrite or read):
+        return
+    chosen = f"SELECT content FROM files WHERE {AT_OR_BELOW}"
+    unread = "(SELECT kind = 'image' AND NOT was_read FROM contents WHERE id = content)"
+    with transaction(database):
+        for values in map(at_or_below, map(file_key, roots)):
             if overwrite:
                 database.execute(f"UPDATE contents SET encoder = NULL WHERE id IN ({chosen})", values)
-            unread = "content IN (SELECT id FROM contents WHERE kind = 'image' AND NOT was_read)"
             database.execute(
-                f"UPDATE files SET stamp = 0 WHERE ({below}) AND {'1' if overwrite else unread}", values
+                f"UPDATE files SET stamp = 0 WHERE {AT_OR_BELOW} AND {1 if overwrite else unread}", values
             )

@@ -1,242 +1,160 @@
-"""Ranks a library's files for a query, each by its best moment, and groups those that look alike."""
+"""Ranks a library's files for a query, each by its best moment."""
 
-import datetime
-import json
-import os
 import sqlite3
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
 
-from limner.config import Kind
-from limner.english.wording import split_words
-from limner.english.words import FUNCTION_WORDS
-from limner.errors import UsageError
-from limner.library.database import CORRECTION, WHOLE
-from limner.library.vectors import Vectors, unpack
-from limner.media.walk import as_listed
+from limner.library.filters import LISTED, Condition, tagged, taken_within
+from limner.library.hits import SELECT_HITS, as_hit, with_speech
+from limner.library.records import Hit, Query
+from limner.library.spoken import Match, find_spoken
+from limner.library.tables import AMONG, WHOLE, as_list, column
+from limner.library.vectors import Vectors, stored_vector, unpack
+from limner.library.words import phrase, terms
 
-Date = datetime.date | str
 _WORDS_BONUS = 0.15  # Holding all of a query's words is worth more than any likeness to it.
-_MOST_WORDS = 16
-
-# One row for each file that holds the moment. `as_hit` reads it.
-SELECT_HITS = f"""
-SELECT moments.id, files.id, path, kind, start, "end", {CORRECTION}, iif(start = {WHOLE}, description, NULL),
-    moments.caption, keywords, support, taken, text, contents.id
-FROM moments JOIN contents ON contents.id = moments.content JOIN files ON files.content = contents.id
-"""
+_LEADING_SPEECH = 3  # No more hits than this go before pictures that match well, for what is said in them.
 
 
-@dataclass(frozen=True)
-class Hit:
-    """A file in a library, or one moment of a video.
+def implied(query: Query, typed: str) -> Condition:
+    """Return what a query's place and date ask for. A file whose own words hold them passes too."""
+
+    def holding(term: str) -> Condition:
+        in_shots = "SELECT content FROM moments WHERE id IN (SELECT rowid FROM shot_words(?))"
+        return Condition(
+            f"(file IN (SELECT rowid FROM file_words(?)) OR shown.content IN ({in_shots}))", (term, term)
+        )
+
+    where = LISTED
+    if query.place:
+        where &= tagged("place", query.place) | holding(phrase(query.place))
+    if query.since or query.until:
+        years = [term for term in terms(typed) if term not in terms(query.text) and term[1].isdigit()]
+        where &= taken_within(query.since, query.until) | holding(" ".join(years) or '""')
+    return where
+
+
+@dataclass
+class Ranking:
+    """One search.
 
     Attributes:
-        path: The file's absolute path.
-        kind: Whether it is an "image" or a "video".
-        score: Its cosine with the query, and more if its words hold the query's.
-        caption: A person's caption if it has one, or else the model's.
-        start: Where the moment starts, in seconds. It is None for a whole file.
-        end: Where the moment ends.
-        caption_from: "correction", "file" for a description in the file or beside it, or "model".
-        keywords: What the model takes it to show.
-        support: The chance that the caption says nothing false. Only a model's caption has one.
-        taken: When it was taken, as in 2024-07-31T18:05:00, if the file says.
-        picture_text: The text that was read in it.
-        is_good: Whether it matches well. Any query has nearest files, however little they have to do with it.
-        id: The file's number in the library.
+        query: A unit vector.
+        least_good: The least score that matches well.
     """
 
-    path: str
-    kind: Kind
-    score: float
-    caption: str
-    start: float | None = None
-    end: float | None = None
-    caption_from: Literal["correction", "file", "model"] = "model"
-    keywords: tuple[str, ...] = ()
-    support: float | None = None
-    taken: str | None = None
-    picture_text: str | None = None
-    is_good: bool = True
-    id: int = field(default=0, repr=False)
+    database: sqlite3.Connection
+    vectors: Vectors
+    query: np.ndarray
+    least_good: float
+    _rough: np.ndarray = field(init=False)
 
-    def to_record(self) -> dict[str, Any]:
-        """Return the hit as one line of JSONL output."""
-        record = {
-            "path": self.path,
-            "kind": self.kind,
-            "score": round(self.score, 4),
-            "caption": self.caption,
-        }
-        record |= {"start": self.start, "end": self.end, "caption_from": self.caption_from}
-        record |= {"keywords": list(self.keywords), "support": self.support, "taken": self.taken}
-        record |= {"text": self.picture_text, "is_good": self.is_good}
-        return {name: value for name, value in record.items() if value is not None}
+    def __post_init__(self) -> None:
+        self._rough = self.vectors.rough_cosines(self.query)
+
+    def best(self, text: str, where: Condition, count: int) -> list[Hit]:
+        """Return the best files. A rough scan finds the candidates, and their stored vectors order them."""
+        shares = _shares(self.database, terms(text))
+        ids, scores = self.vectors.ids, self._rough.copy()
+        most: dict[int, float] = {}
+        for (_, moment), share in shares.items():
+            most[moment] = max(share, most.get(moment, 0))
+        scores[ids.searchsorted(list(most))] += _WORDS_BONUS * np.square(
+            list(most.values()), dtype=np.float32
+        )
+        if where != LISTED:
+            query = f"SELECT id FROM shown JOIN moments ON moments.content = shown.content WHERE {where.sql}"
+            ids = np.unique(np.array(column(self.database, query, where.values), np.int64))
+            scores = scores[self.vectors.ids.searchsorted(ids)]
+
+        best: dict[int, tuple[float, sqlite3.Row]] = {}
+        # Deleted files and a film's many moments take up places, so a first look may find too few files.
+        looked, wanted = 0, 2 * count + 32
+        while len(best) < count and looked < len(ids):
+            looked, wanted = min(wanted, len(ids)), 8 * wanted
+            chosen = as_list(ids[np.argpartition(scores, -looked)[-looked:]].tolist())
+            stored = dict(
+                self.database.execute(f"SELECT * FROM embeddings WHERE moment {AMONG}", [chosen]).fetchall()
+            )
+            rows = self.database.execute(
+                f"{SELECT_HITS} WHERE moments.id {AMONG} AND {where.sql}", [chosen, *where.values]
+            )
+            for row in rows:
+                share = shares.get((row["file"], row["id"]), 0)
+                score = float(unpack(stored[row["id"]]) @ self.query) + _WORDS_BONUS * share**2
+                score = max(score, self.least_good) if share == 1 else score
+                if row["file"] not in best or score > best[row["file"]][0]:
+                    best[row["file"]] = score, row
+        ranked = sorted(best.values(), key=lambda each: (-each[0], each[1]["path"]))[:count]
+        return [self._as_hit(row, score) for score, row in ranked]
+
+    def spoken(self, typed: str, where: Condition, also: Condition) -> list[Hit]:
+        """Return the videos in which the query is said. Words that are said together need not pass `also`."""
+        matches = find_spoken(self.database, typed)
+
+        def passing(test: Condition) -> set[int]:
+            query = f"SELECT file FROM shown WHERE file {AMONG} AND {test.sql}"
+            return set(column(self.database, query, [as_list(matches), *test.values]))
+
+        files = passing(where & also) | {file for file in passing(where) if matches[file].leads}
+        hits = sorted(
+            (self._at_words(file, matches[file]) for file in files),
+            key=lambda hit: (-matches[hit.id].share, -hit.score),
+        )
+        leading = [hit for hit in hits if matches[hit.id].leads][:_LEADING_SPEECH]
+        return [replace(hit, score=hit.score + _WORDS_BONUS) if hit in leading else hit for hit in hits]
+
+    def _at_words(self, file: int, match: Match) -> Hit:
+        query = f"{SELECT_HITS} WHERE file = ? AND start <= max(?, 0) ORDER BY start DESC LIMIT 1"
+        shot = self.database.execute(query, [file, match.said.start]).fetchone()
+        cosine, least = float(stored_vector(self.database, shot["id"]) @ self.query), self.least_good
+        score = (
+            max(cosine, least) if match.leads or match.share == 1 else cosine + _WORDS_BONUS * match.share**2
+        )
+        hit = as_hit(shot, score, score >= least)
+        return replace(hit, start=match.said.start, end=match.said.end, said=match.said.text)
+
+    def _as_hit(self, row: sqlite3.Row, score: float) -> Hit:
+        """A video that matches as a whole still gets a time, and keeps a person's caption of the whole."""
+        hit = as_hit(row, score, score >= self.least_good)
+        if hit.kind == "image":
+            return hit
+        if hit.start is None:
+            shots = self.database.execute(
+                f"{SELECT_HITS} WHERE file = ? AND start != {WHOLE}", [hit.id]
+            ).fetchall()
+            nearest = shots[
+                self._rough[self.vectors.ids.searchsorted([each["id"] for each in shots])].argmax()
+            ]
+            shot = as_hit(nearest, score, hit.is_good)
+            hit = shot if hit.caption_from == "model" else replace(hit, start=shot.start, end=shot.end)
+        return with_speech(self.database, [hit])[0]
 
 
-def as_hit(row: Sequence[Any], score: float = 0.0, is_good: bool = True) -> Hit:
-    _, file, path, kind, start, end, correction, description, caption, keywords, support, taken, text, _ = row
-    return Hit(
-        os.fsdecode(path),
-        kind,
-        score,
-        correction or description or caption,
-        None if start == WHOLE else start,
-        None if start == WHOLE else end,
-        "correction" if correction else "file" if description else "model",
-        tuple(json.loads(keywords)),
-        None if correction or description else support,
-        taken,
-        text,
-        is_good,
-        file,
-    )
+def best_of_each(hits: list[Hit], count: int) -> list[Hit]:
+    """Keep each file at its best moment. Of two that score the same, the earlier in the list wins."""
+    best: dict[int, Hit] = {}
+    for hit in sorted(hits, key=lambda each: -each.score):
+        best.setdefault(hit.id, hit)
+    return list(best.values())[:count]
 
 
-@dataclass(frozen=True)
-class Filter:
-    """A condition on the rows of `SELECT_HITS`."""
-
-    sql: str
-    values: tuple[Any, ...]
-
-    @classmethod
-    def of(
-        cls, kind: str | None, folder: str | os.PathLike[str] | None, since: Date | None, until: Date | None
-    ) -> "Filter":
-        if kind not in (None, "image", "video"):
-            raise UsageError(f"kind must be image or video, not {kind!r}")
-        if since is not None and until is not None and _date_text(since) > _date_text(until) + "~":
-            raise UsageError(f"--since {since} is after --until {until}; swap them")
-        terms: dict[str, Sequence[Any]] = {"1": ()}
-        if kind:
-            terms["kind = ?"] = [kind]
-        if folder is not None:
-            terms["path >= ? AND path < ?"] = paths_below(as_listed(Path(folder).expanduser()))
-        if since is not None:
-            terms["taken >= ?"] = [_date_text(since)]
-        if until is not None:  # "2024" takes in all that starts with it.
-            terms["taken < ?"] = [_date_text(until) + "~"]
-        return cls(" AND ".join(terms), tuple(value for values in terms.values() for value in values))
-
-
-def paths_below(folder: str) -> tuple[bytes, bytes]:
-    """Return the bounds between which all the stored paths below a folder sort."""
-    prefix = os.fsencode(folder.rstrip(os.sep) + os.sep)
-    return prefix, prefix[:-1] + bytes([prefix[-1] + 1])
-
-
-def _date_text(date: Date) -> str:
-    text = date.isoformat() if isinstance(date, datetime.date) else str(date).strip()
-    try:
-        whole = datetime.datetime.fromisoformat(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
-    except ValueError:
-        raise UsageError(f"{text!r} is no date; write 2024, 2024-07 or 2024-07-31") from None
-    return whole.isoformat()[: 10 if text.isdecimal() and len(text) == 8 else min(len(text), 19)]
-
-
-def rank(
-    database: sqlite3.Connection,
-    vectors: Vectors,
-    query: np.ndarray,
-    text: str,
-    where: Filter,
-    count: int,
-    least_good: float,
-) -> list[Hit]:
-    """Return the best files. A rough scan finds the candidates, and their stored vectors order them."""
-    if not len(vectors.ids):
-        return []
-    scores = vectors.rough_cosines(query)
-    bonuses = _bonuses(database, text)
-    scores[vectors.ids.searchsorted(list(bonuses))] += np.array(list(bonuses.values()), np.float32)
-    ids, chosen = vectors.ids, scores
-    if where.values:
-        joined = SELECT_HITS.partition("\nFROM")[2]
-        rows = database.execute(f"SELECT DISTINCT moments.id FROM {joined} WHERE {where.sql}", where.values)
-        ids = np.array([each for (each,) in rows], np.int64)
-        chosen = scores[vectors.ids.searchsorted(ids)]
-
-    best: dict[int, tuple[float, Sequence[Any]]] = {}
-    # Deleted files and a film's many moments take up places, so a first look may find too few files.
-    looked, wanted = 0, 2 * count + 32
-    while len(best) < count and looked < len(ids):
-        looked, wanted = min(wanted, len(ids)), 8 * wanted
-        candidates = json.dumps(ids[np.argpartition(chosen, -looked)[-looked:]].tolist())
-        among = "IN (SELECT value FROM json_each(?))"
-        stored = dict(database.execute(f"SELECT * FROM embeddings WHERE moment {among}", [candidates]))
-        for row in database.execute(
-            f"{SELECT_HITS} WHERE moments.id {among} AND {where.sql}", [candidates, *where.values]
+def _shares(database: sqlite3.Connection, wanted: list[str]) -> dict[tuple[int, int], float]:
+    """Return the share of the terms that each moment of a file holds. A shot also has its file's words."""
+    of_files: dict[tuple[int, int], set[str]] = defaultdict(set)
+    of_shots: dict[tuple[int, int, int], set[str]] = defaultdict(set)
+    for term in wanted:
+        for file, whole in database.execute(
+            "SELECT file, moment FROM file_words(?) JOIN shown ON file = file_words.rowid", [term]
         ):
-            score = float(unpack(stored[row[0]]) @ query) + bonuses.get(row[0], 0)
-            if row[1] not in best or score > best[row[1]][0]:
-                best[row[1]] = score, row
-    ranked = sorted(best.values(), key=lambda each: (-each[0], each[1][2]))[:count]
-    return [
-        _at_best_shot(database, row, vectors.ids, scores, score, score >= least_good) for score, row in ranked
-    ]
-
-
-def _at_best_shot(
-    database: sqlite3.Connection,
-    row: Sequence[Any],
-    ids: np.ndarray,
-    scores: np.ndarray,
-    score: float,
-    is_good: bool,
-) -> Hit:
-    """A video that matches as a whole still gets a time, and keeps a person's caption of the whole."""
-    hit = as_hit(row, score, is_good)
-    if hit.kind == "image" or hit.start is not None:
-        return hit
-    shots = database.execute(f"{SELECT_HITS} WHERE files.id = ? AND start != {WHOLE}", [hit.id]).fetchall()
-    shot = as_hit(shots[scores[ids.searchsorted([each[0] for each in shots])].argmax()], score, is_good)
-    return shot if hit.caption_from == "model" else replace(hit, start=shot.start, end=shot.end)
-
-
-def _bonuses(database: sqlite3.Connection, text: str) -> dict[int, float]:
-    """Return what each moment gains for the share of the query's words that its own words hold."""
-    words = [word for word in dict.fromkeys(split_words(text)) if word not in FUNCTION_WORDS][:_MOST_WORDS]
-    matches = Counter(
-        moment
-        for word in words  # Quotation marks keep a word from being read as an operator.
-        for (moment,) in database.execute("SELECT rowid FROM words WHERE words MATCH ?", [f'"{word}"'])
-    )
-    return {moment: _WORDS_BONUS * (count / len(words)) ** 2 for moment, count in matches.items()}
-
-
-def group_alike(
-    database: sqlite3.Connection, vectors: Vectors, where: Filter, least: float
-) -> list[list[Hit]]:
-    """Return the groups of files that are copies, or that a chain of cosines of at least `least` joins."""
-    rows = database.execute(
-        f"{SELECT_HITS} WHERE start = {WHOLE} AND {where.sql} ORDER BY path", where.values
-    ).fetchall()
-    leaders = {row[0]: row[0] for row in rows}
-
-    def leader(moment: int) -> int:
-        while leaders[moment] != moment:
-            leaders[moment] = moment = leaders[leaders[moment]]
-        return moment
-
-    for one, other in vectors.close_pairs(np.array(sorted(leaders)), least) if leaders else ():
-        leaders[leader(one)] = leader(other)
-    groups: dict[int, list[Sequence[Any]]] = {}
-    for row in rows:
-        groups.setdefault(leader(row[0]), []).append(row)
-
-    def scored(group: list[Sequence[Any]]) -> list[Hit]:
-        found = [stored_vector(database, row[0]) for row in group]
-        return [as_hit(row, float(vector @ found[0])) for row, vector in zip(group, found, strict=True)]
-
-    return [scored(group) for group in groups.values() if len(group) > 1]
-
-
-def stored_vector(database: sqlite3.Connection, moment: int) -> np.ndarray:
-    return unpack(database.execute("SELECT vector FROM embeddings WHERE moment = ?", [moment]).fetchone()[0])
+            of_files[file, whole].add(term)
+        query = """SELECT file, moment, id FROM shot_words(?) JOIN moments ON id = shot_words.rowid
+            JOIN shown ON shown.content = moments.content"""
+        for file, whole, shot in database.execute(query, [term]):
+            of_shots[file, whole, shot].add(term)
+    held = {key: len(found) for key, found in of_files.items()}
+    for (file, whole, shot), found in of_shots.items():
+        held[file, shot] = len(found | of_files.get((file, whole), set()))
+    return {key: count / len(wanted) for key, count in held.items()}

@@ -1,13 +1,11 @@
 """A library's embeddings in memory, at a byte for each value, and the scan of them for a query."""
 
 import sqlite3
-from collections.abc import Iterator
 
 import numpy as np
 import simsimd
 
 _BLOCK = 8192  # vectors
-_SKETCH_WIDTH = 96
 
 
 def _to_bytes(vector: np.ndarray) -> tuple[np.ndarray, np.float32]:
@@ -26,25 +24,35 @@ def unpack(stored: bytes) -> np.ndarray:
     return np.frombuffer(stored[:-4], np.int8) * np.frombuffer(stored[-4:], "<f4")
 
 
+def split(stored: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the codes and the factors of some stored vectors."""
+    rows = np.frombuffer(b"".join(stored), np.int8).reshape(len(stored), -1)
+    return rows[:, :-4].copy(), rows[:, -4:].copy().view("<f4")[:, 0]
+
+
+def stored_vector(database: sqlite3.Connection, moment: int) -> np.ndarray:
+    return unpack(database.execute("SELECT vector FROM embeddings WHERE moment = ?", [moment]).fetchone()[0])
+
+
 class Vectors:
     """The embeddings that have been read so far. An id is never used again, so only new ones need reading."""
 
-    def __init__(self) -> None:
+    def __init__(self, after: int = 0) -> None:
+        self._after = after  # Moments up to this id are left out.
         self.ids = np.zeros(0, np.int64)  # of the moments, in rising order
         self._factors = np.zeros(0, np.float32)
         self._blocks: list[np.ndarray] = []  # each [vectors, width]
 
     def update(self, database: sqlite3.Connection) -> None:
-        last = int(self.ids[-1]) if len(self.ids) else 0
-        cursor = database.execute(
-            "SELECT moment, vector FROM embeddings WHERE moment > ? ORDER BY moment", [last]
-        )
+        last = int(self.ids[-1]) if len(self.ids) else self._after
+        cursor = database.cursor()
+        cursor.row_factory = None  # Plain tuples are quicker to make.
+        cursor.execute("SELECT moment, vector FROM embeddings WHERE moment > ? ORDER BY moment", [last])
         ids, factors = [self.ids], [self._factors]
         while rows := cursor.fetchmany(_BLOCK):
-            stored = np.frombuffer(b"".join([row[1] for row in rows]), np.int8).reshape(len(rows), -1)
-            codes = stored[:, :-4].copy()
+            codes, its_factors = split([row[1] for row in rows])
             ids.append(np.array([row[0] for row in rows]))
-            factors.append(stored[:, -4:].copy().view("<f4")[:, 0])
+            factors.append(its_factors)
             has_room = self._blocks and len(self._blocks[-1]) < _BLOCK
             self._blocks.append(np.vstack([self._blocks.pop(), codes]) if has_room else codes)
         if len(ids) > 1:
@@ -55,25 +63,4 @@ class Vectors:
         codes, step = _to_bytes(query)
         # NumPy has no fast product of bytes.
         parts = [np.asarray(simsimd.cdist(codes[None], block, metric="dot"))[0] for block in self._blocks]
-        return np.concatenate(parts, dtype=np.float32) * self._factors * step
-
-    def close_pairs(self, ids: np.ndarray, least: float) -> Iterator[tuple[int, int]]:
-        """Yield the pairs among `ids` whose cosine is at least `least`.
-
-        A projection never lengthens a distance, so pairs that are far apart in a short one need no more work.
-        """
-        places = self.ids.searchsorted(ids)
-        codes = np.vstack(self._blocks)[places]
-        factors = self._factors[places, None]
-        sample = (codes[:: 1 + len(ids) // 4000] * factors[:: 1 + len(ids) // 4000]).astype(np.float32)
-        axes = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:_SKETCH_WIDTH].T
-        starts = range(0, len(ids), _BLOCK)
-        sketch = np.concatenate([codes[at : at + _BLOCK] @ axes for at in starts]) * factors
-        halves = np.square(sketch).sum(axis=1) / 2
-        for first in range(0, len(ids), 512):
-            gaps = sketch[first : first + 512] @ sketch[first:].T - halves[first:]
-            rows, columns = np.nonzero(gaps >= (halves[first : first + 512] - (1 - least) - 1e-4)[:, None])
-            pairs = np.stack([rows, columns])[:, rows < columns] + first
-            for one, other in np.array_split(pairs, 1 + pairs.shape[1] // _BLOCK, axis=1):
-                is_close = np.vecdot(codes[one] * factors[one], codes[other] * factors[other]) >= least
-                yield from zip(ids[one[is_close]].tolist(), ids[other[is_close]].tolist(), strict=True)
+        return np.concatenate(parts or [[]], dtype=np.float32) * self._factors * step

@@ -12,8 +12,26 @@ from pathlib import Path
 from limner.errors import MediaError, first_line
 from limner.media.formats import MEDIA_SIGNATURES, MEDIA_SUFFIXES
 
-# Windows and Synology hide thumbnails and deleted files in these folders, which have no leading dot.
-_SYSTEM_FOLDERS = ("$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle")
+# Systems, storage devices and photo managers keep bins, snapshots and previews in these, with no leading dot.
+_OTHER_PROGRAMS = {
+    *("$recycle.bin", "recycler", "system volume information", "albumartsmall.jpg", "_vti_cnf"),  # Windows
+    *("__macosx", "network trash folder", "temporary items", "ipod photo cache"),  # macOS
+    *("@eadir", "@tmp", "@sharebin", "#recycle", "#snapshot"),  # Synology
+    *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),  # QNAP
+    *("~snapshot", "lost+found", "thmbnl"),
+}
+_THEIR_STARTS = (".", "synophoto_", "synofile_thumb", "albumart_{")
+# Lightroom's previews, and the small copies that cameras make of a film.
+_THEIR_ENDS = (".lrdata", ".lrcat-data", ".lrprev", ".thm", ".lrv", ".lrf")
+# In these, only some folders hold what a person took. The others hold what the program made of it.
+_PACKAGES = (".photoslibrary", ".photolibrary", ".aplibrary", ".migratedphotolibrary", ".cocatalog")
+_ORIGINALS = ("originals", "masters")
+# The folders that a program makes, by a name beside them that shows whose they are.
+_MADE_BESIDE = {
+    "encoded-video": ("thumbs", "encoded-video"),  # Immich
+    "serial": ("cache", "sidecar"),  # PhotoPrism
+}
+_MADE_WITHIN = {"captureone": ("cache",)}
 
 
 def is_media_name(name: str) -> bool:
@@ -62,7 +80,18 @@ def is_media(file: os.DirEntry[str]) -> bool:
 
 def _visible(folder: str | Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return sorted((entry for entry in entries if not is_hidden(entry.name)), key=attrgetter("name"))
+        listed = sorted(entries, key=attrgetter("name"))
+    parent = os.path.basename(os.path.normpath(folder)).lower()  # noqa: PTH119
+    if parent.endswith(_PACKAGES):
+        return [entry for entry in listed if entry.name.lower() in _ORIGINALS]
+    names = {entry.name for entry in listed}
+    if "CACHEDIR.TAG" in names:  # bford.info/cachedir
+        return []
+    made = {each for sign in _MADE_BESIDE if sign in names for each in _MADE_BESIDE[sign]}
+    made.update(_MADE_WITHIN.get(parent, ()))
+    return [
+        entry for entry in listed if not is_hidden(entry.name) and not (made and entry.name.lower() in made)
+    ]
 
 
 def name_key(name: str) -> str:
@@ -72,21 +101,47 @@ def name_key(name: str) -> str:
 
 def as_listed(path: Path) -> str:
     """Return the absolute path as its folders spell it. On Windows and macOS other spellings open it too."""
-    whole = Path(os.path.abspath(path))  # noqa: PTH100 (Path.resolve would follow links)
-    spelled = Path(whole.anchor.upper() if whole.drive.endswith(":") else whole.anchor)
-    for name in whole.parts[1:]:
-        # Listing a large folder is slow, so first see whether this disk takes another spelling at all.
-        others = {name.swapcase(), *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))} - {name}
-        if os.path.lexists(spelled / name) and any(os.path.lexists(spelled / each) for each in others):
-            with suppress(OSError):
-                listed = [each for each in os.listdir(spelled) if name_key(each) == name_key(name)]  # noqa: PTH208
+    return Spellings().as_listed(path)
+
+
+class Spellings:
+    """Does `as_listed` for many paths, and lists each folder at most once."""
+
+    def __init__(self) -> None:
+        self._spelled: dict[Path, Path] = {}
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def as_listed(self, path: Path) -> str:
+        return str(self._spell(Path(os.path.abspath(path))))  # noqa: PTH100 (Path.resolve would follow links)
+
+    def _spell(self, path: Path) -> Path:
+        if not path.name:
+            return Path(path.anchor.upper() if path.drive.endswith(":") else path.anchor)
+        if path not in self._spelled:
+            folder, name = self._spell(path.parent), path.name
+            # Listing a large folder is slow, so first see whether this disk takes another spelling at all.
+            others = {name.swapcase(), *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))} - {
+                name
+            }
+            if os.path.lexists(folder / name) and any(os.path.lexists(folder / each) for each in others):
+                listed = self._listing(folder).get(name_key(name), [])
                 name = listed[0] if len(listed) == 1 else name
-        spelled /= name
-    return str(spelled)
+            self._spelled[path] = folder / name
+        return self._spelled[path]
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            listing = self._listings[folder] = {}
+            with suppress(OSError):
+                for name in os.listdir(folder):  # noqa: PTH208
+                    listing.setdefault(name_key(name), []).append(name)
+        return self._listings[folder]
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _SYSTEM_FOLDERS
+    """Whether a file or a folder is hidden, or holds another program's copies."""
+    name = name.lower()
+    return name.startswith(_THEIR_STARTS) or name.endswith(_THEIR_ENDS) or name in _OTHER_PROGRAMS
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -1,10 +1,15 @@
-"""Finds and replaces the XMP packet inside a JPEG or a PNG. Every other byte of the file stays."""
+"""Finds and replaces the XMP packet inside a JPEG or a PNG. Every other byte stays in its place."""
 
+import struct
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
+
+from PIL import ExifTags
 
 from limner.errors import MediaError
 from limner.media import png
+from limner.metadata.devices import is_placeholder
 
 _JPEG, _PNG = b"\xff\xd8\xff", png.SIGNATURE
 SIGNATURES = (_JPEG, _PNG)
@@ -40,6 +45,26 @@ def find_slot(content: bytes) -> Slot:
         return _in_png(content) if content.startswith(_PNG) else _in_jpeg(content)
     except (IndexError, ValueError, zlib.error):
         raise MediaError(f"it is too irregular to hold XMP{_USE_A_SIDECAR}") from None
+
+
+def without_placeholder(content: bytes) -> bytes:
+    """Return a JPEG with EXIF's description emptied in place. Photo managers would prefer a device's text."""
+    header = content.find(b"Exif\0\0", 0, 2**17) + 6
+    if header < 6 or not content.startswith(_JPEG):
+        return content
+    order = "<" if content.startswith(b"II", header) else ">"
+    with suppress(struct.error):
+        [directory] = struct.unpack_from(f"{order}I", content, header + 4)
+        [count] = struct.unpack_from(f"{order}H", content, header + directory)
+        for entry in range(header + directory + 2, header + directory + 2 + 12 * count, 12):
+            tag, _, length, offset = struct.unpack_from(f"{order}HHII", content, entry)
+            start = header + offset if length > 4 else entry + 8
+            text = content[start : start + length].strip(b"\0 ").decode("latin-1")
+            if tag == ExifTags.Base.ImageDescription and (not text or is_placeholder(text)):
+                return (
+                    content[:start] + bytes(len(content[start : start + length])) + content[start + length :]
+                )
+    return content
 
 
 def _in_jpeg(content: bytes) -> Slot:

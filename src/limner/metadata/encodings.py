@@ -29,6 +29,31 @@ def as_text(value: object, is_utf_8: bool = False) -> str:
     return text.strip("\0 ")
 
 
+def comment_text(value: object) -> str:
+    """Decode EXIF's user comment, whose first eight bytes should name its encoding."""
+    if not isinstance(value, bytes):
+        return as_text(value)
+    name, body = value[:8].rstrip(b"\0 "), value[8:]
+    if name == b"UNICODE":
+        return _utf_16_text(body[: len(body) // 2 * 2]).strip("\0 \ufeff")
+    if name == b"JIS":
+        return body.decode("iso2022_jp" if b"\x1b" in body else "shift_jis", "replace").strip("\0 ")
+    return as_text(body if name in (b"ASCII", b"") else value)
+
+
+def _utf_16_text(body: bytes) -> str:
+    """Programs disagree on the byte order. A script's letters share few high bytes, and are all assigned."""
+
+    def oddity(text: str) -> tuple[int, int]:
+        letters = text.strip("\0")
+        return (
+            sum(not (each.isprintable() or each.isspace() or each == "\ufeff") for each in letters),
+            len({ord(each) >> 8 for each in letters}),
+        )
+
+    return min((body.decode(order, "replace") for order in ("utf-16-le", "utf-16-be")), key=oddity)
+
+
 def iptc_texts(iptc: Mapping[Tag, bytes | list[bytes]], tag: Tag, known: Sequence[str]) -> list[str]:
     """Return a field's texts, without those that are only what IPTC could hold of a `known` one."""
     values = iptc.get(tag) or []

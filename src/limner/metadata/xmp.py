@@ -1,8 +1,9 @@
-"""Reads and writes an XMP packet's description, alt text and keywords, and keeps all else in it."""
+"""Reads an XMP packet. Writes its description, alt text and keywords, and keeps all else in it."""
 
 import hashlib
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from lxml import etree
 
@@ -17,6 +18,14 @@ _NAMESPACES = {
     "exif": "http://ns.adobe.com/exif/1.0/",
     "photoshop": "http://ns.adobe.com/photoshop/1.0/",
     "xmp": "http://ns.adobe.com/xap/1.0/",
+    "Iptc4xmpExt": "http://iptc.org/std/Iptc4xmpExt/2008-02-29/",
+    "lr": "http://ns.adobe.com/lightroom/1.0/",
+    "digiKam": "http://www.digikam.org/ns/1.0/",
+    "mwg-rs": "http://www.metadataworkinggroup.com/schemas/regions/",
+    "MicrosoftPhoto": "http://ns.microsoft.com/photo/1.0/",
+    "MPReg": "http://ns.microsoft.com/photo/1.2/t/Region#",
+    "acdsee": "http://ns.acdsee.com/iptc/1.0/",
+    "mediapro": "http://ns.iview-multimedia.com/mediapro/1.0/",
     # IPTC's fields for AI say that the picture was generated, so Limner marks its words in fields of its own.
     "limner": "urn:limner:xmp/1.0/",
 }
@@ -29,49 +38,115 @@ _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 </x:xmpmeta>
 <?xpacket end="w"?>""".encode()
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_DESCRIPTIONS = ("dc:description", "Iptc4xmpCore:AltTextAccessibility", "tiff:ImageDescription")
 
 
-def values(packet: bytes, *names: str) -> list[str]:
-    """Return the texts of some properties, such as "dc:subject"."""
-    return _values(_parse(packet), *names)
+class Packet:
+    """A parsed packet, to read. One that is damaged raises MediaError."""
+
+    def __init__(self, content: bytes) -> None:
+        self._rdf = _parse(content)
+
+    def values(self, *names: str) -> list[str]:
+        """Return the texts of some properties, such as "dc:subject"."""
+        return _values(self._rdf, *names)
+
+    def nested(self, *names: str) -> list[str]:
+        """Return the texts of some fields of structures, such as the names of faces."""
+        tags = list(map(_tag, names))
+        texts = [text for element in self._rdf.iter(*tags) for text in element.itertext()]
+        texts += [element.get(tag, "") for element in self._rdf.iter(etree.Element) for tag in tags]
+        return [text.strip() for text in texts if text.strip()]
+
+    def digests(self) -> list[str]:
+        """Return those of the texts that Limner wrote."""
+        return " ".join(self.values("limner:TextDigests")).split()
+
+    def descriptions(self, but_ours: bool = False) -> list[str]:
+        """Return the descriptions and alt texts, in every language.
+
+        With `but_ours`, leave out those that Limner wrote and that nobody has changed since.
+        """
+        ours = self.digests() if but_ours else []
+        return [text for text in self.values(*_DESCRIPTIONS) if digest(text) not in ours]
+
+    def correction(self) -> str:
+        """Return the description that Limner wrote down for a person, if it still stands."""
+        ours = self.digests() if self.values("limner:TextSource") == ["person"] else []
+        return next((text for text in self.values("dc:description") if digest(text) in ours), "")
 
 
-def descriptions(packet: bytes, but_ours: bool = False) -> list[str]:
-    """Return the descriptions and alt texts, in every language.
+class Wording(NamedTuple):
+    """What to write.
 
-    With `but_ours`, leave out those that Limner wrote and that nobody has changed since.
+    Attributes:
+        model: The model that wrote the caption, or None if a person did.
+        corrected: When that person did. A library knows its own corrections by it.
+        present: The keywords that the file has elsewhere. A photo manager takes the new ones in their place.
+        paths: Likewise, those in a hierarchy.
+        over_placeholder: Whether a device has filled EXIF's description, which Immich prefers to XMP's.
     """
-    rdf = _parse(packet)
-    ours = " ".join(_values(rdf, "limner:TextDigests")).split() if but_ours else []
-    texts = _values(rdf, "dc:description", "Iptc4xmpCore:AltTextAccessibility", "tiff:ImageDescription")
-    return [text for text in texts if _digest(text) not in ours]
+
+    caption: str
+    keywords: Sequence[str] = ()
+    model: str | None = ""
+    corrected: str = ""
+    present: Sequence[str] = ()
+    paths: Sequence[str] = ()
+    over_placeholder: bool = False
 
 
-def corrections(packet: bytes) -> list[str]:
-    """Return the descriptions that Limner wrote down for a person."""
-    is_by_person = values(packet, "limner:TextSource") == ["person"]
-    return values(packet, "dc:description") if is_by_person else []
-
-
-def with_description(
-    packet: bytes, caption: str, keywords: Sequence[str] = (), model: str | None = ""
-) -> bytes:
-    """Return the packet, which may be empty, with a caption by `model` or, if that is None, by a person."""
+def with_description(packet: bytes, wording: Wording) -> bytes:
+    """Return the packet, which may be empty, with a caption and keywords."""
     rdf = _parse(packet)
     if rdf.find(f"{_RDF}Description") is None:
         _append(rdf, etree.Element(f"{_RDF}Description", {f"{_RDF}about": ""}))
-    text = _as_xml_text(caption)
+    text = as_xml_text(wording.caption)
     texts = {"dc:description": text, "Iptc4xmpCore:AltTextAccessibility": as_alt_text(text)}
+    # Few programs update this field, so it would hide a later edit. It is written only where it is needed.
+    if wording.over_placeholder or _values(rdf, "tiff:ImageDescription"):
+        texts["tiff:ImageDescription"] = text
     for name, each in texts.items():
         _set_default_language(_property(rdf, name), each)
-    _add_keywords(rdf, list(map(_as_xml_text, keywords)))
+    _add_keywords(rdf, wording)
+    model = wording.model
     marks = {
         "limner:TextSource": "person" if model is None else "machine",
-        "limner:TextModel": _as_xml_text(re.split(r"[/\\]", model or "")[-1]),  # A path would be private.
-        "limner:TextDigests": " ".join(dict.fromkeys(map(_digest, texts.values()))),
+        "limner:TextModel": as_xml_text(re.split(r"[/\\]", model or "")[-1]),  # A path would be private.
+        "limner:TextDigests": " ".join(dict.fromkeys(map(digest, texts.values()))),
     }
+    if wording.corrected or _values(rdf, "limner:TextDate"):
+        marks["limner:TextDate"] = wording.corrected
     for name, each in marks.items():
         _property(rdf, name).text = each or None
+    return _as_bytes(rdf)
+
+
+def without_ours(packet: bytes) -> bytes:
+    """Return the packet without the texts that Limner wrote and that nobody has changed since."""
+    ours, rdf, has_changed = Packet(packet).digests(), _parse(packet), False
+    for name in _DESCRIPTIONS:
+        for element in rdf.findall(f"{_RDF}Description/{_tag(name)}"):
+            entries = list(element.iter(f"{_RDF}li")) or [element]
+            doomed = [each for each in entries if digest(each.text or "") in ours]
+            for each in [element] if doomed == entries else doomed:
+                parent = each.getparent()
+                parent.remove(each)
+                if len(parent):
+                    _indent_children(parent)
+            has_changed |= bool(doomed)
+    return _as_bytes(rdf) if has_changed else packet
+
+
+def as_xml_text(text: str) -> str:
+    return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.strip().encode()).hexdigest()[:12]
+
+
+def _as_bytes(rdf: etree._Element) -> bytes:
     return etree.tostring(rdf.getroottree(), encoding="utf-8") + b"\n"
 
 
@@ -147,21 +222,31 @@ def _set_default_language(element: etree._Element, text: str) -> None:
     _indent_children(alternatives)
 
 
-def _add_keywords(rdf: etree._Element, keywords: Sequence[str]) -> None:
+def _add_keywords(rdf: etree._Element, wording: Wording) -> None:
     """Add those that are new. One that Limner added before, and that a person took out, stays out."""
-    present = _values(rdf, "dc:subject")
-    known = {each.casefold() for each in present + _values(rdf, "limner:AddedKeywords")}
-    first_spellings = {each.casefold(): each for each in reversed(keywords) if each.casefold() not in known}
-    if new := list(reversed(first_spellings.values())):
-        for name, added in {"dc:subject": present + new, "limner:AddedKeywords": new}.items():
-            bag = _container(_property(rdf, name), "Bag", "Seq")
-            for keyword in [each for each in added if each not in map(str.strip, bag.itertext())]:
-                _append(bag, etree.Element(f"{_RDF}li")).text = keyword
+    added = _values(rdf, "limner:AddedKeywords")
+    elsewhere = [each for each in map(as_xml_text, wording.present) if each not in added]
+    present = list(dict.fromkeys(_values(rdf, "dc:subject") + elsewhere))
+    paths = list(map(as_xml_text, wording.paths))
+    levels = {level for path in paths for level in path.split("|")}
+    known = {each.casefold() for each in (*present, *added, *levels)}
+    keywords = reversed(list(map(as_xml_text, wording.keywords)))
+    new = list(
+        reversed({each.casefold(): each for each in keywords if each.casefold() not in known}.values())
+    )
+    if new:
+        _extend(rdf, "dc:subject", present + new)
+        _extend(rdf, "limner:AddedKeywords", new)
+    # Immich takes no tags from dc:subject. It takes digiKam's list if there is one, and else Lightroom's.
+    if new or (set(added) & set(present) and not _values(rdf, "lr:hierarchicalSubject")):
+        tags = paths + [each for each in present + new if each not in levels]
+        _extend(rdf, "lr:hierarchicalSubject", tags)
+        if paths:
+            _extend(rdf, "digiKam:TagsList", [each.replace("|", "/") for each in tags], "Seq")
 
 
-def _as_xml_text(text: str) -> str:
-    return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.strip().encode()).hexdigest()[:12]
+def _extend(rdf: etree._Element, name: str, texts: Sequence[str], kind: str = "Bag") -> None:
+    container = _container(_property(rdf, name), kind, "Bag", "Seq")
+    there = set(map(str.strip, container.itertext()))
+    for text in dict.fromkeys(each for each in texts if each not in there):
+        _append(container, etree.Element(f"{_RDF}li")).text = text

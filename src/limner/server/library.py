@@ -16,7 +16,7 @@ from limner.errors import MediaError
 from limner.jobs.records import JobSummary
 from limner.jobs.writers import as_cell_text
 from limner.library.library import Library
-from limner.library.search import Hit
+from limner.library.records import Hit
 from limner.media.moments import Moment
 from limner.media.previews import read_preview
 from limner.server.errors import HTTPError

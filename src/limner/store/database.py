@@ -13,9 +13,12 @@ _WITHOUT_LOCKS = "win32-none" if sys.platform == "win32" else "unix-none"
 
 
 def open_database(path: Path) -> sqlite3.Connection:
-    """Open or make a file that several processes may use at once. The caller closes it."""
+    """Open or make a file that several processes may use at once. The caller closes it.
+
+    Threads may share the connection, if they take turns.
+    """
     _make_private_file(path)
-    return sqlite3.connect(path, timeout=_SECONDS_TO_WAIT, isolation_level=None)
+    return sqlite3.connect(path, timeout=_SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False)
 
 
 def open_locked_database(path: Path) -> sqlite3.Connection:

@@ -10,6 +10,7 @@ import math
 import os
 import re
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -128,15 +129,173 @@ def migrate_run(header: Json) -> None:
 
 
 # Libraries. A step runs inside a transaction, so it must not call `executescript`, which commits.
+# A new library starts as an empty one of format 1, and takes the same steps.
 
-LIBRARY_STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {}
+LIBRARY_1 = """
+CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS contents (
+    id INTEGER PRIMARY KEY, digest TEXT UNIQUE NOT NULL, replaces INTEGER REFERENCES contents,
+    kind TEXT, taken TEXT, text TEXT, was_read INTEGER NOT NULL DEFAULT 0,
+    encoder TEXT, model TEXT, error TEXT
+);
+CREATE INDEX IF NOT EXISTS stale_contents ON contents (id) WHERE encoder = '';
+CREATE TABLE IF NOT EXISTS files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB UNIQUE NOT NULL,
+    content INTEGER NOT NULL REFERENCES contents,
+    stamp INTEGER NOT NULL, sidecars INTEGER NOT NULL, device TEXT NOT NULL, description TEXT
+);
+CREATE INDEX IF NOT EXISTS files_by_content ON files (content);
+CREATE TABLE IF NOT EXISTS moments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, content INTEGER NOT NULL REFERENCES contents,
+    start REAL NOT NULL, "end" REAL NOT NULL, caption TEXT NOT NULL, keywords TEXT NOT NULL,
+    support REAL, form TEXT
+);
+CREATE INDEX IF NOT EXISTS moments_by_content ON moments (content, start);
+CREATE TABLE IF NOT EXISTS embeddings (moment INTEGER PRIMARY KEY REFERENCES moments, vector BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS corrections (
+    content INTEGER NOT NULL REFERENCES contents, time REAL NOT NULL, caption TEXT NOT NULL,
+    PRIMARY KEY (content, time)
+)
+"""
+_WORDS = """fts5 (text, tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* Co M*'")"""
+_LIBRARY_2 = f"""
+DROP TABLE IF EXISTS words;
+DROP INDEX IF EXISTS wholes_by_support;
+ALTER TABLE corrections RENAME TO corrections_1;
+ALTER TABLE contents ADD COLUMN shutter TEXT NOT NULL DEFAULT '';
+CREATE INDEX successors ON contents (replaces) WHERE replaces IS NOT NULL;
+ALTER TABLE files ADD COLUMN facts TEXT NOT NULL DEFAULT '{{}}';
+ALTER TABLE moments ADD COLUMN usable REAL;
+ALTER TABLE moments ADD COLUMN own_keywords TEXT;
+ALTER TABLE moments ADD COLUMN revision INTEGER;
+ALTER TABLE moments ADD COLUMN version INTEGER;
+CREATE INDEX untagged ON moments (id) WHERE own_keywords IS NULL;
+CREATE TABLE corrections (id INTEGER PRIMARY KEY AUTOINCREMENT, is_settled INTEGER NOT NULL DEFAULT 0);
+CREATE TABLE revisions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, correction INTEGER NOT NULL REFERENCES corrections,
+    caption TEXT NOT NULL, made REAL NOT NULL, source TEXT NOT NULL, mark TEXT NOT NULL, origin INTEGER
+);
+CREATE INDEX revisions_by_correction ON revisions (correction, made);
+CREATE INDEX revisions_by_mark ON revisions (mark, caption);
+CREATE TABLE attachments (
+    id INTEGER PRIMARY KEY, correction INTEGER NOT NULL REFERENCES corrections,
+    content INTEGER NOT NULL REFERENCES contents, time REAL NOT NULL, start REAL, "end" REAL, path BLOB,
+    since INTEGER NOT NULL, tried INTEGER NOT NULL DEFAULT 0, vector BLOB, look BLOB, UNIQUE (content, time)
+);
+CREATE INDEX attachments_by_correction ON attachments (correction);
+CREATE INDEX without_a_look ON attachments (id) WHERE look IS NULL;
+CREATE TABLE compared (
+    attachment INTEGER REFERENCES attachments ON DELETE CASCADE, content INTEGER,
+    PRIMARY KEY (attachment, content)
+) WITHOUT ROWID;
+CREATE TABLE shown (
+    file INTEGER PRIMARY KEY REFERENCES files ON DELETE CASCADE, path BLOB NOT NULL,
+    content INTEGER NOT NULL, moment INTEGER NOT NULL, kind TEXT NOT NULL, leader INTEGER,
+    taken TEXT NOT NULL, country TEXT NOT NULL, region TEXT NOT NULL, town TEXT NOT NULL,
+    caption TEXT, caption_from TEXT NOT NULL, revision INTEGER, support REAL, version INTEGER NOT NULL,
+    details TEXT NOT NULL
+);
+CREATE INDEX shown_by_content ON shown (content);
+CREATE INDEX shown_by_leader ON shown (leader) WHERE leader IS NOT NULL;
+CREATE INDEX shown_by_path ON shown (path, leader) WHERE leader IS NULL;
+CREATE INDEX shown_by_date ON shown (taken DESC, path, kind, caption_from, leader) WHERE leader IS NULL;
+CREATE INDEX shown_by_place ON shown (country, region, town, leader) WHERE leader IS NULL;
+CREATE INDEX shown_to_review ON shown (support) WHERE leader IS NULL AND caption_from = 'model';
+CREATE TABLE tags (
+    kind TEXT, key TEXT, file INTEGER REFERENCES shown ON DELETE CASCADE, name TEXT NOT NULL,
+    PRIMARY KEY (kind, key, file)
+) WITHOUT ROWID;
+CREATE INDEX tags_by_file ON tags (file);
+CREATE VIRTUAL TABLE file_words USING {_WORDS};
+CREATE VIRTUAL TABLE shot_words USING {_WORDS};
+CREATE TRIGGER unshown AFTER DELETE ON shown BEGIN DELETE FROM file_words WHERE rowid = old.file; END
+"""
+_SPEECH_TABLES = f"""
+CREATE TABLE tracks (
+    id INTEGER PRIMARY KEY, content INTEGER NOT NULL REFERENCES contents,
+    file INTEGER REFERENCES files ON DELETE CASCADE, source TEXT NOT NULL, name TEXT NOT NULL,
+    heard_until REAL NOT NULL DEFAULT 0, is_done INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX tracks_by_content ON tracks (content);
+CREATE INDEX tracks_by_file ON tracks (file);
+CREATE TABLE lines (
+    id INTEGER PRIMARY KEY, track INTEGER NOT NULL REFERENCES tracks ON DELETE CASCADE,
+    start REAL NOT NULL, "end" REAL NOT NULL, text TEXT NOT NULL, times TEXT
+);
+CREATE INDEX lines_by_track ON lines (track, start);
+CREATE VIRTUAL TABLE line_words USING {_WORDS};
+CREATE TRIGGER unsaid AFTER DELETE ON lines BEGIN DELETE FROM line_words WHERE rowid = old.id; END
+"""
+
+
+def run_statements(database: sqlite3.Connection, script: str) -> None:
+    for statement in script.split(";\n"):
+        database.execute(statement)
+
+
+def _library_2(database: sqlite3.Connection) -> None:
+    """Corrections gain a history. The next indexing reads each file's tags and place, and embeds nothing."""
+    run = database.execute
+    run_statements(database, _LIBRARY_2)
+    run_statements(database, _SPEECH_TABLES)
+    _corrections_2(database)
+    run(
+        """UPDATE files SET sidecars = -1, facts = json_object(
+            'taken', (SELECT taken FROM contents WHERE id = content),
+            'descriptions', json(iif(description IS NULL, '[]', json_array(json_object('text', description))))
+        )"""
+    )
+    run("ALTER TABLE files DROP COLUMN description")
+    run("ALTER TABLE contents DROP COLUMN taken")
+    run("DROP TABLE corrections_1")
+    run("INSERT INTO settings VALUES ('version', 0), ('to show', 'all'), ('to follow', 'all')")
+
+
+def _corrections_2(database: sqlite3.Connection) -> None:
+    run = database.execute
+    file = run("SELECT file FROM pragma_database_list WHERE name = 'main'").fetchone()[0]
+    latest_time = Path(file).stat().st_mtime if file else time.time()  # Format 1 kept no times.
+    rows = run(
+        """SELECT content, time, caption, (SELECT min(path) FROM files WHERE content = old.content) AS path, (
+            SELECT vector FROM embeddings JOIN moments ON id = moment
+            WHERE content = old.content AND start = -1
+        ) FROM corrections_1 AS old ORDER BY path IS NULL, content DESC"""
+    ).fetchall()
+    alike: dict[tuple[float, str], list[tuple[int | None, np.ndarray]]] = defaultdict(list)
+    for content, at, caption, path, stored in rows:
+        vector = np.frombuffer(stored[:-4], np.int8) * np.frombuffer(stored[-4:], "<f4") if stored else None
+        # An edited file got a copy of its correction, and its earlier content kept the same words.
+        copies = [] if path else alike[at, caption]
+        correction = next((each for each, its in copies if vector is None or vector @ its >= 0.96), None)
+        if correction is None:
+            correction = run("INSERT INTO corrections DEFAULT VALUES").lastrowid
+            run(
+                """INSERT INTO revisions SELECT DISTINCT NULL, ?, description, 0, 'file', '', NULL FROM files
+                WHERE content = ? AND description != ? AND ? = -1""",
+                [correction, content, caption, at],
+            )
+            values = [correction, caption, latest_time]
+            run("INSERT INTO revisions VALUES (NULL, ?, ?, ?, 'correction', '', NULL)", values)
+        if vector is not None:
+            alike[at, caption].append((correction, vector))
+        run(
+            """INSERT INTO attachments (correction, content, time, path, since, vector)
+            VALUES (?, ?, ?, ?, (SELECT max(id) FROM contents), ?)""",
+            [correction, content, at, path, stored],
+        )
+
+
+LIBRARY_STEPS: dict[int, Callable[[sqlite3.Connection], None]] = {2: _library_2}
 
 
 @contextmanager
-def migrated_library(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
-    """Yield the library in today's format: itself or, if it is read-only, a copy in memory."""
+def migrated_library(
+    database: sqlite3.Connection, prepare: Callable[[sqlite3.Connection], None]
+) -> Iterator[sqlite3.Connection]:
+    """Yield the library in today's format, after `prepare`: itself or, if read-only, a copy in memory."""
     try:
         _take_steps(database, LIBRARY_STEPS)
+        prepare(database)
     except sqlite3.OperationalError as error:
         if not error.sqlite_errorname.startswith("SQLITE_READONLY"):
             raise
@@ -146,6 +305,7 @@ def migrated_library(database: sqlite3.Connection) -> Iterator[sqlite3.Connectio
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
         database.backup(copy)
         _take_steps(copy, LIBRARY_STEPS)
+        prepare(copy)
         copy.execute("PRAGMA query_only = ON")  # A write must fail as it would on the file, and not vanish.
         yield copy
 

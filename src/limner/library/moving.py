@@ -1,0 +1,182 @@
+"""Keeps a library's paths true when its folders are moved, copied with it, or mounted elsewhere."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from limner.errors import MediaError
+from limner.jobs.contents import is_gone
+from limner.library.showing import show_paths
+from limner.library.tables import (
+    AT_OR_BELOW,
+    at_or_below,
+    column,
+    given_paths,
+    set_given,
+    set_setting,
+    setting,
+)
+from limner.media.reader import media_digest
+from limner.store.database import transaction
+
+log = logging.getLogger(__name__)
+
+_SAMPLE = 8  # files
+_FILES = "SELECT path, digest FROM files JOIN contents ON contents.id = content"
+
+
+def follow_library(database: sqlite3.Connection, path: Path) -> None:
+    """If the library is in a new place, and its folders have come along, have it name those."""
+    old_home, home = _home(database), os.path.realpath(path.parent)
+    if old_home in (None, home):
+        return
+    moves = {}
+    for old in given_paths(database):
+        with suppress(ValueError):  # On Windows there is no way from one drive to another.
+            new = os.path.normpath(Path(home, os.path.relpath(os.path.realpath(old), old_home)))
+            if (
+                new != os.path.realpath(old)
+                and not _paths_in(database, new, 1)
+                and _is_copy(database, old, new)
+            ):
+                moves[old] = new
+    if moves:
+        with transaction(database):
+            for old, new in moves.items():
+                _move(database, old, new, _paths_in(database, old))
+            remember_home(database, path)
+
+
+def remember_home(database: sqlite3.Connection, path: Path) -> None:
+    if _home(database) != (home := os.path.realpath(path.parent)):
+        set_setting(database, "home", os.fsencode(home).hex())
+
+
+def follow_folders(database: sqlite3.Connection, library: Path, new_paths: Sequence[str]) -> bool:
+    """Move a folder that cannot be reached, if some new files are its own. Return whether any was moved."""
+    home, has_moved = os.path.realpath(library.parent), False
+    for path in new_paths[:: 1 + len(new_paths) // _SAMPLE]:
+        name = os.fsencode(os.sep + Path(path).name)
+        for stored, digest in database.execute(
+            f"{_FILES} WHERE substr(path, ?) = ?", [-len(name), name]
+        ).fetchall():
+            old, new = _differing_parts(os.fsdecode(stored), path)
+            # Format 1 did not record the library's place. One among the new files came with them.
+            came_along = (
+                not _home(database) and Path(home).is_relative_to(new) and not Path(home).is_relative_to(old)
+            )
+            if (
+                not (came_along or is_gone(os.fsdecode(stored)))
+                or _paths_in(database, path)
+                or not _holds(path, digest)
+            ):
+                continue
+            left = [each for each in _paths_in(database, old) if came_along or is_gone(each)]
+            found = [each for each in left if not is_gone(_moved(each, old, new))]
+            if 2 * len(found) > len(left):  # A few copies from a drive that is unplugged are not that drive.
+                with transaction(database):
+                    _move(database, old, new, found)
+                has_moved = True
+                if rest := len(left) - len(found):
+                    log.warning(
+                        "%s: %s more files were there; to drop them, run limner index --forget on it",
+                        old,
+                        f"{rest:,}",
+                    )
+    return has_moved
+
+
+def forget_paths(database: sqlite3.Connection, paths: Sequence[bytes]) -> None:
+    """The contents stay, so that a file has its caption and its corrections if it turns up again."""
+    query = "SELECT content FROM files WHERE path = ?"
+    contents = [content for path in paths for content in column(database, query, [path])]
+    database.executemany("DELETE FROM files WHERE path = ?", [[path] for path in paths])
+    copies = [
+        path
+        for each in contents
+        for path in column(database, "SELECT path FROM files WHERE content = ? LIMIT 1", [each])
+    ]
+    show_paths(database, [*paths, *copies])
+    if contents:
+        note_change(database)
+
+
+def note_change(database: sqlite3.Connection) -> None:
+    """Have the run, or else the next one, see whether any correction must follow."""
+    set_setting(database, "to follow", os.urandom(8).hex())
+
+
+def forget_folder(database: sqlite3.Connection, folder: str) -> int:
+    paths = column(database, f"SELECT path FROM files WHERE {AT_OR_BELOW}", at_or_below(folder))
+    forget_paths(database, paths)
+    set_given(database, [each for each in given_paths(database) if not Path(each).is_relative_to(folder)])
+    return len(paths)
+
+
+def _home(database: sqlite3.Connection) -> str | None:
+    stored = setting(database, "home")
+    return None if stored is None else os.fsdecode(bytes.fromhex(stored))
+
+
+def _paths_in(database: sqlite3.Connection, folder: str, most: int = -1) -> list[str]:
+    query = f"SELECT path FROM files WHERE {AT_OR_BELOW} LIMIT ?"
+    return list(map(os.fsdecode, column(database, query, [*at_or_below(folder), most])))
+
+
+def _is_copy(database: sqlite3.Connection, old: str, new: str) -> bool:
+    """Whether most of a sample of the folder's files are there, and one at least has the same content."""
+    if not os.path.lexists(new):
+        return False
+    rows = database.execute(f"{_FILES} WHERE {AT_OR_BELOW}", at_or_below(old)).fetchall()
+    sample = {
+        _moved(os.fsdecode(path), old, new): digest
+        for path, digest in rows[:: 1 + len(rows) // (4 * _SAMPLE)]
+    }
+    there = [path for path in sample if not is_gone(path)]
+    return 2 * len(there) > len(sample) and any(_holds(path, sample[path]) for path in there[:_SAMPLE])
+
+
+def _holds(path: str, digest: str) -> bool:
+    with suppress(MediaError, OSError):
+        return media_digest(Path(path)) == digest
+    return False
+
+
+def _differing_parts(old: str, new: str) -> tuple[str, str]:
+    one, other = Path(old), Path(new)
+    while one.name and one.name == other.name:
+        one, other = one.parent, other.parent
+    return str(one), str(other)
+
+
+def _moved(path: str, old: str, new: str) -> str:
+    return str(Path(new, Path(path).relative_to(old)))
+
+
+def _move(database: sqlite3.Connection, old: str, new: str, paths: Sequence[str]) -> None:
+    pairs = [(os.fsencode(_moved(path, old, new)), os.fsencode(path)) for path in paths]
+    database.executemany("UPDATE OR IGNORE files SET path = ?, sidecars = -1 WHERE path = ?", pairs)
+    forget_paths(
+        database,
+        [path for _, path in pairs if column(database, "SELECT 1 FROM files WHERE path = ?", [path])],
+    )
+    database.executemany(
+        "UPDATE shown SET path = ?1 WHERE file = (SELECT id FROM files WHERE path = ?1)",
+        [each[:1] for each in pairs],
+    )
+    for number, path in database.execute(
+        f"SELECT id, path FROM attachments WHERE {AT_OR_BELOW}", at_or_below(old)
+    ).fetchall():
+        if not _paths_in(database, os.fsdecode(path), 1):
+            database.execute(
+                "UPDATE attachments SET path = ? WHERE id = ?",
+                [os.fsencode(_moved(os.fsdecode(path), old, new)), number],
+            )
+    given = given_paths(database)
+    moved = [_moved(each, old, new) for each in given if Path(each).is_relative_to(old)]
+    staying = [each for each in given if not Path(each).is_relative_to(old) or _paths_in(database, each, 1)]
+    set_given(database, [*staying, *(each for each in moved if _paths_in(database, each, 1))])
+    log.info("%s is now %s", old, new)
