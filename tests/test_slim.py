@@ -12,13 +12,14 @@ ROOT = Path(__file__).parent.parent
 PHOTO = EXAMPLES / "photo.jpg"
 
 
-def test_the_two_distributions_differ_only_in_pytorchs_family():
+def test_the_two_distributions_differ_only_in_pytorchs_family_and_the_towns():
     full, slim = (
         tomllib.loads((ROOT / each / "pyproject.toml").read_text())["project"] for each in (".", "slim")
     )
     family = slim["optional-dependencies"].pop("torch")
     assert [re.match(r"\w+", each)[0] for each in family] == ["accelerate", "torch", "transformers"]
-    assert sorted(slim["dependencies"] + family) == sorted(full["dependencies"])
+    towns = slim["optional-dependencies"]["places"]
+    assert sorted(slim["dependencies"] + family + towns) == sorted(full["dependencies"])
     del full["optional-dependencies"]["dev"]
     for key in ("optional-dependencies", "requires-python", "scripts", "license"):
         assert slim[key] == full[key]
