@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import av
 import numpy as np
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
@@ -90,6 +90,33 @@ def read_tags(file: BinaryIO) -> dict[str, bytes]:
         return {name: text.encode(errors="surrogateescape") for name, text in clip.container.metadata.items()}
 
 
+@contextmanager
+def open_container(file: BinaryIO, **options: str) -> Iterator[InputContainer]:
+    """Open a video for any of its tracks. A failure of FFmpeg's inside the block becomes a MediaError."""
+    file.seek(0)
+    try:
+        container = av.open(_NamelessFile(file), "r", options=_CONTAINER_OPTIONS | options, **_TAG_OPTIONS)
+    except (av.FFmpegError, OSError):
+        file.seek(4)
+        if file.read(4) == b"ftyp":
+            raise MediaError("the file is damaged or cut short; copy or download it again") from None
+        raise MediaError(NOT_MEDIA) from None
+    with decoder_errors(av.FFmpegError), container:
+        yield container
+
+
+def read_packets(container: InputContainer, *streams: Stream) -> Iterator[av.Packet]:
+    # A file cut short ends in an FFmpegError, and one that gains a stream may end in an IndexError.
+    with suppress(av.FFmpegError, IndexError):
+        yield from container.demux(*streams)
+
+
+def is_clock_jump(container: InputContainer, step: float) -> bool:
+    """Whether a step in seconds from one frame to the next is a break in the clock, not time passing."""
+    longest = _JOINABLE_STEP_ON_SECONDS if container.format.name in _JOINABLE_FORMATS else _STEP_ON_SECONDS
+    return not -_STEP_BACK_SECONDS < step < longest
+
+
 class _Clip:
     """The main video stream of an open file."""
 
@@ -116,9 +143,7 @@ class _Clip:
         return is_costly and "mp4" in self.container.format.name and is_steady and self.rate >= _SMOOTH_RATE
 
     def is_jump(self, step: float) -> bool:
-        """Whether a step in seconds from one frame to the next is a break in the clock, not time passing."""
-        longest = _JOINABLE_STEP_ON_SECONDS if self.is_joinable else _STEP_ON_SECONDS
-        return not -_STEP_BACK_SECONDS < step < longest
+        return is_clock_jump(self.container, step)
 
     def clock_restarts(self, last_start: float) -> bool:
         """Whether the clock goes back anywhere, judged from a few places in the file without decoding."""
@@ -126,22 +151,17 @@ class _Clip:
         for probe in range(_CLOCK_PROBES):
             position = (self.container.size or 0) * probe // _CLOCK_PROBES
             self.container.seek(position, unsupported_byte_offset=True)
-            ticks = (packet.dts for packet in self._packets() if packet.dts is not None)
+            ticks = (each.dts for each in read_packets(self.container, self.stream) if each.dts is not None)
             if (tick := next(ticks, None)) is not None:
                 stamps.append(tick * self._tick)
         return any(later < earlier - _STEP_BACK_SECONDS for earlier, later in pairwise([*stamps, last_start]))
 
     def frames(self) -> Iterator[av.VideoFrame]:
         """Yield the frames that decode from the current position on, in display order."""
-        for packet in self._packets():
+        for packet in read_packets(self.container, self.stream):
             if packet.size:
                 yield from self._decode(packet)
         yield from self._decode(None)
-
-    def _packets(self) -> Iterator[av.Packet]:
-        # A file cut short ends in an FFmpegError, and one that gains a stream may end in an IndexError.
-        with suppress(av.FFmpegError, IndexError):
-            yield from self.container.demux(self.stream)
 
     def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
         try:
@@ -213,15 +233,7 @@ def _scalable(frame: av.VideoFrame) -> Iterator[None]:
 
 @contextmanager
 def _open(file: BinaryIO, **options: str) -> Iterator[_Clip]:
-    file.seek(0)
-    try:
-        container = av.open(_NamelessFile(file), "r", options=_CONTAINER_OPTIONS | options, **_TAG_OPTIONS)
-    except (av.FFmpegError, OSError):
-        file.seek(4)
-        if file.read(4) == b"ftyp":
-            raise MediaError("the file is damaged or cut short; copy or download it again") from None
-        raise MediaError(NOT_MEDIA) from None
-    with decoder_errors(av.FFmpegError), container:
+    with open_container(file, **options) as container:
         yield _Clip(container)
 
 
