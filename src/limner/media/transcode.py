@@ -20,7 +20,7 @@ from limner.errors import MediaError
 from limner.media.images import play_animation
 from limner.media.isolation import Result, run_isolated
 from limner.media.reader import open_media
-from limner.media.videos import _Clip, _open
+from limner.media.videos import Clip, open_clip
 
 Container = Literal["mp4", "webm"]
 _LONG_SIDE, _SHORT_SIDE = 1280, 720
@@ -90,12 +90,12 @@ def _read(content: Image.Image | BinaryIO, start: float) -> tuple[Iterator[_Pict
     """Return the pictures and the sound from `start` or earlier, and the number of pictures a second."""
     if isinstance(content, Image.Image):
         return (_Picture(each.start, each.end, each.picture) for each in play_animation(content)), 25
-    with _open(content) as clip:
+    with open_clip(content) as clip:
         rate, place = clip.rate, _place_before(clip, start)
     return _decode(content, place), rate
 
 
-def _place_before(clip: _Clip, start: float) -> float | None:
+def _place_before(clip: Clip, start: float) -> float | None:
     """Return where to seek to on the file's own clock, or None if it must be read from its beginning."""
     first = (clip.container.start_time or 0) / av.time_base
     with suppress(av.FFmpegError):
@@ -111,7 +111,7 @@ def _place_before(clip: _Clip, start: float) -> float | None:
 class _Clock:
     """Turns one track's timestamps into the times of `play_video`, which never run backwards."""
 
-    def __init__(self, clip: _Clip, has_sought: bool) -> None:
+    def __init__(self, clip: Clip, has_sought: bool) -> None:
         self._is_jump = clip.is_jump
         self._offset = -(clip.container.start_time or 0) / av.time_base
         self._start, self._end, self._is_set = -math.inf, 0.0, not has_sought
@@ -127,7 +127,7 @@ class _Clock:
 
 
 def _decode(file: BinaryIO, place: float | None) -> Iterator[_Picture | _Sound]:
-    with _open(file) as clip:
+    with open_clip(file) as clip:
         tracks = [each for each in clip.container.streams.audio if each.codec_context is not None]
         tracks.sort(key=lambda each: not each.disposition & av.stream.Disposition.default)
         if place is not None:
@@ -143,7 +143,7 @@ def _decode(file: BinaryIO, place: float | None) -> Iterator[_Picture | _Sound]:
         yield from _pictures(clip, None, picture_clock)
 
 
-def _pictures(clip: _Clip, packet: av.Packet | None, clock: _Clock) -> Iterator[_Picture]:
+def _pictures(clip: Clip, packet: av.Packet | None, clock: _Clock) -> Iterator[_Picture]:
     with suppress(av.FFmpegError):  # Later packets may be whole.
         for frame in clip.decoder.decode(packet):
             start = clock.place(clip.start_of(frame), length := clip.length_of(frame))

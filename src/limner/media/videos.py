@@ -52,7 +52,7 @@ _NO_FRAME = "no frame of the video decodes; copy or download it again"
 
 def sample_video(file: BinaryIO, count: int, span: Span | None = None) -> list[Image.Image]:
     """Return `count` upright frames, evenly spaced in time over the whole video or over `span`."""
-    with _open(file) as clip:
+    with open_clip(file) as clip:
         frames = _sample_by_seeking(clip, count, span) if clip.is_long else None
     return frames or _sample_by_reading(file, count, span)
 
@@ -64,7 +64,7 @@ def play_video(file: BinaryIO, side_needed: int | None = None) -> Iterator[Timed
     """
     scaler = VideoReformatter()
     start = end = 0.0
-    with _open(file) as clip:
+    with open_clip(file) as clip:
         if clip.has_frames_to_spare:
             clip.decoder.skip_frame = "NONREF"  # No other frame is built on these, and about half are such.
         offset = -(clip.container.start_time or 0) / av.time_base
@@ -86,7 +86,7 @@ def play_video(file: BinaryIO, side_needed: int | None = None) -> Iterator[Timed
 
 def read_tags(file: BinaryIO) -> dict[str, bytes]:
     """Return the container's metadata, such as its title and any XMP packet. Not all of it is UTF-8."""
-    with _open(file, export_all="1", export_xmp="1") as clip:
+    with open_clip(file, export_all="1", export_xmp="1") as clip:
         return {name: text.encode(errors="surrogateescape") for name, text in clip.container.metadata.items()}
 
 
@@ -117,7 +117,7 @@ def is_clock_jump(container: InputContainer, step: float) -> bool:
     return not -_STEP_BACK_SECONDS < step < longest
 
 
-class _Clip:
+class Clip:
     """The main video stream of an open file."""
 
     def __init__(self, container: InputContainer) -> None:
@@ -232,9 +232,9 @@ def _scalable(frame: av.VideoFrame) -> Iterator[None]:
 
 
 @contextmanager
-def _open(file: BinaryIO, **options: str) -> Iterator[_Clip]:
+def open_clip(file: BinaryIO, **options: str) -> Iterator[Clip]:
     with open_container(file, **options) as container:
-        yield _Clip(container)
+        yield Clip(container)
 
 
 class _NamelessFile:
@@ -302,7 +302,7 @@ def _apply_display_matrix(image: Image.Image, frame: av.VideoFrame) -> Image.Ima
 def _sample_by_reading(file: BinaryIO, count: int, span: Span | None = None) -> list[Image.Image]:
     """Read the clip twice: once for its true timeline, once for the chosen frames."""
     starts = array("d")
-    with _open(file) as clip:
+    with open_clip(file) as clip:
         for frame in clip.frames():
             start, length = clip.start_of(frame), clip.length_of(frame)
             starts.append((starts[-1] + length if starts else 0) if start is None else start)
@@ -315,7 +315,7 @@ def _sample_by_reading(file: BinaryIO, count: int, span: Span | None = None) -> 
     if starts[0] == starts[-1]:
         starts = array("d", (index * length for index in range(len(starts))))
     chosen = frames_on_show(starts, starts[-1] + length, count, span)
-    with _open(file) as clip:
+    with open_clip(file) as clip:
         wanted = zip(range(chosen[-1] + 1), clip.frames(), strict=False)
         pictures = {index: clip.picture(frame) for index, frame in wanted if index in chosen}
     if chosen[-1] not in pictures:
@@ -323,7 +323,7 @@ def _sample_by_reading(file: BinaryIO, count: int, span: Span | None = None) -> 
     return [pictures[index] for index in chosen]
 
 
-def _close_jumps(starts: Sequence[float], clip: _Clip) -> np.ndarray:
+def _close_jumps(starts: Sequence[float], clip: Clip) -> np.ndarray:
     """Shift the times after each break in the clock, so that one recording follows straight on the last."""
     closed = np.array(starts)
     steps = np.diff(closed)
@@ -334,7 +334,7 @@ def _close_jumps(starts: Sequence[float], clip: _Clip) -> np.ndarray:
     return closed
 
 
-def _sample_by_seeking(clip: _Clip, count: int, span: Span | None = None) -> list[Image.Image] | None:
+def _sample_by_seeking(clip: Clip, count: int, span: Span | None = None) -> list[Image.Image] | None:
     """Seek to the frames that a full read would choose. Return None if the file's index is unreliable."""
     pictures = []
     try:
@@ -357,7 +357,7 @@ def _sample_by_seeking(clip: _Clip, count: int, span: Span | None = None) -> lis
     return pictures
 
 
-def _frame_at(clip: _Clip, moment: float) -> av.VideoFrame | None:
+def _frame_at(clip: Clip, moment: float) -> av.VideoFrame | None:
     shown, shown_from = None, float("-inf")
     for frame in clip.frames():
         start = clip.start_of(frame)
