@@ -1,0 +1,1 @@
+"""What is said in a video: its subtitles, or what Whisper hears."""
