@@ -1,14 +1,18 @@
 """Builds films with sound and subtitles."""
 
 import io
+import shutil
 import subprocess
 from fractions import Fraction
 
 import av
 import numpy as np
+import pytest
 from av.stream import Disposition
+from PIL import Image
 
 RATE = 16_000
+needs_espeak = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="espeak-ng is not installed")
 
 
 def speak(text, voice="en-us"):
@@ -43,8 +47,6 @@ def write_film(
     Each shot is a colour or a PIL image, and its seconds. Each sound is a track, and starts `late`.
     `subtitles` are files whose tracks are copied in. `clock` is the first frame's timestamp.
     """
-    from PIL import Image
-
     sources = [av.open(str(each)) for each in subtitles]
     with av.open(str(path), "w") as film:
         video = film.add_stream("libx264", rate=2, options={"preset": "ultrafast"})

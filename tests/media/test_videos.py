@@ -159,14 +159,14 @@ def test_a_long_clip_gives_the_frames_that_reading_through_would(tmp_path, name,
 
 def test_an_unbroken_mpeg_stream_is_not_taken_for_joined_recordings(tmp_path):
     path = write_video(tmp_path / "a.ts", numbered_frames(1000), options={"g": "30"})
-    with path.open("rb") as file, videos._open(file) as clip:
+    with path.open("rb") as file, videos.open_clip(file) as clip:
         assert not clip.clock_restarts(last_start=40)
 
 
 def test_a_long_clip_is_not_decoded_whole(tmp_path, monkeypatch):
     path, decoded = write_video(tmp_path / "a.mp4", numbered_frames(3000), options={"g": "30"}), []
-    decode = videos._Clip._decode
-    monkeypatch.setattr(videos._Clip, "_decode", lambda *both: decoded.append(1) or decode(*both))
+    decode = videos.Clip._decode
+    monkeypatch.setattr(videos.Clip, "_decode", lambda *both: decoded.append(1) or decode(*both))
     assert sampled(path, 2) == [750, 2250]
     assert len(decoded) < 200
 

@@ -102,7 +102,7 @@ def srt(*cues):
         SRT.replace("The key", "[door slams]\n- (whispers) ♪ The key"),
         *(SRT.encode(each) for each in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
         ASS.encode("utf-16"),
-        "0:00:01.500,0:00:03.000\nThe key is under\nthe mat.\n\n0:01:04.000,0:01:06.250\nTom & Jerry are 21\n",
+        "0:00:01.500,0:00:03.000\nThe key is under the mat.\n\n0:01:04.000,0:01:06.250\nTom & Jerry are 21\n",
         "{1}{1}20\n{30}{60}{y:i}The key is under|the mat.\n{1280}{1325}Tom & Jerry are 21\n",
     ],
     ids=lambda _: "",
@@ -125,7 +125,7 @@ def test_every_way_of_saving_gives_the_same_lines(said, content):
             "Kde je starý maják? Ukaž mi cestu, prosím tě. Přijdeš zítra večer? Děkuji, už musím běžet.",
         ),
         ("cp1251", "Где находится старый маяк?"),
-        ("cp1253", "Πού είναι ο παλιός φάρος;"),
+        ("cp1253", "Πού είναι ο παλιός φάρος;"),  # noqa: RUF001
         ("cp1254", "Işıkları söndür, çocuğum. Yarın sabah erken kalkacağız, değil mi?"),  # noqa: RUF001
         ("cp1256", "أين المنارة القديمة؟"),
         ("shift_jis", "古い灯台はどこですか。"),

@@ -1,4 +1,4 @@
-"""Finds a Whisper model, and converts one that transformers saved to CTranslate2's format, without PyTorch."""
+"""Finds a Whisper model, and converts its safetensors to CTranslate2's format without PyTorch."""
 
 import json
 import shutil

@@ -18,8 +18,8 @@ _SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\b[DS][rt])[.?!…。\uff0c\
 _PAUSE_SECONDS, _LONGEST_LINE_SECONDS = 1.0, 12.0
 _SEAM_SECONDS = 0.8
 _UNWRITTEN_SECONDS = 2.0
-# The detector takes some instruments for a voice. For those, Whisper gave "no speech" a chance above the first
-# of these, or wrote only digits, and was less sure of its words than the second. For speech it gave under 0.2.
+# The detector takes some instruments for a voice. For those, Whisper gave "no speech" a higher chance than
+# the first of these, or wrote only digits, and was less sure of its words than the second.
 _NO_SPEECH, _SURE = 0.4, 0.6
 _GUESSED = 0.15
 
@@ -86,7 +86,7 @@ def _on_the_clock(words: list[Word], window: list[Sound]) -> list[list[Word]]:
 
 
 def _first_word_after(seam: float, words: list[Word]) -> int:
-    """A word on the wrong side of a seam would be minutes off. The end of a sentence is the likeliest place."""
+    """A word on the wrong side of a seam would be minutes off. A sentence's end is the likeliest place."""
 
     def distance(place: int) -> float:
         time = words[place].start if place < len(words) else words[-1].end
@@ -129,7 +129,8 @@ def _is_speech(sentence: list[Word], no_speech: float) -> bool:
 
 
 def _as_line(sentence: list[Word]) -> Line:
-    text, times = "", []
+    text = ""
+    times: list[float] = []
     for word in sentence:
         text += word.text
         times += [round(word.start, 2)] * (len(text.split()) - len(times))
