@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--listen-model", metavar="M", help="The Whisper model for --listen. Default: openai/whisper-base."
 )
+@click.option("--language", metavar="CODE", help="The language for --listen, such as de. Default: any.")
 @click.option("--vocabulary", type=PATH, metavar="FILE", help="Tag with your own keywords, one on each line.")
 @click.option("--no-vocabulary", is_flag=True, help="Go back to the model's own keywords.")
 @click.option("--overwrite", is_flag=True, help="Caption unchanged files again. Corrections stay.")

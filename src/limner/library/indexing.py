@@ -44,6 +44,8 @@ class IndexSummary:
         unchanged: The number that needed no look.
         removed: The number of paths that are gone.
         failed: The error of each file or folder that could not be read.
+        subtitled: The number of videos whose subtitles were read.
+        transcribed: The number of videos that were listened to.
     """
 
     indexed: int
@@ -51,10 +53,13 @@ class IndexSummary:
     unchanged: int
     removed: int
     failed: tuple[MediaError, ...]
+    subtitled: int = 0
+    transcribed: int = 0
 
     def __str__(self) -> str:
         counts = {**vars(self), "failed": len(self.failed)}
-        return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        shown = {name: n for name, n in counts.items() if n or name not in ("subtitled", "transcribed")}
+        return ", ".join(f"{count:,} {name}" for name, count in shown.items())
 
 
 class _Examined(NamedTuple):

@@ -44,6 +44,7 @@ from limner.library.records import (
 )
 from limner.library.scan import adopt_model, mark_for_another_look, scan
 from limner.library.search import Ranking, best_of_each, implied
+from limner.library.subtitling import update_subtitles
 from limner.library.tables import (
     AT_OR_BELOW,
     WHOLE,
@@ -53,6 +54,7 @@ from limner.library.tables import (
     set_given,
     setting,
 )
+from limner.library.transcribing import Transcriber
 from limner.library.vectors import Vectors, stored_vector
 from limner.library.vocabulary import adopt_vocabulary, tag_new_moments
 from limner.loading.models import check_device, text_encoder
@@ -106,6 +108,7 @@ class Library:
         read: bool = False,
         listen: bool = False,
         listen_model: AnyPath | None = None,
+        language: str | None = None,
         vocabulary: AnyPath | Sequence[str] | None = None,
         overwrite: bool = False,
         exclude: Sequence[str] | str = (),
@@ -121,6 +124,7 @@ class Library:
             read: Also read the text in images, so that it can be searched. It needs the `read` extra.
             listen: Also transcribe the videos that have no subtitles. It needs the `listen` extra.
             listen_model: The Whisper model for `listen`, which it implies: a repository id or a folder.
+            language: The language for `listen`, which it implies, such as "de". By default Whisper tells it.
             vocabulary: Your own keywords, as in `CaptionOptions`, to tag the whole library with. The library
                 remembers them, and an empty list brings back the model's own.
             overwrite: Caption the files again, though they have not changed. Corrections stay.
@@ -137,9 +141,8 @@ class Library:
             raise UsageError("--model is empty; give it a value, or leave it out")
         if not cluster:
             check_device(self._engine)
-        whisper = None if listen_model is None else os.fspath(listen_model)
-        if listen or whisper:
-            spoken.check_listening(whisper)
+        listens = listen or listen_model is not None or language is not None
+        transcriber = Transcriber(listen_model, language) if listens else None
         words = None if vocabulary is None else CaptionOptions(vocabulary=vocabulary).vocabulary  # type: ignore[arg-type]
         name = self._model_name(model)
         captioner = self._captioner(name)
@@ -163,9 +166,9 @@ class Library:
             follow_edits(database)
             tag_new_moments(database, self._text_encoder(encoder))
             videos = _videos_in(database, roots)
-            spoken.update_subtitles(database, videos, overwrite)
-            unheard = spoken.listen(database, videos, whisper) if listen or whisper else []
-        return replace(summary, failed=(*summary.failed, *unheard))
+            subtitled = update_subtitles(database, videos, overwrite)
+            transcribed = transcriber.run(database, videos) if transcriber else 0
+        return replace(summary, subtitled=subtitled, transcribed=transcribed)
 
     def search(
         self,

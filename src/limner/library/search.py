@@ -8,8 +8,8 @@ import numpy as np
 
 from limner.library.filters import LISTED, Condition, tagged, taken_within
 from limner.library.hits import SELECT_HITS, as_hit, with_speech
+from limner.library.quotes import Match, find_spoken
 from limner.library.records import Hit, Query
-from limner.library.spoken import Match, find_spoken
 from limner.library.tables import AMONG, WHOLE, as_list, column
 from limner.library.vectors import Vectors, stored_vector, unpack
 from limner.library.words import phrase, terms

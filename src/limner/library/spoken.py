@@ -1,10 +1,21 @@
-"""The library's side of what is said in videos: subtitles, listening, and the search of both."""
+"""The tables of what is said in a library's videos. A track is one set of subtitles, or one transcript.
 
+Subtitles belong to a file, since copies of a video may lie beside different ones. A transcript belongs to the
+content, so that a video which is moved or copied is not listened to again.
+"""
+
+import json
 import sqlite3
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from limner.errors import MediaError, UsageError
 from limner.library.records import Said
+from limner.library.words import searchable
+from limner.speech.lines import Line
+
+SUBTITLES, PARTIAL, HEARD = "subtitles", "forced subtitles", "heard"  # a track's `source`
+# It joins each track to the files that it is true of.
+FILES_AND_TRACKS = "files JOIN tracks ON tracks.content = files.content AND ifnull(file, files.id) = files.id"
 
 
 class Video(NamedTuple):
@@ -13,31 +24,26 @@ class Video(NamedTuple):
     path: str
 
 
-class Match(NamedTuple):
-    """`share` is that of the query's words which were said. With `leads`, several were said together."""
-
-    said: Said
-    share: float
-    leads: bool
-
-
-def update_subtitles(database: sqlite3.Connection, videos: list[Video], again: bool) -> None:
-    """Bring the subtitles of some videos up to date."""
+def add_track(
+    database: sqlite3.Connection, video: Video, source: str, name: str, stream: int | None = None
+) -> int:
+    cells = [video.content, None if source == HEARD else video.file, source, name, stream]
+    query = "INSERT INTO tracks (content, file, source, name, stream) VALUES (?, ?, ?, ?, ?)"
+    return database.execute(query, cells).lastrowid or 0
 
 
-def check_listening(model: str | None) -> None:
-    raise UsageError("this install cannot listen")
-
-
-def listen(database: sqlite3.Connection, videos: list[Video], model: str | None) -> list[MediaError]:
-    return []
-
-
-def find_spoken(database: sqlite3.Connection, query: str) -> dict[int, Match]:
-    return {}
+def add_lines(database: sqlite3.Connection, track: int, lines: Iterable[Line]) -> None:
+    """Lines that follow each other get ids that do, by which a search finds a line's neighbours."""
+    for start, end, text, times in lines:
+        cells = [track, start, end, text, json.dumps(times) if times else None]
+        line = database.execute("INSERT INTO lines VALUES (NULL, ?, ?, ?, ?, ?)", cells).lastrowid
+        database.execute("INSERT INTO line_words (rowid, text) VALUES (?, ?)", [line, searchable(text)])
 
 
 def transcript(database: sqlite3.Connection, file: int) -> list[Said]:
-    query = """SELECT start, "end", text FROM lines JOIN tracks ON tracks.id = track
-        WHERE content = (SELECT content FROM files WHERE id = ?1) AND ifnull(file, ?1) = ?1 ORDER BY start"""
+    """Return the lines of one track, since others repeat it: full subtitles if there are any."""
+    best = f"""SELECT tracks.id FROM {FILES_AND_TRACKS}
+        WHERE files.id = ? AND EXISTS (SELECT 1 FROM lines WHERE track = tracks.id)
+        ORDER BY source != '{SUBTITLES}', source != '{HEARD}', tracks.id LIMIT 1"""
+    query = f'SELECT start, "end", text FROM lines WHERE track = ({best}) ORDER BY start, id'
     return [Said(*row) for row in database.execute(query, [file])]
