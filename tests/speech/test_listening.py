@@ -58,10 +58,10 @@ def test_silence_noise_and_a_tune_never_reach_whisper(tmp_path):
 
 
 @needs_espeak
-def test_doubtful_words_are_dropped_and_what_whisper_stops_short_of_is_heard_again(tmp_path):
+def test_doubtful_words_are_dropped_and_what_whisper_skips_is_heard_again(tmp_path):
     sentence = speak("This is a sentence that takes a while to say.")
     film = write_film(tmp_path / "a.mp4", [("red", 2)], mix(30, {1: sentence, 20: sentence}))
-    first = Transcript([Word(0.4, 1, " One.", 0.9)], 0.01)
+    first = Transcript([Word(0.4, len(sentence) / RATE, " One.", 0.9)], 0.01)
     second = Transcript([Word(0.4, 1, " Two.", 0.9), Word(1, 2, " Thanks.", 0.4)], 0.7)
     lines = heard(film, Scripted(first, second))
     assert [(round(each.start), each.text) for each in lines] == [(1, "One."), (20, "Two.")]

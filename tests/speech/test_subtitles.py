@@ -295,6 +295,7 @@ def test_limners_own_captions_are_recognised(tmp_path, writer, cues):
             (4.2, 9.04, "The ferry leaves at noon."),
             (9.04, 12, "A pity."),
         ],
+        [(0, 12, "A stitch in time saves nine.")],
         [(0, 12, "A cat ate my homework.")],
         [(0, 12, "Der Schlüssel liegt unter der Matte.")],
     ],

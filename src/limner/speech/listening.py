@@ -37,37 +37,33 @@ def listen(video: BinaryIO, track: int, whisper: Whisper, start: float = 0.0) ->
     Whisper takes as long for one word as for a full window, so a window packs stretches that lie far apart.
     """
     languages: Counter[str] = Counter()
-    stretches = voiced(play_sound(video, track, start))
-    waiting: list[Sound] = []
-    while window := _fill_window(waiting, stretches):
+    for window in _windows(voiced(play_sound(video, track, start))):
         lines, unwritten = _hear(window, whisper, languages)
-        waiting[:0] = unwritten
-        yield Heard(lines, unwritten[0].start if unwritten else window[-1].end)
+        if unwritten:
+            lines += _hear(unwritten, whisper, languages)[0]
+        yield Heard(sorted(lines), window[-1].end)
 
 
-def _fill_window(waiting: list[Sound], stretches: Iterator[Sound]) -> list[Sound]:
+def _windows(stretches: Iterable[Sound]) -> Iterator[list[Sound]]:
     window: list[Sound] = []
-    room = WINDOW_SECONDS * RATE
-    while stretch := waiting.pop(0) if waiting else next(stretches, None):
-        if window and len(stretch.samples) > room:
-            waiting.insert(0, stretch)
-            break
+    for stretch in stretches:
+        if window and sum(each.seconds for each in [*window, stretch]) > WINDOW_SECONDS:
+            yield window
+            window = []
         window.append(stretch)
-        room -= len(stretch.samples)
-    return window
+    if window:
+        yield window
 
 
 def _hear(window: list[Sound], whisper: Whisper, languages: Counter[str]) -> tuple[list[Line], list[Sound]]:
-    """Return a window's lines, and the stretches at its end that Whisper stopped short of."""
+    """Return a window's lines, and the voice that has none. Whisper may skip a second speaker or language."""
     samples = np.concatenate([_levelled(each.samples) for each in window])[: WINDOW_SECONDS * RATE]
     words, no_speech = whisper.transcribe(samples, languages)
     placed = _on_the_clock(words, window)
-    sentences = list(_sentences(word for each in placed for word in each))
+    sentences = _sentences(word for each in placed for word in each)
     lines = [_as_line(each) for each in sentences if _is_speech(each, no_speech)]
-    unwritten = window[max(place for place, each in enumerate(placed) if each) + 1 :] if lines else []
-    return lines, unwritten if sum(
-        len(each.samples) for each in unwritten
-    ) > _UNWRITTEN_SECONDS * RATE else []
+    rests = [each.since(said[-1].end) if said else each for each, said in zip(window, placed, strict=True)]
+    return lines, [each for each in rests if lines and each.seconds > _UNWRITTEN_SECONDS]
 
 
 def _levelled(samples: np.ndarray) -> np.ndarray:
@@ -77,7 +73,7 @@ def _levelled(samples: np.ndarray) -> np.ndarray:
 
 def _on_the_clock(words: list[Word], window: list[Sound]) -> list[list[Word]]:
     """Share the words out among the window's stretches, and give them their times in the video."""
-    offsets = list(accumulate((len(each.samples) / RATE for each in window[:-1]), initial=0.0))
+    offsets = list(accumulate((each.seconds for each in window[:-1]), initial=0.0))
     cuts = list(accumulate((_first_word_after(offset, words) for offset in offsets[1:]), max, initial=0))
     return [
         [_moved(word, stretch, stretch.start - offset) for word in words[first:last]]

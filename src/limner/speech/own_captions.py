@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 
 from limner.english.wording import split_words
-from limner.english.words import NUMBERS, PLAIN
+from limner.english.words import NUMBERS, PERSON_NOUNS, PLAIN
 from limner.speech.lines import Line
 
 _ROUNDING = 0.002
@@ -19,6 +19,8 @@ _OPENING = re.compile(
     r"there (?:is|are) |(?:in )?(?:the|this) (?:image|video|picture|scene|clip|frame)\b"
     r"|the (?:man|woman|person|girl|boy|people) (?:is|are) "
 )
+_FEW_WORDS = 3
+_GOING_ON = re.compile(r"\b(?:is|are) (?:\w+ing|shown|displayed)\b")
 _CONVERSATION = re.compile(r"[?!]|\b(?:i|me|my|we|us|our|you|your)\b")
 
 
@@ -46,8 +48,6 @@ def _is_caption(cue: Line, shots: Sequence[Line]) -> bool:
     text, words = cue.text.lower(), split_words(cue.text)
     if not words or _CONVERSATION.search(text):
         return False
-    if words[0] in _OPENERS or _OPENING.match(text):
-        return True
     seen = {
         word
         for shot in shots
@@ -55,4 +55,7 @@ def _is_caption(cue: Line, shots: Sequence[Line]) -> bool:
         for word in split_words(shot.text)
     }
     named = set(words) - PLAIN
+    if words[0] in _OPENERS or _OPENING.match(text):
+        # Another model may have seen something else, but then mostly a person, or something going on.
+        return bool(named & (seen | PERSON_NOUNS) or len(words) <= _FEW_WORDS or _GOING_ON.search(text))
     return 2 * len(named & seen) >= len(named)

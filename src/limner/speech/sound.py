@@ -24,8 +24,12 @@ class Sound(NamedTuple):
     samples: np.ndarray
 
     @property
+    def seconds(self) -> float:
+        return len(self.samples) / RATE
+
+    @property
     def end(self) -> float:
-        return self.start + len(self.samples) / RATE
+        return self.start + self.seconds
 
     def since(self, time: float) -> "Sound":
         skipped = max(round((time - self.start) * RATE), 0)

@@ -16,6 +16,7 @@ from av.subtitles.subtitle import AssSubtitle
 
 from limner.environment import limit
 from limner.errors import MediaError
+from limner.media.guards import decoder_errors
 from limner.media.reader import open_regular_file
 from limner.media.videos import open_container, read_packets
 from limner.speech.lines import Line
@@ -50,13 +51,9 @@ class Track(NamedTuple):
 
 def read_file(path: Path, video: Path) -> Track:
     """Read a subtitle file by its content, whatever its extension. Raises MediaError."""
-    mib = limit("LIMNER_MAX_SUBTITLES_MIB", 64)
-    with open_regular_file(path) as file:
-        if file.peek(4).startswith(_VOBSUB):  # type: ignore[attr-defined]
-            return Track(path.name, [])
-        if path.stat().st_size > mib * 2**20:
-            raise MediaError(f"past the limit of {mib} MiB; set LIMNER_MAX_SUBTITLES_MIB to raise it")
-        text = re.sub(r"\r*\n|\r", "\n", _decoded(file.read()).replace("\ufeff", "").replace("\0", ""))
+    if (content := _content(path)).startswith(_VOBSUB):
+        return Track(path.name, [])
+    text = re.sub(r"\r{0,2}\n|\r", "\n", _decoded(content).replace("\ufeff", "").replace("\0", ""))
     label = path.name[len(video.stem) :] if path.name.lower().startswith(video.stem.lower()) else path.name
     if cues := list(_cues_with_arrows(text)):
         return Track(path.name, cues, is_partial(label), len(_ARROW.findall(text)) - len(cues))
@@ -81,6 +78,16 @@ def read_tracks(video: BinaryIO) -> list[Track]:
             if each.codec_context is not None and each.codec_context.codec.text_sub
         ]
         return _decode_tracks(container, streams, (container.start_time or 0) / av.time_base)
+
+
+def _content(path: Path) -> bytes:
+    mib = limit("LIMNER_MAX_SUBTITLES_MIB", 64)
+    with decoder_errors(OSError), open_regular_file(path) as file:
+        if (head := file.read(len(_VOBSUB))) == _VOBSUB:
+            return head
+        if path.stat().st_size > mib * 2**20:
+            raise MediaError(f"past the limit of {mib} MiB; set LIMNER_MAX_SUBTITLES_MIB to raise it")
+        return head + file.read()
 
 
 def _decoded(content: bytes) -> str:

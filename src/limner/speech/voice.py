@@ -28,7 +28,7 @@ def voiced(blocks: Iterable[Sound]) -> Iterator[Sound]:
             yield waiting
         elif waiting:
             samples = np.concatenate([waiting.samples, block.samples])
-            block = Sound(block.start - len(waiting.samples) / RATE, samples)
+            block = Sound(block.start - waiting.seconds, samples)
         found = _stretches(block)
         waiting = found.pop() if found and found[-1].end >= block.end - 1e-3 else None
         yield from found
