@@ -32,26 +32,26 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from talkies import RATE, mix, read_sound, speak, write_film
 
 # No setting was chosen on these.
-SENTENCES = """The museum closes early during the holidays.
-My sister borrowed the telescope last summer.
-Somebody left an umbrella in the elevator.
-We finally reached the village after midnight.
-The doctor recommended swimming twice a week.
-Put the blankets back inside the cupboard.
-Our teacher collects postcards from Australia.
-The engine started smoking near the border.
-He promised to repair the bicycle on Saturday.
-This recipe needs butter, sugar and cinnamon.
-The orchestra rehearses in an empty factory.
-A terrible storm destroyed the wooden bridge.
-Your cousin is getting married in September.
-They discovered a tunnel beneath the library.
-I forgot to feed the rabbits this evening.
-The captain ordered everyone to remain calm.
-Her necklace disappeared during the concert.
-The tickets are hidden behind the mirror.
-Grandfather worked as a carpenter in Chicago.
-Never mention politics at the dinner table.""".splitlines()
+SENTENCES = """The customs officer opened every suitcase.
+My brother wants to become a famous architect.
+Someone painted the garage bright yellow.
+We always visit the cemetery in November.
+The nurse brought another pillow and some water.
+Leave the muddy boots outside the kitchen.
+Our landlord raises chickens on the balcony.
+The helicopter landed behind the stadium.
+She refused to answer the question about money.
+This soup needs garlic, pepper and onions.
+The choir practices above the railway station.
+A sudden earthquake damaged the ancient temple.
+Your daughter is starting college in January.
+They bought a cottage beside the forest.
+I promised to return the camera on Monday.
+The manager invited everybody to breakfast.
+His glasses vanished during the wedding.
+The letters are locked inside the drawer.
+Mother studied chemistry in California.
+Never trust a stranger with your secrets.""".splitlines()
 PIPER_VOICES = ["en/en_US/ljspeech/medium/en_US-ljspeech-medium", "en/en_GB/cori/high/en_GB-cori-high"]
 LOUDNESS = 0.08
 

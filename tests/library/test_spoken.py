@@ -135,6 +135,8 @@ def test_heard_words_have_their_own_times_and_may_be_misspelled(library, film):
         add_lines(database, add_track(database, video, HEARD, "model"), [Line(10, 18, text, times)])
     assert [matches(library, each)[0].said.start for each in ("farm sold", "Galway")] == [10, 15]
     assert [matches(library, f"{each} Galway")[0].share for each in ("lighthouse", "windmill")] == [1, 0.5]
+    lifted = [matches(library, each)[0].may_be_misheard for each in ("windmill farm", "sheep on his farm")]
+    assert lifted == [True, False]
 
 
 @pytest.fixture

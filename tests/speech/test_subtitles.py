@@ -103,6 +103,8 @@ def srt(*cues):
         *(SRT.encode(each) for each in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
         ASS.encode("utf-16"),
         "0:00:01.500,0:00:03.000\nThe key is under the mat.\n\n0:01:04.000,0:01:06.250\nTom & Jerry are 21\n",
+        "<SAMI><BODY>\n<SYNC Start=1500><P>The key is under<br>the mat.\n<SYNC Start=3000><P>&nbsp;\n"
+        "<SYNC Start=64000><P>Tom &amp; Jerry are 21\n<SYNC Start=66250><P>&nbsp;\n</BODY></SAMI>",
         "{1}{1}20\n{30}{60}{y:i}The key is under|the mat.\n{1280}{1325}Tom & Jerry are 21\n",
     ],
     ids=lambda _: "",

@@ -21,6 +21,7 @@ _REACH = 8  # A sentence may run over this many lines, since some subtitles show
 _PAUSE_SECONDS, _PASSAGE_SECONDS = 2.5, 8.0
 _RARE = 50  # A word that is said in no more lines than this finds them even without the query's other words.
 _MOST_PASSAGES = 2000
+_LEAST_SHARE, _FEW = 0.5, 3
 _QUOTATION = 4  # So many words are not said together by chance.
 _ALIKE = 0.75  # "trumpet" and "trumped" are this alike, and "ladder" and "letter" are not.
 _LEAD_IN_SECONDS = 2.0
@@ -28,18 +29,27 @@ _LONG_CUE_SECONDS, _SLOW_WORD_SECONDS = 8.0, 0.5
 
 
 class Match(NamedTuple):
-    """`share` is that of the query's words which were said. With `leads`, it looks like what is quoted."""
+    """A video's best passage.
+
+    Attributes:
+        said: The passage.
+        share: The share of the query's words that it holds.
+        leads: Whether it looks like what the query quotes.
+        may_be_misheard: Whether Whisper may have got the other words wrong, and few passages come as near.
+    """
 
     said: Said
     share: float
     leads: bool
+    may_be_misheard: bool
 
 
 class _Fit(IntEnum):
-    LOOSE = 0  # one word, only some of them, or words that sound alike
-    ACROSS_LINES = 1
-    IN_ONE_LINE = 2
-    WORD_FOR_WORD = 3
+    LOOSE = 0  # one word, or the words of a description
+    MISHEARD = 1  # some of the words, in a transcript
+    ACROSS_LINES = 2
+    IN_ONE_LINE = 3
+    WORD_FOR_WORD = 4
 
 
 class _Passage(NamedTuple):
@@ -48,30 +58,52 @@ class _Passage(NamedTuple):
     lines: list[sqlite3.Row]
 
 
+class _Quotation:
+    """A query, taken for something that is said."""
+
+    def __init__(self, database: sqlite3.Connection, query: str) -> None:
+        wanted = terms(with_digits(fold(query)))
+        self.words = [each.strip('"') for each in wanted]
+        self.holders = [_lines_with(database, _or_spelled_out(each)) for each in wanted]
+        self._verbatim = set(_lines_with(database, phrase(query)).tolist() if len(wanted) > 1 else ())
+        self._small_words = set(fold(query).split()) & FUNCTION_WORDS if len(wanted) < _QUOTATION else set()
+
+    def judge(self, lines: list[sqlite3.Row], held: list[bool]) -> _Passage:
+        if lines[0]["id"] in self._verbatim:
+            return _Passage(1, _Fit.WORD_FOR_WORD, lines)
+        if all(held):
+            fit = _Fit.IN_ONE_LINE if len(lines) == 1 else _Fit.ACROSS_LINES
+        elif lines[0]["times"]:
+            fit = _Fit.MISHEARD
+            held = [has or _sounds_like(word, lines) for word, has in zip(self.words, held, strict=True)]
+        else:
+            fit = _Fit.LOOSE
+        # Unless its small words are said too, "a dog on a beach" is a description and no quotation.
+        if len(held) == 1 or (self._small_words and self._small_words - set(_words_of(lines))):
+            fit = _Fit.LOOSE
+        return _Passage(sum(held) / len(held), fit, lines)
+
+
 def find_spoken(database: sqlite3.Connection, query: str) -> dict[int, Match]:
     """Return the best passage of each file. Only those that fit as closely as any in the library lead."""
-    wanted = terms(with_digits(fold(query)))
-    words = [each.strip('"') for each in wanted]
-    holders = [_lines_with(database, _or_spelled_out(each)) for each in wanted]
-    verbatim = set(_lines_with(database, phrase(query)).tolist()) if len(wanted) > 1 else set()
-    small_words = set(fold(query).split()) & FUNCTION_WORDS
+    quotation = _Quotation(database, query)
     best: dict[int, _Passage] = {}  # by track
-    for lines, held in _passages(database, holders):
-        share = sum(held) / len(held)
-        fit = _fit(lines, verbatim, small_words, len(held)) if share == 1 else _Fit.LOOSE
-        if share < 1 and lines[0]["times"]:  # Whisper may have spelled the others in its own way.
-            share = sum(
-                has or _sounds_like(word, lines) for word, has in zip(words, held, strict=True)
-            ) / len(held)
-        if (share, fit) > best.get(lines[0]["track"], (0, 0))[:2]:
-            best[lines[0]["track"]] = _Passage(share, fit, lines)
-
+    for lines, held in _passages(database, quotation.holders):
+        passage, track = quotation.judge(lines, held), lines[0]["track"]
+        if passage.share >= _LEAST_SHARE and (track not in best or passage[:2] > best[track][:2]):
+            best[track] = passage
     files = f"SELECT files.id, tracks.id FROM {FILES_AND_TRACKS} WHERE tracks.id {AMONG}"
-    found = [(file, best[track]) for file, track in database.execute(files, [as_list(best)])]
-    closest = max([_Fit.ACROSS_LINES, *(each.fit for _, each in found)])
-    return {  # A file's best track comes last, and so stays.
-        file: Match(_as_said(each.lines, words), each.share, each.fit == closest)
-        for file, each in sorted(found, key=lambda pair: pair[1][:2])
+    pairs = [(file, best[track]) for file, track in database.execute(files, [as_list(best)])]
+    found = dict(sorted(pairs, key=lambda pair: pair[1][:2]))  # A file's best track comes last, and stays.
+    closest = max([_Fit.ACROSS_LINES, *(each.fit for each in found.values())])
+    return {
+        file: Match(
+            _as_said(lines, quotation.words),
+            share,
+            fit == closest,
+            fit == _Fit.MISHEARD and len(found) <= _FEW,
+        )
+        for file, (share, fit, lines) in found.items()
     }
 
 
@@ -123,15 +155,6 @@ def _are_together(rows: dict[int, sqlite3.Row], one: int, other: int) -> bool:
         first["track"] == then["track"] and then["start"] - first["end"] <= _PAUSE_SECONDS
         for first, then in pairwise(run)
     )
-
-
-def _fit(lines: list[sqlite3.Row], verbatim: set[int], small_words: set[str], count: int) -> _Fit:
-    """Unless its small words are said too, "a dog on a beach" is a description and no quotation."""
-    if lines[0]["id"] in verbatim:
-        return _Fit.WORD_FOR_WORD
-    if count == 1 or (count < _QUOTATION and small_words and small_words - set(_words_of(lines))):
-        return _Fit.LOOSE
-    return _Fit.IN_ONE_LINE if len(lines) == 1 else _Fit.ACROSS_LINES
 
 
 def _words_of(lines: list[sqlite3.Row]) -> list[str]:

@@ -113,6 +113,8 @@ class Ranking:
         score = (
             max(cosine, least) if match.leads or match.share == 1 else cosine + _WORDS_BONUS * match.share**2
         )
+        if match.may_be_misheard:  # It is no good match, but the best lead if there is none.
+            score = max(score, least - 1e-4)
         hit = as_hit(shot, score, score >= least)
         return replace(hit, start=match.said.start, end=match.said.end, said=match.said.text)
 

@@ -108,8 +108,12 @@ def _cues_with_arrows(text: str) -> Iterator[Line]:
         if times := _TIMES.search(heading):
             # In WebVTT, notes and the next cue's name follow an empty line.
             body = body.partition("\n\n")[0] if is_vtt else body
-            plain = html.unescape(_TAG.sub("", _RUBY.sub("", _BREAK.sub("\n", body))))
-            yield Line(_seconds(times[1]), _seconds(times[2]), plain.replace("\\h", " ").strip())
+            yield Line(_seconds(times[1]), _seconds(times[2]), _plain(body))
+
+
+def _plain(styled: str) -> str:
+    bare = _TAG.sub("", _RUBY.sub("", _BREAK.sub("\n", styled)))
+    return html.unescape(bare).replace("\\h", " ").strip()
 
 
 def _seconds(time: str) -> float:
@@ -145,7 +149,7 @@ def _decode_tracks(container: InputContainer, streams: Sequence[SubtitleStream],
             start = float(packet.pts * packet.time_base) - zero
             length = float(max(packet.duration or 0, 0) * packet.time_base) or _USUAL_SECONDS
             cues[packet.stream.index] += [
-                Line(start, start + length, _TAG.sub("", each.dialogue.decode(errors="replace")).strip())
+                Line(start, start + length, _plain(each.dialogue.decode(errors="replace")))
                 for each in pieces
                 if isinstance(each, AssSubtitle) and not _DRAWING.search(each.ass)
             ]
