@@ -176,6 +176,18 @@ class Decoding(Settings):
     names: tuple[str, ...] = ()  # Sentences show these words with their capitals. Training adds its own.
 
 
+class Subject(Settings):
+    """A pet, a product or another thing of the user's own, which a fine-tuned model calls by its name."""
+
+    name: Annotated[str, Field(pattern=r"\S")]
+    mention: Annotated[str, Field(pattern=r"\S")]  # as it stands inside a sentence: "Rex the corgi"
+    stand_in: Annotated[str, Field(pattern=r"\S")]  # what the general model is to write of: "a corgi"
+    nouns: tuple[str, ...]  # the words by which that model may refer to it: "corgi", "dog"
+
+    def by_name_alone(self) -> Self:
+        return self.model_copy(update={"mention": self.name})
+
+
 class ModelConfig(Settings):
     """The `config.json` of a model folder, without its `format_version`."""
 
@@ -186,4 +198,5 @@ class ModelConfig(Settings):
     vocabulary: PositiveInt
     decoding: Decoding
     has_general: bool = False  # It keeps its initial model, for the pictures that are unlike its own.
+    subjects: tuple[Subject, ...] = ()  # The scope's arrays know them by their order.
     training: dict[str, Any] = Field(default_factory=dict)  # This is a record for people to read.

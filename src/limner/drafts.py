@@ -9,7 +9,7 @@ from typing import Protocol, Self
 from limner.captions import Candidate, Word
 from limner.concepts.reviewer import Reviewer
 from limner.concepts.word_probe import WordProbe
-from limner.config import Decoding
+from limner.config import Decoding, Subject
 from limner.english.phrases import Part, as_text, split_parts, with_phrases
 from limner.observation import Observation
 from limner.options import CaptionOptions
@@ -25,7 +25,7 @@ class Draft:
     says_enough: float | None = None  # the chance that, if it is true, it gives the picture's gist
     is_scored: bool = True  # whether its parts have their tokens' probabilities
     is_phrased: bool = False  # whether its network said where its phrases open
-    source: str = "default"  # or "long", another "style", an "abridged" long draft, or a bare "name"
+    source: str = "default"  # or "long", another "style", an "abridged" long draft, a bare "name", or "named"
 
     @property
     def text(self) -> str:
@@ -75,6 +75,8 @@ class Drafts:
         is_long: Whether a long caption is wanted.
         fixed: How many words at the start are the user's own. They are never changed.
         has_users_names: Whether the writer learned sentences that open with a user's own names.
+        subjects: The user's own subjects that the picture shows. The review puts their names in.
+        draft_again: With subjects, this drafts under other options.
         under_rules: If the writer left the user's rules on words aside, this drafts again under them.
         lengthens: For a detailed description, the short caption that it is to replace.
         scene: The part of a clip that they describe, and are checked against, if not the whole.
@@ -88,6 +90,8 @@ class Drafts:
     is_long: bool = False
     fixed: int = 0
     has_users_names: bool = False
+    subjects: Sequence[Subject] = ()
+    draft_again: "Callable[[CaptionOptions], Drafts] | None" = None
     under_rules: "Callable[[], Drafts] | None" = None
     lengthens: Choice | None = None
     scene: Observation | None = None

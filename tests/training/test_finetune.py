@@ -1,3 +1,4 @@
+import math
 import shutil
 
 import pytest
@@ -23,6 +24,7 @@ def shades(tmp_path_factory):
 
 
 KEYS = {"train.learning_rate": 5e-3, "train.max_steps": 1000, "train.validate_every": 50, "train.patience": 2}
+KEYS["data.folds"] = 0  # as for a set that is large enough to spare some items
 
 
 @pytest.fixture(scope="module")
@@ -98,9 +100,71 @@ def test_without_keep_init_the_new_model_captions_everything(tmp_path, shades, i
         said_of(limner.load(result), "white", style="general")
 
 
-def test_a_small_set_is_told_of_its_test_split_and_its_rough_score(tmp_path, shades, image_model, caplog):
+def test_a_small_set_trains_whole_for_enough_steps_and_is_scored_in_folds(
+    tmp_path, shades, image_model, caplog
+):
     data = shutil.copytree(shades / "train", tmp_path / "unsplit")
-    limner.train("mfeam-finetune", data, tmp_path / "run", init=image_model, overrides={"train.max_steps": 1})
+    keys = {"train.learning_rate": 5e-3, "train.min_steps": 70, "data.folds": 2}
+    result = limner.train("mfeam-finetune", data, tmp_path / "run", init=image_model, overrides=keys)
+    record = open_model(result).config.training
+    assert [(each["train"], each["val"]) for each in record["data"]] == [(60, 0)]
+    assert (result.step, record["validation_cider"]) == (70, result.cider)
+    assert result.cider > 300
+    assert f"{result.cider:.1f}, on held-out folds" in (result.model / "README.md").read_text()
+    assert not caplog.text
+
+    written = (result.model / "config.json").stat().st_mtime_ns
+    assert limner.train("mfeam-finetune", data, tmp_path / "run", init=image_model, overrides=keys) == result
+    assert (result.model / "config.json").stat().st_mtime_ns == written
+    limner.evaluate(data, result, metrics="bleu")
+    assert "these scores are too high" in caplog.text
+
+
+def test_what_is_only_learned_by_heart_scores_nothing(tmp_path, images, image_model):
+    (tmp_path / "data").mkdir()
+    words = dict(
+        zip(images[1], ["Aurelian", "Brumous", "Cinereous", "Damask", "Eburnean", "Fulvous"], strict=True)
+    )
+    for path, word in words.items():
+        shutil.copyfile(path, tmp_path / "data" / path.name)
+        (tmp_path / "data" / path.name).with_suffix(".txt").write_text(word)
+    keys = {"train.learning_rate": 5e-3, "train.max_steps": 60, "data.folds": 2}
+    result = limner.train(
+        "mfeam-finetune", tmp_path / "data", tmp_path / "run", init=image_model, overrides=keys
+    )
+    assert [each.text for each in limner.load(result).caption_many(list(words))] == list(words.values())
+    assert result.cider == 0
+
+
+def test_one_picture_trains_and_has_no_score(tmp_path, image_model):
+    Image.new("RGB", (8, 8), "red").save(tmp_path / "one.png")
+    (tmp_path / "one.txt").write_text("Vermilion")
+    keys = {"train.epochs": 2}  # It takes the place of the recipe's least number of steps.
+    result = limner.train("mfeam-finetune", tmp_path, tmp_path / "run", init=image_model, overrides=keys)
+    assert math.isnan(result.cider)
+    assert (result.step, open_model(result).config.training["validation_cider"]) == (2, None)
+
+
+def test_validation_gives_unlike_items_to_the_general_model_as_captioning_does(tmp_path, shades, image_model):
+    data = shutil.copytree(shades, tmp_path / "data")
+    (data / "val").mkdir()
+    for level, colour in enumerate(["lime", "white", "black"] * 2):
+        picture = Image.new("RGB", (8 + level, 8), colour)
+        picture.save(data / f"val/{level}.png")
+        (data / f"val/{level}.txt").write_text(COLOUR_CAPTIONS[colour])
+    keys = {"train.learning_rate": 5e-3, "train.max_steps": 50}
+    result = limner.train("mfeam-finetune", data, tmp_path / "run", init=image_model, overrides=keys)
+    scores = limner.evaluate(data, result, split="val", metrics="cider").scores
+    assert result.cider == pytest.approx(scores["cider"])
+    assert result.cider > 100
+
+
+def test_a_set_that_spares_items_is_told_of_its_test_split_and_its_rough_score(
+    tmp_path, shades, image_model, caplog
+):
+    data = shutil.copytree(shades / "train", tmp_path / "unsplit")
+    keys = KEYS | {"train.max_steps": 1}
+    limner.train("mfeam-finetune", data, tmp_path / "run", init=image_model, overrides=keys)
     set_aside = limner.datasets.read_dataset(data).splits["test"]
     assert f"{set_aside} of its 60 items are set aside to test on" in caplog.text
     assert "its CIDEr is rough" in caplog.text
@@ -124,11 +188,14 @@ def test_a_run_starts_from_the_initial_weights_and_refuses_others(tmp_path, clip
 def test_new_words_and_styles_move_no_old_token_and_survive_storing():
     old = CaptionTokenizer.learn(["a dog runs"] * 3, 300, ["plain"])
     new = old.extended(
-        ["a Xoloitzcuintle runs", "Xoloitzcuintle once", "犬 犬"], most=9, styles=["plain", "odd"]
+        ["a Xoloitzcuintle runs", "Xoloitzcuintle once", "犬 犬", "走っている"],
+        most=9,
+        styles=["plain", "odd"],
     )
     new = CaptionTokenizer.from_json(new.to_json())
     assert new.encode(["a dog runs"]) == old.encode(["a dog runs"])
     assert new.encode(["Xoloitzcuintle 犬"]) == [[len(old), len(old) + 1]]
-    assert (new.styles, len(new)) == ({"plain": 3, "odd": len(old) + 2}, len(old) + 3)
+    assert new.encode(["once"]) == [[len(old) + 2]]  # A word that is spelled in pieces may come out broken.
+    assert (new.styles, len(new)) == ({"plain": 3, "odd": len(old) + 3}, len(old) + 4)
     text = "once <style:odd> Xoloitzcuintles 犬"
     assert new.decode(new.encode([text])[0]) == text

@@ -1,5 +1,6 @@
 """limner train"""
 
+import math
 import os
 import sys
 from pathlib import Path
@@ -45,5 +46,6 @@ def train(
     overrides |= {f"data.{key}": name for key, name in columns.items() if name}
     result = training.train(recipe, data, out, init=init, overrides=overrides)
     if os.environ.get("RANK", "0") == "0":  # Under a launcher, only the first process prints.
-        print(f"{printable(str(result.model))}\tvalidation CIDEr {result.cider:.1f} at step {result.step}")
+        score = "not validated" if math.isnan(result.cider) else f"validation CIDEr {result.cider:.1f}"
+        print(f"{printable(str(result.model))}\t{score} at step {result.step}")
     sys.exit(int(bool(result.failed)))

@@ -68,9 +68,9 @@ def with_phrases(parts: Sequence[Part]) -> list[Part]:
     result: list[Part] = []
     for at, part in enumerate(parts):
         before, word = word_at(parts, at - 1), part.word
-        is_verb = word in AUXILIARIES or _is_participle(word)
+        is_verb = word in AUXILIARIES or is_participle(word)
         may_open = is_verb or (word in LINKS and word not in ("of", "and"))
-        follows_verb = (_is_participle(before) or before.endswith("ed")) and word_at(
+        follows_verb = (is_participle(before) or before.endswith("ed")) and word_at(
             parts, at - 2
         ) not in DETERMINERS
         opens = may_open and bool(before) and before not in _CLAIM_NOTHING and not follows_verb
@@ -78,7 +78,7 @@ def with_phrases(parts: Sequence[Part]) -> list[Part]:
     return result
 
 
-def _is_participle(word: str) -> bool:
+def is_participle(word: str) -> bool:
     is_thing = word in concepts_by_name() and concepts_by_name()[word].kind != "activity"  # as "building" is
     has_stem = re.search("[aeiouy].*ing$", word)  # "Ring" and "string" have none.
     return word in ("parked", "perched") or bool(has_stem and not is_thing)

@@ -4,7 +4,7 @@ import logging
 import os
 
 from limner.batches import Batches
-from limner.captioner import load
+from limner.captioner import Captioner, load
 from limner.datasets import Dataset, read_dataset
 from limner.datasets.reader import check_columns
 from limner.datasets.splits import standard_split
@@ -72,6 +72,7 @@ def evaluate(
     split = _choose_split(dataset, split)
     items = dataset.with_media(split)
     dataset.warn_of_gaps()
+    _warn_if_trained_on(dataset, captioner)
 
     paths = [item.source for item in items if item.source]
     captioner.models.check(options, paths)
@@ -97,6 +98,18 @@ def evaluate(
         signed = signature(chosen, [item.captions for item, _ in texts], **settings)
         scores = Scores({item.id: text for item, text in texts}, naming_measures(captioned, general), signed)
     return Evaluation(scores, tuple(item for item, _ in captioned), tuple(failed))
+
+
+def _warn_if_trained_on(dataset: Dataset, captioner: Captioner) -> None:
+    """A small set that names no splits is fine-tuned on whole, so its hashed test split is not held out."""
+    record = next((each.stored.config.training for each in captioner.models.own_models.values()), {})
+    names = [each["name"] for each in record.get("data", ()) if each.get("whole")]
+    if not dataset.has_splits and dataset.source.resolve().name in names:
+        log.warning(
+            "The model trained on all of %s, so these scores are too high. Its README.md has the CIDEr of "
+            "held-out folds; for other metrics, put some files under test/ before training",
+            dataset.source,
+        )
 
 
 def _choose_split(dataset: Dataset, asked: str | None) -> str:

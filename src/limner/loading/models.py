@@ -34,6 +34,7 @@ from limner.runtime.openvino import OpenVinoImageTower, import_openvino
 from limner.store.model_folder import (
     BUILT_IN,
     HUB_MODELS,
+    SCOPE,
     StoredModel,
     find_model,
     is_hub_model,
@@ -68,15 +69,19 @@ class Model:
                 name = config.backbone.name
                 raise UsageError(f"--quality best needs a frozen SigLIP backbone, and this model's is {name}")
             reranker = text_encoder(config.backbone, replace(engine, precision="fp32"))
-        judges = (open_probe(stored), open_reviewer(stored)) if config.decoding.check else (None, None)
-        parts = (stored, _on_first_call(_open_network, stored, engine), reranker, *judges)
+        probe, reviewer = (
+            (open_probe(stored), open_reviewer(stored)) if config.decoding.check else (None, None)
+        )
+        parts = (stored, _on_first_call(_open_network, stored, engine), reranker, probe, reviewer)
         if config.decoding.frame_drafts:
             self._own: NetworkWriter = ClipWriter(_on_first_call(_open_frame_writer, encoder), *parts)
         else:
             self._own = NetworkWriter(*parts)
         self._general = Model(stored.general, encoder) if stored.general else None
         self.writer: NetworkWriter | FinetuneWriter = (
-            FinetuneWriter(self._own, self._general.writer) if self._general else self._own
+            FinetuneWriter(self._own, self._general.writer, stored.read_weights(SCOPE))
+            if self._general
+            else self._own
         )
         self.has_check: bool = config.decoding.check or bool(self._general and self._general.has_check)
         index = partial(concept_index, config.backbone, engine)
@@ -108,7 +113,9 @@ class Model:
     def keywords(self, seen: Observation, options: CaptionOptions) -> tuple[str, ...]:
         tagger, probe = self._senses.tagger()
         if not (lines := options.vocabulary_lines):
-            return tagger.keywords(seen.evidence_by(probe), options.keywords)
+            found = self.writer.recognise(seen.embedded) if isinstance(self.writer, FinetuneWriter) else None
+            names = [each.name for each in found.subjects] if found and options.style != GENERAL else []
+            return (*names, *tagger.keywords(seen.evidence_by(probe), options.keywords))[: options.keywords]
         directions = self._vocabulary_vectors(tuple(entry for line in lines for entry in line))
         return tagger.own_keywords(seen.evidence_by(probe), lines, directions, options.keywords)
 

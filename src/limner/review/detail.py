@@ -24,6 +24,7 @@ def with_detail(drafts: Drafts, seen: Observation, options: CaptionOptions) -> C
     choice, [answer], [short] = drafts.lengthens, drafts.found, drafts.lengthens.drafts
     written, rules = _kept_sentences(answer.text, seen, options.gender), options.word_rules
     first = written.pop(0) if seen.is_scene and written else None
+    first = None if short.source == "named" else first  # The larger model does not know the user's names.
     sentences = [first if first and rules.is_kept_by(first) else short.text]
     further = [each for each in written if each][: templates.DETAIL_SENTENCES - 1 - (not seen.is_scene)]
     said = " ".join(sentences + further)

@@ -1,6 +1,7 @@
 """The one review. It takes any writer's drafts of a picture, and gives the captions with their support."""
 
 from dataclasses import replace
+from functools import partial
 
 from limner.drafts import Choice, Draft, Drafts
 from limner.english import people
@@ -10,6 +11,7 @@ from limner.observation import Observation
 from limner.options import CaptionOptions
 from limner.review.check import Check
 from limner.review.detail import with_detail
+from limner.review.naming import with_subjects
 from limner.review.quoting import with_quotation
 from limner.review.trimming import trimmed
 
@@ -19,9 +21,8 @@ def review(drafts: Drafts, seen: Observation, options: CaptionOptions) -> Choice
     if drafts.lengthens:
         return with_detail(drafts, seen, options)
     seen = drafts.scene or seen
-    found = _checked(drafts, seen, options.without_rules() if drafts.under_rules else options)
-    if drafts.under_rules and not all(options.all_rules.is_kept_by(each.text) for each in found):
-        found = _checked(drafts.under_rules(), seen, options)
+    checked = partial(_within_rules, seen)
+    found = with_subjects(drafts, options, checked) if drafts.subjects else checked(drafts, options)
     if (
         drafts.has_users_names
         and seen.evidence
@@ -34,6 +35,13 @@ def review(drafts: Drafts, seen: Observation, options: CaptionOptions) -> Choice
         reading = seen.read(is_thorough=options.wants_detail(found[0].support, choice.form))
         choice = with_quotation(choice, reading, options, drafts.is_long)
     return choice
+
+
+def _within_rules(seen: Observation, drafts: Drafts, options: CaptionOptions) -> list[Draft]:
+    found = _checked(drafts, seen, options.without_rules() if drafts.under_rules else options)
+    if drafts.under_rules and not all(options.all_rules.is_kept_by(each.text) for each in found):
+        return _checked(drafts.under_rules(), seen, options)
+    return found
 
 
 def _checked(drafts: Drafts, seen: Observation, options: CaptionOptions) -> list[Draft]:

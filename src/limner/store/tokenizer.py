@@ -90,13 +90,16 @@ class CaptionTokenizer:
         return (PAD, START, *self.styles.values())
 
     def extended(
-        self, captions: Iterable[str], most: int, styles: Sequence[str] = (), phrases: bool = False
+        self, captions: Sequence[str], most: int, styles: Sequence[str] = (), phrases: bool = False
     ) -> Self:
         """A copy with a token for each of the captions' commonest new words. No old token's id changes."""
         stored, split = json.loads(self.to_json()), self._tokenizer.pre_tokenizer.pre_tokenize_str
         vocabulary = stored["model"]["vocab"]
         counts = Counter(word for caption in captions for word, _ in split(caption) if word not in vocabulary)
-        words = [word for word, count in counts.most_common(most) if count > 1]
+        # A rare word would be spelled in pieces, and come out broken. But in a script without spaces, what
+        # looks like one word is a sentence.
+        spaced = {word for each in captions if " " in each or each.isascii() for word, _ in split(each)}
+        words = [word for word, count in counts.most_common(most) if count > 1 or word in spaced]
         special = [_STYLE.format(style) for style in styles if style not in self.styles]
         special += [_PHRASE] if phrases and not self.phrase else []
         vocabulary |= {token: number for number, token in enumerate(words + special, len(self))}

@@ -18,7 +18,8 @@ class TrainingResult:
 
     Attributes:
         model: The folder that holds the best model of the run.
-        cider: That model's CIDEr on the validation items, multiplied by 100 as in the papers.
+        cider: That model's CIDEr on the validation items, multiplied by 100 as in the papers. For a
+            small set that trained whole, it is that of held-out folds, and NaN if there was one item.
         step: The training step at which that model was saved.
         failed: An error for each file that could not be read and was left out.
     """

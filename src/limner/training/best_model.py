@@ -100,6 +100,11 @@ def _model_card(config: ModelConfig, description: str, parameters: int) -> str:
         for source in record["data"]
     )
     items = "held-out items" if record["validation_is_held_out"] else "items that include training items"
+    if not any(source["val"] for source in record["data"]) and record["validation_is_held_out"]:
+        items = "held-out folds"
+    cider = record["validation_cider"]
+    score = "not measured" if cider is None else f"{cider:.1f}, on {items}"
+    names = ", ".join(_cell(each.mention) for each in config.subjects)
     backbone = "trained end to end" if config.backbone.tuned else "frozen"
     time = f"{record['seconds'] / 60:.1f} minutes on {record['processes']} x {record['device']}"
     name = config.backbone.name
@@ -129,13 +134,13 @@ Use it with `limner caption FILE --model FOLDER` or `limner.load("FOLDER")`.
 | Backbone | `{config.backbone.name}` at `{config.backbone.revision}`, {backbone} |
 | Stored network | the {config.network}, at step {record["step"]:,}, in the {record["stage"]} stage |
 | Training time to that step | {time} |
-| Validation CIDEr | {record["validation_cider"]:.1f}, on {items} |
+| Validation CIDEr | {score} |
 
 | Data | Format | Training items | Validation items |
 |---|---|---|---|
 {sources}
 
-`config.json` holds the whole recipe. {knows}
+`config.json` holds the whole recipe. {knows}{f" It recognises {names}." if names else ""}
 """
 
 

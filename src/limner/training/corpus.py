@@ -12,11 +12,12 @@ from limner.config import Kind
 from limner.datasets import Dataset, Item
 from limner.errors import DataError, MediaError
 from limner.training.samples import Sample, SampleBuilder, evenly_spaced
-from limner.training.settings import DataSettings
+from limner.training.settings import DataSettings, Recipe
 
 log = logging.getLogger(__name__)
 
 FEWEST_TO_VALIDATE = 5  # CIDEr on fewer items than this says next to nothing
+FEW_ITEMS = 200  # A set with fewer is too small to spare any, or to teach pictures at large.
 _FEWEST_TO_TRUST = 50
 _MOST_TO_HOLD_OUT = 1000
 _TRAINING_ITEMS_TO_VALIDATE = 200
@@ -24,7 +25,10 @@ _TRAINING_ITEMS_TO_VALIDATE = 200
 
 @dataclass(frozen=True)
 class Corpus:
-    """The samples of a run. `sources` describes each dataset for the log and the model card."""
+    """The samples of a run. `sources` describes each dataset for the log and the model card.
+
+    There is no `validation` if the set is small and trains whole. It is then scored in folds.
+    """
 
     train: list[Sample]
     validation: list[Sample]
@@ -40,7 +44,8 @@ class Corpus:
 
 def build_corpus(datasets: Sequence[Dataset], builder: SampleBuilder) -> Corpus:
     """Prepare the train and val splits of each dataset. A test split is never opened."""
-    chosen = [_choose_items(dataset, builder.recipe.data) for dataset in datasets]
+    is_whole = _trains_whole(datasets, builder.recipe)
+    chosen = [_choose_items(dataset, builder.recipe.data, is_whole) for dataset in datasets]
     if not any(splits["train"] for splits in chosen):
         raise DataError(f"{datasets[0].source}: no item is in a train split (it has {datasets[0].splits})")
 
@@ -57,13 +62,16 @@ def build_corpus(datasets: Sequence[Dataset], builder: SampleBuilder) -> Corpus:
     if not samples["train"]:
         raise DataError(f"{datasets[0].source}: none of the training files can be read")
 
-    train, validation = _hold_out(samples["train"], samples["val"], builder.recipe.model.kind)
+    train, validation = samples["train"], samples["val"]
+    if not is_whole:
+        train, validation = _hold_out(train, validation, builder.recipe.model.kind)
     sources = [
         {
             "name": dataset.source.resolve().name,
             "format": "captions alone" if dataset.captions_only else dataset.format,
             "train": sum(sample.source == source for sample in train),
             "val": sum(sample.source == source for sample in validation),
+            **({"whole": True} if is_whole and not dataset.has_splits else {}),
         }
         for source, dataset in enumerate(datasets)
     ]
@@ -74,23 +82,40 @@ def build_corpus(datasets: Sequence[Dataset], builder: SampleBuilder) -> Corpus:
         digests = {sample.digest for sample in train}  # Some were held out.
         again = builder.from_media(evenly_spaced(media, math.ceil(share * len(media))), "fast")
         train = train + [each for each in again if isinstance(each, Sample) and each.digest in digests]
-    is_held_out = len(validation) >= FEWEST_TO_VALIDATE
+    is_held_out = is_whole or len(validation) >= FEWEST_TO_VALIDATE
     if not is_held_out:
         log.warning("Only %d validation items, so validation includes training items", len(validation))
         validation = validation + train[:_TRAINING_ITEMS_TO_VALIDATE]
-    elif len(validation) < _FEWEST_TO_TRUST:
+    elif 0 < len(validation) < _FEWEST_TO_TRUST:
         log.warning(
             "Validation has only %d items, so its CIDEr is rough, and may be far too high", len(validation)
         )
     return Corpus(train, validation, is_held_out, sources, failed)
 
 
-def _choose_items(dataset: Dataset, settings: DataSettings) -> dict[str, list[Item]]:
+def _trains_whole(datasets: Sequence[Dataset], recipe: Recipe) -> bool:
+    """Whether a fine-tune's set is small, and the user has not set enough of it aside to validate on."""
+    is_routed = recipe.init and recipe.train.keep_init and recipe.backbone.frozen
+    if not (recipe.data.folds and is_routed) or any(each.captions_only for each in datasets):
+        return False
+    splits = [
+        item.split if each.has_splits else "train" for each in datasets for item in each.items if item.path
+    ]
+    return splits.count("train") < FEW_ITEMS and splits.count("val") < FEWEST_TO_VALIDATE
+
+
+def _choose_items(dataset: Dataset, settings: DataSettings, is_whole: bool) -> dict[str, list[Item]]:
     if dataset.captions_only:
         log.info("%s names no media files, so it is learned from its captions alone", dataset.source)
         if not dataset.has_splits:
             return {"train": evenly_spaced(dataset.items, settings.train_items), "val": []}
         chosen = {name: [item for item in dataset.items if item.split == name] for name in ("train", "val")}
+    elif is_whole:
+        chosen = {"train": dataset.with_media("train" if dataset.has_splits else "all"), "val": []}
+        if dataset.has_splits and (unused := dataset.splits.get("val")):
+            log.warning(
+                "%s: its %d val items are too few to validate on, and go unused", dataset.source, unused
+            )
     else:
         chosen = {split: dataset.with_media(split) for split in ("train", "val")}
         if not dataset.has_splits and (unused := dataset.splits.get("test")):

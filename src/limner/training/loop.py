@@ -31,7 +31,7 @@ class Trainer:
 
     learner: Learner
     stages: Sequence[Stage]
-    validator: Validator
+    validator: Validator | None  # Without one, the latest step is the one to keep.
     saver: BestModelSaver
     folder: RunFolder
     run_log: RunLog
@@ -53,7 +53,7 @@ class Trainer:
         with _deferred_signals() as signals, self.folder.writing():
             if self.recipe.init and self.state.step == self.state.stage == 0:
                 self._validate_initial_model(self.stages[0])
-            if self.state.best_cider >= 0 and not (self.folder.model / CONFIG).is_file():
+            if self.state.best_cider != -1 and not (self.folder.model / CONFIG).is_file():
                 self._replace_lost_model()
             while self.state.stage < len(self.stages):
                 if not self._run_stage(self.stages[self.state.stage], signals):
@@ -61,6 +61,13 @@ class Trainer:
                     break
             self.processes.wait()  # a launcher kills the other processes as soon as one of them ends
         return self.state
+
+    def record_folds(self, cider: float | None) -> None:
+        """Store the finished model again, with the score of those that trained on parts of its set."""
+        self.state.best_cider, self.state.is_cross_validated = math.nan if cider is None else cider, True
+        with self.folder.writing():
+            self._save_best_model(self.stages[-1], self.networks.final_role)
+            self._save_state()
 
     def _run_stage(self, stage: Stage, signals: list[int]) -> bool:
         """Take the stage's remaining steps. Return False if a signal stopped the run."""
@@ -99,7 +106,8 @@ class Trainer:
         """
         record = {"step": 0, "stage": stage.name}
         self.state.start_cider = self._validate(stage, record, may_keep=not stage.steps)
-        self._log(record)
+        if self.validator:
+            self._log(record)
         if not stage.steps:
             self._end_stage()
             self._save_state()
@@ -113,7 +121,7 @@ class Trainer:
             state.best_step,
             state.step,
         )
-        state.best_cider = -1.0
+        state.best_cider, state.is_cross_validated = -1.0, False
         self._validate(self.stages[min(state.stage, len(self.stages) - 1)], {}, may_keep=True)
         self._save_state()
 
@@ -144,6 +152,11 @@ class Trainer:
 
         With `may_keep`, that network is stored as the model if it is the best of the run so far.
         """
+        if self.validator is None:
+            if may_keep:
+                self.state.best_cider, self.state.best_step = 0.0, self.state.step
+                self._save_best_model(stage, self.networks.final_role)
+            return 0.0
         scores = self.validator.evaluate(self.networks)
         role = max(scores, key=lambda each: scores[each].cider)
         best = scores[role]
@@ -182,11 +195,13 @@ class Trainer:
         """Store the model. If another stage follows, also keep a copy of it and the weights to start from."""
         if not self.processes.is_main:
             return
+        cider = self.state.best_cider
+        has_score = (self.validator or self.state.is_cross_validated) and not math.isnan(cider)
         outcome = {
             "step": self.state.step,
             "stage": stage.name,
             "seconds": round(self.state.seconds),
-            "validation_cider": self.state.best_cider,
+            "validation_cider": cider if has_score else None,
         }
         if stage is self.stages[-1]:
             self.saver.save([self.folder.model], self.networks, role, outcome)

@@ -54,6 +54,11 @@ class Networks(nn.Module):
     def by_role(self) -> dict[str, CaptionNetwork]:
         return {"student": self.student} | ({"teacher": self.teacher} if self.teacher else {})
 
+    @property
+    def final_role(self) -> str:
+        """The network to keep where no validation chooses. An average is steadier than the last step."""
+        return "teacher" if self.recipe.teacher.mode == "average" else "student"
+
     def forward(self, compute_loss: Callable[["Networks"], dict[str, Tensor]]) -> dict[str, Tensor]:
         """Compute a loss in here, because data-parallel training and autocast wrap only this call."""
         return compute_loss(self)

@@ -139,6 +139,8 @@ def _override(keys: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     if changes.get("backbone.name") not in (None, keys.get("backbone.name")):
         # The revision is a commit of the backbone that is being replaced.
         keys = {key: value for key, value in keys.items() if key != "backbone.revision"}
+    if "train.epochs" in changes:  # Whoever names a number of epochs gets that many.
+        keys = {key: value for key, value in keys.items() if key != "train.min_steps"}
     return keys | changes
 
 

@@ -5,6 +5,8 @@ import os
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -29,6 +31,7 @@ from limner.training.best_model import BestModelSaver
 from limner.training.bridge import TextBridge, build_bridge
 from limner.training.copying import CopyTrainer
 from limner.training.corpus import Corpus, build_corpus
+from limner.training.folds import cross_validate
 from limner.training.learner import Learner
 from limner.training.loop import Trainer
 from limner.training.networks import Networks
@@ -36,11 +39,12 @@ from limner.training.origin import Origin
 from limner.training.processes import start_processes
 from limner.training.recipes import Request, flatten
 from limner.training.run_folder import RunFolder, RunLog, TrainingState
-from limner.training.samples import InputReader, SampleBuilder, evenly_spaced, training_captions
-from limner.training.scope import fit_scope, report_on_general_pictures
+from limner.training.samples import InputReader, Sample, SampleBuilder, evenly_spaced, training_captions
+from limner.training.scope import Scope, has_scope
 from limner.training.settings import MAY_CHANGE_ON_RESUME, NO_STYLE, Recipe
 from limner.training.stages import CrossEntropy, SelfCritical, Stage, TrainingContext
-from limner.training.validation import Validator
+from limner.training.stand_ins import report_on_general_pictures
+from limner.training.validation import FinetuneValidator, Validator
 from limner.training.word_probe import fit_word_probe
 
 log = logging.getLogger(__name__)
@@ -100,11 +104,16 @@ def run_training(request: Request, data: StrPath | Sequence[StrPath], folder: Ru
         builder = SampleBuilder(recipe, backbone, initial, processes)
         corpus = build_corpus(datasets, builder)
         folder.check_identity(corpus.fingerprint())
+        scope = None
+        if initial and has_scope(corpus.train + corpus.validation, recipe):
+            scope = Scope(corpus.train, recipe, initial, str(processes.device))
         with closing(run_log):
-            trainer = _build_trainer(corpus, builder, initial, folder, run_log)
+            trainer = _build_trainer(corpus, builder, scope, folder, run_log)
             if processes.is_main and initial and origin.model:
                 folder.keep_built_in_model(initial)
             state = trainer.run()
+        if state.stage == len(trainer.stages) and not (corpus.validation or state.is_cross_validated):
+            trainer.record_folds(_score_folds(trainer, corpus.train, scope) if scope else None)
         if processes.is_main:
             run_log.draw()
             if initial:
@@ -197,11 +206,10 @@ def _stand_in(todays: StoredModel, recipe: Recipe, backbone: BackboneConfig) -> 
 
 
 def _build_trainer(
-    corpus: Corpus, builder: SampleBuilder, initial: StoredModel | None, folder: RunFolder, run_log: RunLog
+    corpus: Corpus, builder: SampleBuilder, scope: Scope | None, folder: RunFolder, run_log: RunLog
 ) -> Trainer:
     """Build the parts of a run. The weights are the saved ones, the initial model's, or random."""
-    recipe = builder.recipe
-    processes = builder.processes
+    recipe, initial, processes = builder.recipe, builder.initial, builder.processes
     tokenizer = _tokenizer(corpus, recipe, initial, folder)
     reader = InputReader(recipe, builder.backbone.preprocessing)
     index = (
@@ -222,7 +230,6 @@ def _build_trainer(
     elif has_text:
         bridge = build_bridge(corpus.train, builder, initial)
     device = processes.device
-    scope = fit_scope(corpus.train + corpus.validation, recipe, initial) if initial else None
     config = ModelConfig(
         model=recipe.model,
         backbone=builder.backbone,
@@ -230,6 +237,7 @@ def _build_trainer(
         vocabulary=len(tokenizer),
         decoding=_with_names(recipe, corpus, initial),
         has_general=scope is not None,
+        subjects=scope.subjects if scope else (),
         training={
             "limner_version": __version__,
             "recipe": recipe.model_dump(mode="json", exclude_none=True, exclude={"init"}),
@@ -240,18 +248,18 @@ def _build_trainer(
             **({"init": initial.config.training} if initial else {}),
         },
     )
-    first = CrossEntropy(context, corpus.train)
-    stages: list[Stage] = [first]
-    if recipe.self_critical.runs:
-        stages.append(SelfCritical(context, corpus.train, first))
-
+    stages = _stages(context, corpus.train)
     torch.manual_seed(recipe.train.seed)
     networks = Networks(config, recipe, backbone, bridge).to(device)
     learner = Learner(networks, processes)
-    validator = Validator(context, corpus.validation)
+    validator: Validator | None = None
+    if corpus.validation and scope:
+        validator = _finetune_validator(context, corpus.validation, scope, config)
+    elif corpus.validation:
+        validator = Validator(context, corpus.validation)
     needs_probe = recipe.decoding.check and processes.is_main
     probe = fit_word_probe(corpus.train, reader, networks) if needs_probe else None
-    saver = BestModelSaver(config, tokenizer, initial, probe, scope)
+    saver = BestModelSaver(config, tokenizer, initial, probe, scope.arrays if scope else None)
     state = folder.restore(learner)
     trainer = Trainer(learner, stages, validator, saver, folder, run_log, state or TrainingState())
     if state:
@@ -265,6 +273,36 @@ def _build_trainer(
         networks.calibrate(reader.read(evenly_spaced(media, most)))
     trainer.save_initial_state()
     return trainer
+
+
+def _stages(context: TrainingContext, samples: Sequence[Sample]) -> list[Stage]:
+    first = CrossEntropy(context, samples)
+    return [first, SelfCritical(context, samples, first)] if context.recipe.self_critical.runs else [first]
+
+
+def _finetune_validator(
+    context: TrainingContext, samples: Sequence[Sample], scope: Scope, config: ModelConfig
+) -> FinetuneValidator:
+    return FinetuneValidator(context, samples, scope, StoredModel("", Path(), config, context.tokenizer))
+
+
+def _score_folds(trainer: Trainer, samples: Sequence[Sample], scope: Scope) -> float | None:
+    validator = _finetune_validator(trainer.stages[0].context, samples, scope, trainer.saver.config)
+    return cross_validate(validator, partial(_train_fold, trainer, scope.general.stored))
+
+
+def _train_fold(trainer: Trainer, initial: StoredModel, samples: list[Sample]) -> Networks:
+    """Train as the run did, on some of its samples, and save nothing."""
+    context = trainer.stages[0].context
+    networks = Networks(trainer.saver.config, context.recipe, None, None).to(context.processes.device)
+    _load_initial_weights(initial, networks, context.tokenizer)
+    learner = Learner(networks, context.processes)
+    for stage in _stages(context, samples):
+        for step, batches in enumerate(stage.batches(0), 1):
+            learner.step(stage, batches, step, step)
+        learner.optimizer.state.clear()
+    context.processes.accelerator.free_memory()  # Accelerate would hold on to every fold's weights.
+    return networks
 
 
 def _with_names(recipe: Recipe, corpus: Corpus, initial: StoredModel | None) -> Decoding:

@@ -40,6 +40,7 @@ class TrainingState:
         stage_best_cider: The best score in this stage.
         best_cider: The score of the stored model.
         best_step: The step at which that model was stored.
+        is_cross_validated: Whether the held-out folds of a small set have been scored, as `best_cider`.
     """
 
     step: int = 0
@@ -51,6 +52,7 @@ class TrainingState:
     stage_best_cider: float = -1.0
     best_cider: float = -1.0
     best_step: int = 0
+    is_cross_validated: bool = False
 
 
 class RunFolder:

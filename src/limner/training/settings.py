@@ -50,6 +50,9 @@ class DataSettings(Settings):
     text_noise: NonNegativeFloat = 1.0
     train_items: PositiveInt | None = None  # takes at most this many from each source's train split
     validation_items: PositiveInt | None = None  # takes at most this many from each source's val split
+    folds: Annotated[int, Field(ge=0, le=20)] = (
+        0  # A small set trains whole, and is scored in this many folds.
+    )
 
 
 class TextSettings(Settings):
@@ -58,6 +61,8 @@ class TextSettings(Settings):
     normalize: bool = False
     phrases: bool = False  # " | " in a caption marks where it could stop, and is learned as a token
     american: bool = False  # teaches "gray" for "grey", so that the model keeps to one spelling
+    find_names: bool = False  # With train.keep_init, subjects that the captions name are recognised.
+    names: Annotated[tuple[Annotated[str, Field(pattern=r"\w")], ...], BeforeValidator(as_list)] = ()
 
 
 class TeacherSettings(Settings):
@@ -92,6 +97,7 @@ class TrainSettings(StageSettings):
     epochs: NonNegativeInt = 10
     learning_rate: PositiveFloat = 5e-4
     schedule: Literal["cosine", "transformer", "constant"] = "cosine"
+    min_steps: NonNegativeInt = 0  # A small set gets as many further epochs as it takes to reach this.
     label_smoothing: Probability = 0.0
     keep_init: bool = False  # The initial model goes on captioning pictures unlike the training ones.
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -164,6 +170,10 @@ class Recipe(Settings):
             raise ValueError("data.fast_share needs a frozen backbone")
         if self.text.american and not self.text.normalize:
             raise ValueError("text.american needs text.normalize")
+        if self.data.folds == 1:
+            raise ValueError("data.folds must be at least 2, or 0 to hold some items out for good")
+        if self.text.names and not (self.init and self.train.keep_init and self.backbone.frozen):
+            raise ValueError("text.names needs --init, train.keep_init and a frozen backbone")
         if self.data.score_in_style and not self.data.styles:
             raise ValueError("data.score_in_style needs data.styles")
         return self

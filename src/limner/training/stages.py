@@ -192,6 +192,8 @@ class CrossEntropy(Stage):
         examples = [sample for sample in samples for _ in sample.captions]
         lengths = np.array([len(each) for each in self._targets])
         super().__init__(context, recipe.train, examples, lengths, recipe.data.weights)
+        if recipe.train.max_steps is None and self.steps:
+            self.steps = max(self.steps, recipe.train.min_steps)
 
     def compute_loss(self, batch: Batch, networks: Networks) -> dict[str, Tensor]:
         starts = [self._start_token(each, batch.epoch) for each in batch.examples]

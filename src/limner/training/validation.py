@@ -1,8 +1,9 @@
 """Score the networks by CIDEr on the validation items, searching as the stored model will."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -10,14 +11,20 @@ import torch
 from limner.metrics import CiderD
 from limner.metrics.diagnostics import diagnose
 from limner.metrics.scripts import tokenizer_for
+from limner.networks import CaptionNetwork
+from limner.options import CaptionOptions
 from limner.pytorch.inference import start_search
+from limner.review.review import review
+from limner.store.model_folder import StoredModel
 from limner.training.corpus import FEWEST_TO_VALIDATE
 from limner.training.networks import Networks
 from limner.training.samples import Sample
+from limner.training.scope import Scope
 from limner.training.stages import TrainingContext
 from limner.writers.copying import spell
-from limner.writers.network import steer
-from limner.writers.search import search
+from limner.writers.finetune import FinetuneWriter
+from limner.writers.network import Network, NetworkWriter, steer
+from limner.writers.search import Stepper, search
 
 
 @dataclass(frozen=True)
@@ -58,10 +65,7 @@ class Validator:
         networks.eval()
         captions = self.context.processes.map(lambda share: self._caption(networks, share), self.samples)
         networks.train()
-        return {
-            role: self._score([self._tokenize(each[role]) for each in captions])
-            for role in networks.by_role()
-        }
+        return {role: self.score([each[role] for each in captions]) for role in networks.by_role()}
 
     @torch.no_grad()
     def _caption(self, networks: Networks, samples: Sequence[Sample]) -> Iterator[dict[str, str]]:
@@ -84,7 +88,9 @@ class Validator:
                 ]
             yield from (dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True))
 
-    def _score(self, captions: list[str]) -> ValidationScores:
+    def score(self, texts: Sequence[str]) -> ValidationScores:
+        """Take a caption for each sample."""
+        captions = list(map(self._tokenize, texts))
         scores = {
             group: 100 * self._ciders[group]([captions[row] for row in rows])
             for group, rows in self._rows.items()
@@ -92,3 +98,45 @@ class Validator:
         by_source = {key: float(each.mean()) for key, each in scores.items() if key >= 0 and len(scores) > 1}
         cider = float(np.concatenate(list(scores.values())).mean())
         return ValidationScores(cider, by_source, diagnose(captions)["function_word_endings"])
+
+
+class FinetuneValidator(Validator):
+    """Scores what a user would get: each item goes to the new network, to a name, or to the general model.
+
+    `model` has the settings and the tokenizer that will be stored.
+    """
+
+    def __init__(
+        self, context: TrainingContext, samples: Sequence[Sample], scope: Scope, model: StoredModel
+    ) -> None:
+        super().__init__(context, samples)
+        self.scope, self._model = scope, model
+
+    def _caption(self, networks: Networks, samples: Sequence[Sample]) -> Iterator[dict[str, str]]:
+        texts = {
+            role: list(self.as_for_a_user(network_of(network), self.scope.arrays, samples))
+            for role, network in networks.by_role().items()
+        }
+        yield from (dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True))
+
+    def as_for_a_user(
+        self, network: Network, arrays: Mapping[str, np.ndarray], samples: Sequence[Sample]
+    ) -> Iterator[str]:
+        writer = FinetuneWriter(NetworkWriter(self._model, network), self.scope.general.writer, arrays)
+        data, styles = self.context.recipe.data, self._model.tokenizer.styles
+        for (source, _), batch in groupby(enumerate(samples), lambda each: (each[1].source, each[0] // 64)):
+            style = data.styles[source] if data.score_in_style else None
+            options = CaptionOptions(style=style if style in styles else None)
+            seen = self.scope.observe([sample for _, sample in batch])
+            for each, drafts in zip(seen, writer.write(seen, options), strict=True):
+                yield next((draft.text for draft in review(drafts, each, options).drafts), "")
+
+
+def network_of(network: CaptionNetwork) -> Network:
+    """Let a writer search with a network that is being trained."""
+    device = next(network.parameters()).device
+
+    def start(features: Mapping[str, np.ndarray]) -> Stepper:
+        return start_search(network, {k: torch.from_numpy(v).to(device).float() for k, v in features.items()})
+
+    return start
