@@ -1,5 +1,5 @@
-from .alt.site import AltReport as AltReport
-from .alt.site import MissingAlt as MissingAlt
+from .alt.results import AltReport as AltReport
+from .alt.results import MissingAlt as MissingAlt
 from .alt.site import fill_alt as fill_alt
 from .alt.site import find_missing_alt as find_missing_alt
 from .captioner import Captioner as Captioner

@@ -1,13 +1,21 @@
 """limner alt on a folder."""
 
 import base64
+import json
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
+from click.testing import CliRunner
+from lxml import html
 
 import limner
-from builders import EXAMPLES, paint, run_limner, run_slim
+from builders import EXAMPLES, draw_chart, paint, run_slim
+from limner.alt.documents import SYNTAXES
+from limner.alt.walk import UNREAD
+from limner.cli.alt import alt
 
 
 @pytest.fixture
@@ -20,7 +28,9 @@ def site(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fill(image_model):
-    return lambda *paths, **options: limner.fill_alt(paths, captioner=limner.load(image_model), **options)
+    return lambda *paths, **options: limner.fill_alt(
+        paths, captioner=limner.load(image_model), **{"min_support": 0} | options
+    )
 
 
 def test_sources_are_resolved_and_every_other_byte_stays(site, fill):
@@ -77,20 +87,84 @@ def test_a_document_that_is_edited_meanwhile_is_kept(site, image_model, monkeypa
         "caption_many",
         lambda *args, **more: page.write_text("Mine") and caption_many(*args, **more),
     )
-    [error] = limner.fill_alt(site, write=True, captioner=captioner).failed
+    [error] = limner.fill_alt(site, write=True, captioner=captioner, min_support=0).failed
     assert (error.cause.split(";")[0], page.read_text()) == ("it was edited meanwhile", "Mine")
 
 
-def test_the_command_checks_shows_a_patch_and_leaves_the_doubtful(site):
+def test_a_model_without_a_reviewer_is_not_trusted_by_default(site, fill):
+    (page := site / "page.md").write_text("![](docs/night.png)")
+    assert "--min-support 0" in fill(site, write=True, min_support=None).images[0].left
+    assert page.read_text() == "![](docs/night.png)"
+
+
+def command(*arguments):
+    return CliRunner().invoke(alt, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_from_the_first_run_to_a_green_check(site):
     (site / "cat.jpg").write_bytes((EXAMPLES / "photo.jpg").read_bytes())
-    (page := site / "page.md").write_text("# Pets\n![](cat.jpg)")
-    checked = run_slim("alt", site, "--check")
-    assert (checked.returncode, checked.stdout) == (1, "site/page.md, line 2: cat.jpg: no alt text\n")
+    draw_chart(site / "chart.png")
+    (page := site / "page.md").write_text("# Pets\n![](cat.jpg)\n\n![](docs/night.png)\n")
+    (chart := site / "rain.rst").write_text(".. image:: chart.png")
+    checked = run_slim("alt", page, "--check")
+    assert (checked.returncode, checked.stdout.splitlines()[0]) == (
+        1,
+        f"{page}, line 2: cat.jpg: no alt text",
+    )
 
-    doubtful = run_limner("alt", site, "--write", "--min-support", 1)
-    assert (doubtful.returncode, doubtful.stdout) == (0, "")
-    assert "its caption has support" in doubtful.stderr
+    cat = limner.load().caption(site / "cat.jpg").text  # It also builds the graphs.
+    shown = run_slim("alt", site)
+    assert "line 4: docs/night.png: it is an icon" in shown.stderr
+    subprocess.run(["git", "apply", "-p0"], input=shown.stdout, text=True, check=True)
+    assert page.read_text().split("\n")[1] == f"![{cat}](cat.jpg)"
+    assert 'chart titled "Rainfall in Oslo", of "Millimetres" against "Month"' in chart.read_text()
+    assert command(site, "--write").stdout == ""
 
-    subprocess.run(["git", "apply", "-p0"], input=run_slim("alt", site).stdout, text=True, check=True)
-    assert page.read_text() == f"# Pets\n![{limner.load().caption(site / 'cat.jpg').text}](cat.jpg)"
-    assert run_slim("alt", site, "--check").returncode == 0
+    page.write_text(page.read_text().replace("![]", "![The sky at night]"))
+    assert command(site, "--check").exit_code == 0
+
+
+def test_a_check_gives_json_and_annotations_and_fails_on_what_it_cannot_read(site):
+    (site / "a,b.md").write_text("\n![](<100%\u2028.png>)")
+    (site / "c.adoc").write_text("image::a.png[]")
+    assert json.loads(command(site, "--check", "--json").stdout) == {
+        "images": [{"document": "site/a,b.md", "line": 2, "source": "100%\u2028.png", "left": "no alt text"}],
+        "unread": ["site/c.adoc"],
+        "failed": [],
+    }
+    first, second = command(site, "--check", "--format", "github").stdout.splitlines()
+    assert first == "::error file=site/a%2Cb.md,line=2,title=Alt text::100%25\\u2028.png: no alt text"
+    assert second.startswith("::error file=site/c.adoc,")
+
+    unread = command(site, "--check", "--exclude", "*.md")
+    assert (unread.exit_code, "1 .adoc file not read" in unread.stdout) == (1, True)
+    assert command(site, "--check", "--exclude", "*.md", "--exclude", "*.adoc").exit_code == 0
+
+
+def test_the_report_shows_each_picture_with_its_page_and_text_stays_text(site, image_model):
+    (site / "page.md").write_text(
+        "# \\<b>Night\n\nStars \\<i> ![](docs/night.png) ![image](/images/a%20b.png)"
+    )
+    for _ in range(2):
+        command(site.absolute(), "--model", image_model, "--min-support", 0, "--report", site / "alt.html")
+    page = html.parse(site / "alt.html")
+    left, filled = page.findall(".//figure")
+    assert "a red square" in left.text_content() and "is a placeholder" in left.text_content()
+    assert "=night 'sky'" in filled.text_content() and "site/page.md:3" in filled.text_content()
+    assert filled.find("img").get("src").startswith("data:image/jpeg")
+    assert (page.findtext(".//h3"), page.findall(".//i")) == ("<b>Night", [])
+    assert str(Path.cwd()) not in (site / "alt.html").read_text()
+
+
+def test_the_report_replaces_no_page_of_the_site(site):
+    (page := site / "index.html").write_text("Mine")
+    with pytest.raises(limner.UsageError, match="not a report"):
+        command(site, "--check", "--report", page)
+    assert page.read_text() == "Mine"
+
+
+def test_the_hook_is_given_every_kind_of_document(site):
+    [hook] = yaml.safe_load((EXAMPLES.parent / ".pre-commit-hooks.yaml").read_text())
+    assert [each for each in [*SYNTAXES, *UNREAD] if not re.search(hook["files"], f"a{each}")] == []
+    (page := site / "docs/page.md").write_text("![](../images/a%20b.png)")
+    assert command(*hook["entry"].split()[2:], page).exit_code == 1

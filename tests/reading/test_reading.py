@@ -86,8 +86,8 @@ def test_text_stays_text_in_a_spreadsheet_and_in_a_page(captioner, image_model, 
     assert read_dataset(tmp_path / "a.csv").items[0].captions[0] == row["caption"]
 
     (page := tmp_path / "a.html").write_text('<img src="a.png">')
-    assert "SUM" not in limner.fill_alt(page, captioner=captioner, read=False).diff
-    limner.fill_alt(page, captioner=captioner, write=True)
+    assert "SUM" not in limner.fill_alt(page, captioner=captioner, read=False, min_support=0).diff
+    limner.fill_alt(page, captioner=captioner, write=True, min_support=0)
     assert "=SUM(cost)" in page.read_text()
     assert (page.read_text().count("<"), page.read_text().count('"')) == (1, 4)
 
@@ -108,7 +108,7 @@ def test_without_the_extra_read_says_so_and_alt_goes_on(captioner, chart, monkey
     with pytest.raises(UsageError, match=r"pip install .*\[read\]"):
         captioner.caption(chart, read=True)
     (page := chart.with_name("page.md")).write_text("![](chart.png)")
-    assert "chart.]" in limner.fill_alt(page, captioner=captioner).diff
+    assert "chart.]" in limner.fill_alt(page, captioner=captioner, min_support=0).diff
 
 
 def test_an_embedding_cannot_be_read(captioner, chart):

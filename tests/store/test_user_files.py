@@ -47,7 +47,9 @@ def rewriting(request, image_model):
             return [str(error)]
 
     def alt():
-        report = limner.fill_alt("photos", write=True, captioner=limner.load(image_model), read=False)
+        report = limner.fill_alt(
+            "photos", write=True, captioner=limner.load(image_model), read=False, min_support=0
+        )
         return [each.cause for each in report.failed]
 
     def index():
@@ -187,7 +189,9 @@ def test_a_dangling_sidecar_and_a_linked_document_lead_nowhere(image_model):
     assert limner.CaptionJob("photos", model=image_model, format="sidecar", overwrite=True).run().failed
     Path("page.md").write_text("![](a.png)")
     Path("photos/page.md").symlink_to(Path("page.md").absolute())
-    report = limner.fill_alt("photos/page.md", write=True, captioner=limner.load(image_model), read=False)
+    report = limner.fill_alt(
+        "photos/page.md", write=True, captioner=limner.load(image_model), read=False, min_support=0
+    )
     assert "a link leads out" in report.failed[0].cause
     assert (Path("elsewhere.txt").exists(), Path("page.md").read_text()) == (False, "![](a.png)")
 

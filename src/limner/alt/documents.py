@@ -1,116 +1,152 @@
-"""Finds the images that lack alt text in HTML and Markdown, and inserts it without touching anything else.
+"""A document of any kind that Limner reads: its page, and its text with alt texts put in."""
 
-Parsers say what a document means, but not where each part stands. So everything that looks like an image is
-given a numbered mark, and the marks that the parsers then find on real images are the places to fill.
-"""
-
-import html
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from html.parser import HTMLParser
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
-from markdown_it import MarkdownIt
+from limner.alt import markdown
+from limner.alt.expressions import imports_of
+from limner.alt.generators import Site, parse_settings
+from limner.alt.marks import Marks
+from limner.alt.notebooks import Notebook
+from limner.alt.page import Image, Page, read_page
+from limner.errors import MediaError
+from limner.media.reader import open_regular_file
 
-_MARK = "limner8d1f0c"  # No document holds this by chance.
-_TAG = r"<img(?=[\s/>])"
-_BRACKETS = r"!\[(?=[ \t]*\])"
-_FRONT_MATTER = re.compile(r"\ufeff?(---|\+\+\+)\r?\n.*?\n\1[ \t]*(?:\r?\n|\Z)", re.DOTALL)
+SYNTAXES = {
+    suffix: syntax
+    for syntax, suffixes in {
+        "html": ".html .htm .xhtml .shtml .liquid .njk .jinja .jinja2 .j2 .hbs .mustache .twig .gohtml",
+        "markdown": ".md .markdown .mdown .mkd .mkdn .myst",
+        "mdx": ".mdx",
+        "quarto": ".qmd",
+        "pandoc": ".rmd .rmarkdown",
+        "rst": ".rst .rest",
+        "notebook": ".ipynb",
+    }.items()
+    for suffix in suffixes.split()
+}
+_FRONT_MATTER = re.compile(
+    r"\ufeff?(---|\+\+\+)[ \t]*\r?\n(?=\s*+(?:[\w\"'-][^\n:=]*[:=]|#|\[\w|\1))(.*?)^(?:\1|\.\.\.)[ \t]*\r?$",
+    re.DOTALL | re.MULTILINE,
+)
+_MAY_HOLD_IMAGES = re.compile(
+    r"(?i)!\\?\[|im(?:g|age)|fig|picture|photo|screenshot|thumbnail|<area|\{\{[<%]|\{%|\{\{ ?\w+\("
+)
 
 
-@dataclass(frozen=True)
-class Gap:
-    """An image without alt text.
+@dataclass(frozen=True, eq=False)
+class Document:
+    """A file as it was read.
 
     Attributes:
-        offset: Where in the document the text belongs.
-        source: The image's address, or "" if it has none.
-        is_tag: Whether it is an HTML tag, and not Markdown's brackets.
+        path: The file, as the user would name it.
+        place: The same, absolute, and with the links among its folders resolved.
+        given: The file or the folder that the user named.
+        root: No picture or page outside this folder is read.
     """
 
-    offset: int
-    source: str
-    is_tag: bool
+    path: Path
+    place: Path
+    given: Path
+    root: Path
+    site: Site
+    content: bytes
+
+    @cached_property
+    def text(self) -> str:
+        """Whatever is not UTF-8 passes through unchanged."""
+        return self.content.decode(errors="surrogateescape")
+
+    @cached_property
+    def is_utf_8(self) -> bool:
+        return not re.search("[\udc80-\udcff]", self.text)
+
+    @property
+    def syntax(self) -> str:
+        return SYNTAXES.get(self.path.suffix.lower(), "rst")
+
+    @cached_property
+    def front_matter(self) -> dict[str, Any]:
+        found = _FRONT_MATTER.match(self.text) if self.syntax != "rst" else None
+        return parse_settings(found[2], ".yaml" if found[1] == "---" else ".toml") if found else {}
+
+    @property
+    def images(self) -> list[Image]:
+        """Raises MediaError if the document cannot be parsed."""
+        return self.page.images if _MAY_HOLD_IMAGES.search(self.text) else []
+
+    @cached_property
+    def page(self) -> Page:
+        try:
+            page = self._parse()
+        except RecursionError:
+            raise MediaError("its blocks are nested too deeply to read") from None
+        title, language = (self._stated(*names) for names in (["title"], ["lang", "language", "locale"]))
+        return replace(page, title=title or page.title, language=page.language or language)
+
+    def insertions(self, texts: Mapping[Image, str]) -> list[tuple[int, str]]:
+        """Return the offsets at which the texts go, in order, and how each is spelled there."""
+        return sorted(
+            (each.slot.offset, each.slot.insertion(text, self.is_utf_8)) for each, text in texts.items()
+        )
+
+    def with_texts(self, texts: Mapping[Image, str]) -> "Document":
+        pieces, done = [], 0
+        for offset, insertion in self.insertions(texts):
+            pieces += [self.text[done:offset], insertion]
+            done = offset
+        return replace(self, content="".join([*pieces, self.text[done:]]).encode(errors="surrogateescape"))
+
+    def misplaced(self, texts: Mapping[Image, str]) -> list[Image]:
+        """Read the document again with the texts in it, and return the images that it does not do to fill."""
+        try:
+            old, new = self.page, self.with_texts(texts).page
+        except MediaError:
+            return list(texts)
+        if [each.shown for each in old.images] != [
+            each.shown for each in new.images
+        ] or old.text.split() != new.text.split():
+            return list(texts)
+        return [
+            before
+            for before, after in zip(old.images, new.images, strict=True)
+            if before in texts and after.alt is None
+        ]
+
+    def _parse(self) -> Page:
+        syntax, site, text = self.syntax, self.site, self.text
+        dialect = syntax if syntax in ("mdx", "quarto", "pandoc") else site.dialect
+        if syntax == "notebook":
+            notebook = Notebook(text, "commonmark" if dialect == "mdx" else dialect, site.shortcodes)
+            page = read_page(notebook.html(), notebook.marks, site.variables)
+            images = [replace(each, slot=notebook.in_file(each.slot)) for each in page.images]
+            return replace(page, images=sorted(images, key=lambda each: each.slot.start))
+        marks = Marks(text, dialect, site.shortcodes)
+        start = found.end() if (found := _FRONT_MATTER.match(text)) else int(text.startswith("\ufeff"))
+        if syntax == "rst":
+            from limner.alt import rst  # Docutils is slow to import.
+
+            html = rst.render(marks, text)
+        else:
+            html = (
+                marks.marked(start, len(text), is_html=True)
+                if syntax == "html"
+                else markdown.render(marks, start)
+            )
+        return read_page(html, marks, {**site.variables, "page": self.front_matter, **imports_of(text)})
+
+    def _stated(self, *names: str) -> str:
+        values = (self.front_matter.get(name) for name in names)
+        return " ".join(next((each for each in values if isinstance(each, str)), "").split())
 
 
-def find_gaps(text: str, is_markdown: bool) -> list[Gap]:
-    """Return the images that need alt text, in order."""
-    front_matter = _FRONT_MATTER.match(text)
-    start = front_matter.end() if front_matter else 0
-    pattern = re.compile(f"{_TAG}|{_BRACKETS}" if is_markdown else _TAG, re.IGNORECASE)
-
-    def with_mark(found: re.Match[str]) -> str:
-        mark = f"{_MARK}x{start + found.end()}"
-        return f"{found[0]}{mark}" if found[0] == "![" else f"{found[0]} {mark}"
-
-    marked = pattern.sub(with_mark, text[start:].replace("\ufeff", "\n"))
-    finder = _GapFinder()
-    finder.feed(MarkdownIt().enable("table").render(marked) if is_markdown else marked)
-    return sorted(finder.gaps, key=lambda gap: gap.offset)
-
-
-class _GapFinder(HTMLParser):
-    # Browsers show the content of these as text, or not at all.
-    CDATA_CONTENT_ELEMENTS = ("script", "style", "textarea", "title", "xmp", "iframe", "noembed", "noframes")  # type: ignore[misc]
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.gaps: set[Gap] = set()
-        self._code_depth = 0
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._code_depth += tag in ("pre", "code")
-        if tag != "img" or self._code_depth:
-            return
-        values = {name: (value or "").strip() for name, value in reversed(attrs)}  # The first of two counts.
-        source = values.get("data-src") or values.get("src") or values.get("srcset", "").partition(" ")[0]
-        if offset := _offset_in(values.get("alt", "")):
-            self.gaps.add(Gap(offset, source, is_tag=False))
-        elif attrs and (offset := _offset_in(attrs[0][0])) and not _is_settled(values):
-            self.gaps.add(Gap(offset, source, is_tag=True))
-
-    def handle_endtag(self, tag: str) -> None:
-        self._code_depth -= bool(self._code_depth) and tag in ("pre", "code")
-
-    def parse_marked_section(self, i: int, report: bool = True) -> int:
-        """A browser takes "<![" for a comment, where Python's parser would raise an error."""
-        return self.parse_bogus_comment(i)
-
-
-def _offset_in(mark: str) -> int | None:
-    found = re.fullmatch(rf"{_MARK}x(\d+)", mark)
-    return int(found[1]) if found else None
-
-
-def _is_settled(attributes: Mapping[str, str]) -> bool:
-    """Whether a tag has a text, gets one from a template, as with `:alt`, or is marked as decoration."""
-    return (
-        any(re.search(r"(?:^|[:\[.])alt\b|^aria-label", name) for name in attributes)
-        or attributes.get("role") in ("presentation", "none")
-        or attributes.get("aria-hidden") == "true"
-    )
-
-
-def fill_gaps(text: str, captions: Mapping[Gap, str]) -> str:
-    """Return the document with each caption in its gap, escaped so that it stays text."""
-    pieces, done = [], 0
-    for gap in sorted(captions, key=lambda each: each.offset):
-        caption = " ".join(captions[gap].split())
-        pieces += [text[done : gap.offset], _as_attribute(caption) if gap.is_tag else _as_markdown(caption)]
-        done = gap.offset
-    return "".join([*pieces, text[done:]])
-
-
-def _as_attribute(caption: str) -> str:
-    # ASCII suits a page in any encoding. The others would be read by a template engine or a Markdown table.
-    escaped = re.sub(r"[^ -~]|[{}|`$\\]", _as_entity, html.escape(caption, quote=False))
-    return ' alt="' + escaped.replace('"', "&quot;") + '"'
-
-
-def _as_markdown(caption: str) -> str:
-    """Every dialect of Markdown knows the first escapes. Only entities are safe for the rest."""
-    return re.sub(r"[\\*_\[\]]", r"\\\g<0>", re.sub(r"[&<>{}|`~^$]|^@", _as_entity, caption))
-
-
-def _as_entity(found: re.Match[str]) -> str:
-    return f"&#{ord(found[0])};"
+def read_content(path: Path) -> bytes:
+    with open_regular_file(path) as file:
+        content = file.read()
+    if b"\0" in content:
+        raise MediaError("not a text file, or one in UTF-16; save it as UTF-8", str(path))
+    return content

@@ -1,99 +1,44 @@
-"""Captions the images that lack alt text in a site's documents, and writes the captions in."""
+"""The calls that users make: find the images that lack alt text, and fill it in."""
 
-import base64
-import difflib
-import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
-from limner.alt.documents import Gap, fill_gaps, find_gaps
+from limner.alt.addresses import REMOTE, UNKNOWN, Picture
+from limner.alt.decisions import Decision, Tree
+from limner.alt.descriptions import Describer, Seen, look_at
+from limner.alt.diff import unified_diff
+from limner.alt.documents import Document, read_content
+from limner.alt.page import Image
+from limner.alt.results import AltReport, MissingAlt
+from limner.alt.walk import StrPath, Walk
 from limner.captioner import Captioner, load
 from limner.errors import MediaError, UsageError, first_line
-from limner.media.reader import open_regular_file
-from limner.media.walk import is_hidden
 from limner.options import check_shares
-from limner.progress import track
 from limner.reading import ocr
 from limner.store.user_files import Bounds, write_user_file
-from limner.text import as_alt_text
 
-StrPath = str | os.PathLike[str]
-_MARKDOWN = (".md", ".markdown", ".mdown", ".mkd")
-_SUFFIXES = (".html", ".htm", ".xhtml", *_MARKDOWN)
-_REMOTE = "it is on the web, and Limner fetches nothing"
+Decisions = dict[Image, Decision]
 
 
-@dataclass(frozen=True)
-class MissingAlt:
-    """An image that lacked alt text.
-
-    Attributes:
-        document: The HTML or Markdown file.
-        line: The image's line in it.
-        source: The image's address, as the document has it.
-        caption: The text for it, if one was made.
-        support: The chance that the caption says nothing false, if the model gives one.
-        left: Why it is left for a person, or None if it is filled in.
-    """
-
-    document: Path
-    line: int
-    source: str
-    caption: str | None = None
-    support: float | None = None
-    left: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.document}, line {self.line}: {self.source[:100]}: {self.left or self.caption}"
-
-
-@dataclass
-class AltReport:
-    """What `find_missing_alt` or `fill_alt` found.
-
-    Attributes:
-        images: Each image that lacked alt text.
-        diff: The changes, as a unified diff.
-        failed: An error for each document or picture that could not be read or written.
-    """
-
-    images: list[MissingAlt] = field(default_factory=list)
-    diff: str = ""
-    failed: list[MediaError] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Document:
-    path: Path
-    given: Path  # the file or the folder that the user named
-    root: Path  # No picture outside this folder is read.
-    content: bytes
-
-    @property
-    def text(self) -> str:
-        """Whatever is not UTF-8 passes through unchanged."""
-        return self.content.decode(errors="surrogateescape")
-
-    def gaps(self) -> dict[Gap, MissingAlt]:
-        text = self.text
-        return {
-            gap: MissingAlt(self.path, text.count("\n", 0, gap.offset) + 1, gap.source)
-            for gap in find_gaps(text, self.path.suffix.lower() in _MARKDOWN)
-        }
-
-
-def find_missing_alt(paths: StrPath | Sequence[StrPath]) -> AltReport:
+def find_missing_alt(
+    paths: StrPath | Sequence[StrPath], *, root: StrPath | None = None, exclude: Sequence[str] | str = ()
+) -> AltReport:
     """List the images that lack alt text. No model is loaded, and nothing is changed.
 
     Args:
-        paths: HTML and Markdown files, or folders of them.
+        paths: Documents, or folders of them.
+        root: As for `fill_alt`. Pictures are opened only for their size, which tells a spacer or an icon.
+        exclude: As for `fill_alt`.
     """
-    report = AltReport()
-    for document in _read_documents(paths, None, report):
-        report.images += [replace(each, left="no alt text") for each in document.gaps().values()]
+    report, decided = _survey(Walk(paths, root, exclude))
+    for document, decisions in decided.items():
+        for image, found in _as_found(document, decisions).items():
+            left = "no alt text" if image.alt is None else found.left
+            report.images.append(replace(found, caption=None, left=left))
     return report
 
 
@@ -101,133 +46,126 @@ def fill_alt(
     paths: StrPath | Sequence[StrPath],
     *,
     write: bool = False,
-    min_support: float = 0.0,
+    min_support: float | None = None,
     root: StrPath | None = None,
+    exclude: Sequence[str] | str = (),
     captioner: Captioner | None = None,
     read: bool | None = None,
 ) -> AltReport:
-    """Caption the images that lack alt text in HTML and Markdown. Every other byte stays as it is.
+    """Give alt text to the images that lack it. Every other byte stays as it is.
 
     Args:
-        paths: HTML and Markdown files, or folders of them.
+        paths: Documents, or folders of them.
         write: Whether to make the changes, and not only report them.
-        min_support: Captions with less support than this, from 0 to 1, are left for a person.
-        root: The folder that a source such as /images/a.png starts from, and outside which no picture is
-            read. By default it is the folder given, or a given file's own.
+        min_support: By default only texts that are likely to be good are written, and the rest are left for a
+            person. With a number from 0 to 1, any text with that much support is written, however plain.
+        root: The folder outside which no picture is read. By default it is the folder given, or a given
+            file's own. A source such as /images/a.png starts from it, unless a generator's config says else.
+        exclude: A pattern such as "*.vue", or several. Files and folders that match are left out.
         captioner: One from `limner.load`. The default is `mfeam`.
-        read: Whether captions quote a picture's title or most prominent words. None does so if the `read`
-            extra is installed.
+        read: Whether to read the words in pictures. None does so if the `read` extra is installed.
     """
-    check_shares(min_support=min_support)
+    check_shares(min_support=min_support or 0)
     captioner = captioner or load("mfeam")
     if min_support and not captioner.models.gives_support:
-        raise UsageError("that model gives no support; use mfeam, or leave out --min-support")
-    report = AltReport()
-    documents = {each: gaps for each in _read_documents(paths, root, report) if (gaps := each.gaps())}
-    pictures = {(each, gap): _locate(gap.source, each) for each, gaps in documents.items() for gap in gaps}
-    distinct = [each for each in dict.fromkeys(pictures.values()) if not isinstance(each, MediaError)]
-    results = captioner.caption_many(
-        distinct, errors="yield", read=ocr.is_installed() if read is None else read
+        raise UsageError("that model gives no support; use mfeam, or pass --min-support 0")
+    report, decided = _survey(Walk(paths, root, exclude))
+    wanted = (
+        each.picture for decisions in decided.values() for each in decisions.values() if each.text is None
     )
-    captions = dict(zip(distinct, track(results, "Captioning", len(distinct)), strict=True))
-
-    for document, gaps in documents.items():
-        for gap, image in gaps.items():
-            picture = pictures[document, gap]
-            result = picture if isinstance(picture, MediaError) else captions[picture]
-            if isinstance(result, MediaError):
-                gaps[gap] = replace(image, left=result.cause)
-                if result.cause != _REMOTE:
-                    report.failed.append(
-                        MediaError(f"{image.source[:100]}: {result.cause}", str(document.path))
-                    )
-                continue
-            text, support = as_alt_text(" ".join(result.text.split())), result.support
-            is_doubtful = support is not None and support < min_support
-            left = f"its caption has support {support:.2f}: {text}" if is_doubtful else None
-            gaps[gap] = replace(image, caption=text, support=support, left=left)
-        _change(document, gaps, write, report)
+    pictures = [each for each in wanted if not isinstance(each, MediaError)]
+    seen = look_at(pictures, captioner, ocr.is_installed() if read is None else read)
+    diffs = []
+    for document, decisions in decided.items():
+        images = _described(document, decisions, seen, min_support, report)
+        diffs.append(_change(document, images, write, report))
+    report.diff = "".join(diffs)
     return report
 
 
-def _change(document: _Document, gaps: dict[Gap, MissingAlt], write: bool, report: AltReport) -> None:
-    filled = {gap: image.caption for gap, image in gaps.items() if image.caption and not image.left}
-    new = fill_gaps(document.text, filled)
+def _survey(walk: Walk) -> tuple[AltReport, dict[Document, Decisions]]:
+    """Return the documents that need something, and a report of what could not be read."""
+
+    @cache
+    def open_linked(root: Path, file: Path) -> Document:
+        return walk.open(file, file, root)
+
+    decided = {}
+    for document in walk.documents():
+        tree = Tree(document, partial(open_linked, document.root))
+        try:
+            if decisions := {each: decision for each in document.images if (decision := tree.decide(each))}:
+                decided[document] = decisions
+        except MediaError as error:
+            walk.failed.append(MediaError(error.cause, str(document.path)))
+    return AltReport(failed=walk.failed, unread=walk.unread), decided
+
+
+def _as_found(document: Document, decisions: Decisions) -> dict[Image, MissingAlt]:
+    line_ends = [found.start() for found in re.finditer(r"\r\n?|\n", document.text)]
+    return {
+        image: MissingAlt(
+            document.path,
+            bisect_left(line_ends, image.slot.start) + 1,
+            image.shown,
+            decision.text,
+            left=decision.left,
+            picture=None if isinstance(decision.picture, MediaError) else decision.picture,
+            title=document.page.title,
+            heading=image.heading,
+            before=" ".join(image.before.split()),
+            after=" ".join(image.after.split()),
+        )
+        for image, decision in decisions.items()
+    }
+
+
+def _described(
+    document: Document,
+    decisions: Decisions,
+    seen: Mapping[Picture, Seen | MediaError],
+    min_support: float | None,
+    report: AltReport,
+) -> dict[Image, MissingAlt]:
+    images = _as_found(document, decisions)
+    describer = Describer(document, min_support)
+    for image in document.images:
+        decision = decisions.get(image)
+        if decision and decision.text is None:
+            picture = decision.picture
+            result = picture if isinstance(picture, MediaError) else seen[picture]
+            if isinstance(result, MediaError):
+                images[image] = replace(images[image], left=decision.left or result.cause)
+                if not decision.left and result.cause not in (REMOTE, UNKNOWN):
+                    cause = f"{image.shown[:100]}: {result.cause}"
+                    report.failed.append(MediaError(cause, str(document.path)))
+            else:
+                assert not isinstance(picture, MediaError)
+                best = describer.describe(image, picture, result, decision.is_icon)
+                left = decision.left or best.doubt
+                images[image] = replace(images[image], caption=best.text, support=best.support, left=left)
+        describer.hear(image, images[image].caption if decision and not images[image].left else image.alt)
+    return images
+
+
+def _change(document: Document, images: dict[Image, MissingAlt], write: bool, report: AltReport) -> str:
+    """Put the texts in, if `write`, and return the diff."""
+    texts = {
+        image: each.caption for image, each in images.items() if each.caption is not None and not each.left
+    }
+    for image in document.misplaced(texts) if texts else ():
+        images[image] = replace(images[image], left="a text cannot be put in without changing the page")
+        del texts[image]
     try:
-        if write and filled:
-            if _read(document.path) != document.content:
+        if write and texts:
+            if read_content(document.path) != document.content:
                 raise MediaError("it was edited meanwhile; run the command again")
             Bounds([document.given, document.root]).check(document.path, document.path)
-            write_user_file(document.path, new.encode(errors="surrogateescape"))
+            write_user_file(document.path, document.with_texts(texts).content)
     except (MediaError, OSError) as error:
         cause = error.cause if isinstance(error, MediaError) else first_line(error).lower()
         report.failed.append(MediaError(cause, str(document.path)))
-        report.images += [replace(image, left=image.left or cause) for image in gaps.values()]
-        return
-    report.images += gaps.values()
-    before, after = (re.findall(r"[^\n]*\n|[^\n]+", each) for each in (document.text, new))
-    for line in difflib.unified_diff(before, after, str(document.path), str(document.path), n=1):
-        report.diff += line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
-
-
-def _locate(source: str, document: _Document) -> Path | bytes | MediaError:
-    """Return the file that a source names, or the bytes of a data: address."""
-    try:
-        address = urlsplit(source.replace("\\", "/"))
-        if address.scheme == "data":
-            kind, _, data = source.partition(",")
-            return base64.b64decode(unquote(data)) if kind.endswith(";base64") else unquote(data).encode()
-        if address.scheme or address.netloc:
-            return MediaError(_REMOTE)
-        name = unquote(address.path, errors="surrogateescape")
-        start = document.root if name.startswith("/") else document.path.parent
-        file = Path(os.path.realpath(start / name.lstrip("/")))
-    except ValueError:
-        return MediaError("not a valid address")
-    if not name:
-        return MediaError("the image has no source")
-    if not file.is_relative_to(document.root):
-        return MediaError(f"it lies outside {document.root}; give --root a folder that holds it")
-    return file
-
-
-def _read_documents(
-    paths: StrPath | Sequence[StrPath], root: StrPath | None, report: AltReport
-) -> Iterator[_Document]:
-    if root is not None and not Path(root).is_dir():
-        raise UsageError(f"{root}: --root must be a folder")
-    seen = set()
-    for given in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        if given.is_file() and given.suffix.lower() not in _SUFFIXES:
-            raise UsageError(f"{given}: not HTML or Markdown; for a picture, use limner caption")
-        files = list(_walk(given, report)) if given.is_dir() else [given]
-        if not files:
-            report.failed.append(MediaError("no HTML or Markdown in this folder", str(given)))
-        folder = Path(root or (given if given.is_dir() else given.parent)).resolve()
-        for file in files:
-            if (real := os.path.realpath(file)) not in seen:
-                seen.add(real)
-                try:
-                    yield _Document(file, given, folder, _read(file))
-                except MediaError as error:
-                    report.failed.append(error)
-
-
-def _walk(folder: Path, report: AltReport) -> Iterator[Path]:
-    def fail(error: OSError) -> None:
-        report.failed.append(MediaError(f"cannot be read: {first_line(error).lower()}", error.filename))
-
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = sorted(name for name in folders if not is_hidden(name) and name != "node_modules")
-        for file in (Path(parent, name) for name in sorted(names) if not is_hidden(name)):
-            # What a link leads to is either found under its own name, or is outside the folder.
-            if file.suffix.lower() in _SUFFIXES and not file.is_symlink():
-                yield file
-
-
-def _read(path: Path) -> bytes:
-    with open_regular_file(path) as file:
-        content = file.read()
-    if b"\0" in content:
-        raise MediaError("not a text file, or one in UTF-16; save it as UTF-8", str(path))
-    return content
+        report.images += [replace(each, left=each.left or cause) for each in images.values()]
+        return ""
+    report.images += images.values()
+    return unified_diff(str(document.path), document.text, document.insertions(texts))
