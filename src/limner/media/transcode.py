@@ -5,7 +5,7 @@ at a gap in either track, and has to be told the tracks before it sees them.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -51,7 +51,8 @@ _CODECS = {
         "libvpx",
         "libopus",
         {"deadline": "realtime", "cpu-used": "-12", "lag-in-frames": "0", "crf": "10", "b": "4M"},
-        {"live": "1", "cluster_time_limit": "500"},
+        # Firefox drops what follows a keyframe that has a cluster to itself, as a large one would by default.
+        {"live": "1", "cluster_time_limit": "1000", "cluster_size_limit": str(2**24)},
     ),
 }
 
@@ -69,7 +70,7 @@ class _Sound:
     samples: np.ndarray  # [2, count] in float32
 
 
-def transcode(path: str, start: float, container: Container) -> Iterator[bytes]:
+def transcode(path: str, start: float, container: Container) -> Generator[bytes, None, None]:
     """Yield the stream in pieces, from a helper process that closing the iterator ends.
 
     A piece comes for each frame that is read, and most are empty, so the caller can always stop soon.
@@ -220,7 +221,7 @@ class _Encoder:
         )
         self._video = cast(av.VideoStream, self._output.add_stream(codecs.video, self._rate, codecs.options))
         self._video.width, self._video.height, self._video.pix_fmt = width, height, "yuv420p"
-        self._video.codec_context.gop_size = 2 * self._rate
+        self._video.codec_context.gop_size = self._rate
         self._video.codec_context.colorspace = _BT601
         self._video.codec_context.thread_count = 1  # libvpx spins while its threads wait for a core.
         self._audio = cast(
