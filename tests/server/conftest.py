@@ -2,20 +2,24 @@ import shutil
 import socket
 import threading
 from contextlib import ExitStack
+from functools import partial
 
 import httpx
+import numpy as np
 import pytest
 import uvicorn
 from axe_playwright_python.sync_playwright import Axe
+from PIL import ExifTags, Image
 from playwright.sync_api import expect, sync_playwright
 
-from builders import paint, write_colour_webm
+from builders import paint, speckled, write_colour_webm, write_video
 from limner import Library
 from limner.captioner import load_several
 from limner.environment import Engine
 from limner.loading.models import Model
 from limner.server.app import build_app
 from limner.server.settings import ServerSettings
+from pages import COUNT_REQUESTS, PHONE
 
 expect.set_options(timeout=30_000)
 
@@ -106,6 +110,28 @@ def archive(tmp_path, image_model):
     return tmp_path / "library.db"
 
 
+@pytest.fixture
+def family(tmp_path, image_model):
+    """A library of dated photos from two countries, a copy of one, and an AVI with subtitles."""
+    lisbon, oslo = ((38, 43, 20), "W", (9, 8, 21)), ((59, 54, 46), "E", (10, 44, 46))
+    for name, colour, taken, place in [
+        ("2019/tram.jpg", "red", "2019:07:14 10:00:00", lisbon),
+        ("2019/park.jpg", "lime", "2019:08:02 10:00:00", lisbon),
+        ("2021/fjord.jpg", "blue", "2021:01:05 10:00:00", oslo),
+    ]:
+        exif = Image.Exif()
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
+        exif.get_ifd(ExifTags.IFD.GPSInfo).update(enumerate(("N", *place), 1))
+        (path := tmp_path / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
+        speckled(colour).save(path, exif=exif, quality=98)
+    shutil.copy(tmp_path / "photos/2021/fjord.jpg", tmp_path / "photos/2021/fjord copy.jpg")
+    shots = [np.array(Image.new("RGB", (64, 48), each)) for each in ("white", "black", "yellow")]
+    write_video(tmp_path / "photos/film.avi", [shot for shot in shots for _ in range(250)], codec="mpeg4")
+    (tmp_path / "photos/film.srt").write_text("1\n00:00:23,000 --> 00:00:25,000\nHappy birthday, Zebedee\n")
+    Library(tmp_path / "library.db").add(tmp_path / "photos", model=image_model)
+    return tmp_path / "library.db"
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
@@ -120,25 +146,38 @@ def browser():
 
 @pytest.fixture
 def open_page(browser, start_server):
-    """A page is as wide as a phone. A test fails if it scrolls sideways, or axe finds a serious fault."""
-    trouble = []
-    with browser.new_context(viewport={"width": 360, "height": 700}) as context:
+    """A page is as wide as a phone. A test fails if it scrolls sideways, or axe finds a serious fault.
 
-        def open_(**settings):
-            page, client = context.new_page(), start_server(**settings)
-            url = str(client.base_url)
+    `page.tab(query)` opens another tab on the same server, without giving it the key.
+    """
+    trouble = []
+    with browser.new_context(viewport=PHONE) as context:
+        context.add_init_script(COUNT_REQUESTS)
+
+        def new_tab(url, rest):
+            page = context.new_page()
             page.on("pageerror", trouble.append)
-            page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+            page.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else refuse(dialog))
             page.on(
                 "request",
                 lambda each: each.url.startswith((url, "blob:", "data:")) or trouble.append(each.url),
             )
-            page.goto(f"{url}/#key={client.key}" if client.key else url)
-            page.faults = lambda: faults_of(page)
+            page.goto(f"{url}/{rest}")
+            page.faults, page.tab = partial(faults_of, page), lambda query="": new_tab(url, query)
+            return page
+
+        def refuse(dialog):
+            trouble.append(dialog.message)
+            dialog.dismiss()
+
+        def open_(query="", **settings):
+            client = start_server(**settings)
+            page = new_tab(str(client.base_url), query + (f"#key={client.key}" if client.key else ""))
+            page.client = client
             return page
 
         yield open_
-        for page in context.pages:
+        for page in context.pages[:1]:
             trouble += faults_of(page)
     assert trouble == []
 
@@ -148,4 +187,5 @@ def faults_of(page):
     faults = [
         (each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")
     ]
-    return faults + ["too wide"] * page.evaluate("document.documentElement.scrollWidth > innerWidth")
+    is_too_wide = "[...document.querySelectorAll('html, .scroller')].some(e => e.scrollWidth > e.clientWidth)"
+    return faults + ["too wide"] * page.evaluate(is_too_wide)

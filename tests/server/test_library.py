@@ -1,15 +1,18 @@
-"""The routes of a library, and its views in a browser."""
+"""The routes of a library."""
 
-import json
-import sqlite3
-from contextlib import closing
+import io
+import os
+import socket
+from contextlib import ExitStack
 
-import pytest
-from playwright.sync_api import expect
+import av
+import numpy as np
+import psutil
 
-from builders import COLOUR_CAPTIONS, paint
+from builders import COLOUR_CAPTIONS, paint, write_video
 from limner import Library
-from limner.datasets import read_dataset
+from limner.media.isolation import stop_helpers
+from waiting import figure, wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -27,9 +30,13 @@ def test_search_and_pictures_go_by_id(start_server, archive):
     assert client.get(f"/v1/library/files/{hit['id']}/picture").headers["Content-Type"] == "image/jpeg"
     part = client.get(f"/v1/library/files/{hit['id']}/video", headers={"Range": "bytes=0-3"})
     assert (part.status_code, part.content) == (206, b"\x1aE\xdf\xa3")
-    assert [
-        client.get("/v1/search", params=each).status_code for each in ({}, {"q": "x", "since": "May"})
-    ] == [400] * 2
+    for wrong, cause in [
+        ({"q": "x", "since": "May"}, "'May' is no date; write 2024, 2024-07 or 2024-07-31"),
+        ({"q": "x" * 1001}, "q is too long; it may have 1,000 characters"),
+        ({"kind": "film"}, "kind must be 'image' or 'video'"),
+        ({"n": 0}, "n must be at least 1"),
+    ]:
+        assert client.get("/v1/search", params=wrong).json()["error"] == cause
     assert start_server().get("/v1/search?q=x").status_code == 404
 
 
@@ -49,7 +56,9 @@ def test_no_request_reaches_a_file_outside_the_library(start_server, archive, tm
         "private.png",
         "..%2Fprivate.png",
     ]
-    routes = [f"/v1/library/files/{name}/{route}" for name in names for route in ("picture", "video")]
+    routes = [
+        f"/v1/library/files/{name}/{route}" for name in names for route in ("picture", "video", "stream")
+    ]
     routes += [f"/v1/search?like={tmp_path}/private.png", f"/v1/library/files/{files['b.png']['id']}/video"]
     assert {client.get(route).status_code for route in routes} == {400, 404}
 
@@ -60,6 +69,7 @@ def test_a_token_opens_one_files_picture_and_nothing_else(start_server, archive)
         "files"
     ]
     routes = {f"{one['id']}/picture": 200, f"{other['id']}/picture": 401, f"{one['id']}": 401}
+    routes |= {f"{other['id']}/stream": 401, f"{one['id']}/history": 401}
     assert {
         each: client.get(f"/v1/library/files/{each}?token={one['token']}").status_code for each in routes
     } == routes
@@ -73,92 +83,87 @@ def test_a_token_opens_one_files_picture_and_nothing_else(start_server, archive)
     )
 
 
-def tiles(page):
-    return page.get_by_role("list", name="Files").get_by_role("button")
+def test_filters_work_with_and_without_a_query(start_server, family):
+    client = start_server(library=family)
+
+    def names(route, **parameters):
+        answer = client.get(route, params=parameters).json()
+        return [
+            each["path"].rpartition("/")[2] for each in (answer["files"] if "total" in answer else answer)
+        ]
+
+    assert names("/v1/search", place="portugal") == ["park.jpg", "tram.jpg"]
+    assert names("/v1/search", q="anything", until="2019-07") == ["tram.jpg"]
+    assert names("/v1/library/files", since="2019", folder=family.parent / "photos/2019") == [
+        "park.jpg",
+        "tram.jpg",
+    ]
+    assert names("/v1/library/files", since="none", checked=False) == ["film.avi"]
+    assert client.get("/v1/library/files?kind=video").json()["total"] == 1
+    months = client.get("/v1/library/counts/dates?within=2019").json()
+    assert [(each["value"], each["count"]) for each in months] == [("2019-08", 1), ("2019-07", 1)]
 
 
-def test_search_correct_restart_and_find_the_correction(open_page, start_server, archive):
-    page = open_page(library=archive, api_key="sesame")
-    page.get_by_label("API key").fill("sesame")
-    page.keyboard.press("Enter")
-    expect(tiles(page)).to_have_count(4)
-    expect(page.get_by_role("searchbox")).to_be_focused()
-    page.keyboard.type(f"{MARKUP}\n")
-    expect(page.locator("#status")).to_contain_text(f"“{MARKUP}”")
-    assert page.faults() == []
-    tiles(page).filter(has_text="<end> tag_list").press("Enter")
-    expect(page.get_by_role("dialog", name=f"{MARKUP}.png")).to_be_visible()
-    expect(page.get_by_role("dialog").get_by_role("img")).to_have_js_property("naturalWidth", 40)
-    page.keyboard.press("Control+a")
-    page.keyboard.type(words := f"Zebedee {MARKUP}")
-    expect(tiles(page).filter(has_text=words)).to_have_count(1)
-    assert page.faults() == []
-
-    start_server.stop()
-    start_server(library=archive, api_key="sesame", port=int(page.url.split(":")[2].partition("/")[0]))
-    page.reload()
-    page.get_by_role("searchbox").fill("zebedee")
-    page.keyboard.press("Enter")
-    expect(page.locator("#status")).to_contain_text("“zebedee”")
-    tiles(page).filter(has_text=words).press("Enter")
-    expect(page.get_by_text("Checked by a person")).to_be_visible()
-    page.get_by_role("button", name="More like this").press("Enter")
-    expect(tiles(page).first).to_be_focused()
-    expect(tiles(page).first).to_have_text(words)
+def test_a_folder_whose_name_is_not_text_can_be_browsed(start_server, tmp_path, image_model):
+    paint({tmp_path / "photos" / os.fsdecode(b"caf\xe9") / "a.png": "red"})
+    Library(tmp_path / "a.db").add(tmp_path / "photos", model=image_model)
+    client = start_server(library=tmp_path / "a.db")
+    [folder] = client.get("/v1/library/counts/folders", params={"within": tmp_path / "photos"}).json()
+    assert client.get("/v1/library/files", params={"folder": folder["value"]}).json()["total"] == 1
 
 
-def test_a_video_opens_at_its_moment_and_its_shots_are_corrected(open_page, archive):
-    Library(archive).correct(archive.with_name("photos") / "film.webm", "the open sea", at=4)
-    with (
-        closing(sqlite3.connect(archive)) as database,
-        database,
-    ):  # The tiny text tower is to favour no moment.
-        database.execute("UPDATE embeddings SET vector = zeroblob(36)")
-    page = open_page(library=archive)
-    page.get_by_role("searchbox").fill("sea")
-    page.keyboard.press("Enter")
-    expect(tiles(page).first).to_contain_text("Video at 0:03")
-    tiles(page).first.press("Enter")
-    expect(page.locator("video")).to_have_js_property("duration", 6)
-    assert page.locator("video").evaluate("video => video.currentTime") == pytest.approx(3, abs=0.05)
-    page.get_by_label("Segment at 0:00").fill("snow")
-    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download VTT").press("Enter")
-    assert download.value.path().read_text().split("\n")[3::3] == ["snow", "the open sea"]
-    assert [each.caption for each in Library(archive).corrections()] == ["snow", "the open sea"]
+def test_a_write_that_was_based_on_an_old_version_is_refused(start_server, archive):
+    client = start_server(library=archive)
+    seen = files_by_name(client)["a.png"]
+    route, old = f"/v1/library/files/{seen['id']}", {"version": seen["version"]}
+    [first] = client.put(f"{route}/caption", json={"caption": "first"} | old).json()
+    for refusal in (
+        client.put(f"{route}/caption", json={"caption": "x"} | old),
+        client.post(f"{route}/undo", json=old),
+    ):
+        assert (refusal.status_code, refusal.json()["moments"]) == (409, [first])
+    assert client.put(f"{route}/caption", json={"caption": "second"}).json()[0]["caption"] == "second"
+    assert client.post(f"{route}/undo", json={}).json()[0]["caption"] == "first"
+    assert [each["caption"] for each in client.get(f"{route}/history").json()["revisions"]] == [
+        "first",
+        "second",
+        "first",
+    ]
 
 
-def test_the_review_takes_the_doubtful_first_and_its_corrections_leave_as_data_and_xmp(open_page, archive):
-    with closing(sqlite3.connect(archive)) as database, database:
-        for colour, support in {"lime": 0.1, "red": 0.2, "yellow": 0.3}.items():
-            database.execute(
-                "UPDATE moments SET support = ? WHERE caption = ?", [support, COLOUR_CAPTIONS[colour]]
+def test_a_stream_starts_at_its_moment_and_a_failure_has_its_status(start_server, family):
+    client = start_server(library=family)
+    film = files_by_name(client)["film.avi"]
+    answer = client.get(
+        f"/v1/library/files/{film['id']}/stream?at=28&token={film['token']}", headers={"Authorization": ""}
+    )
+    with av.open(io.BytesIO(answer.content)) as stream:
+        frames = list(stream.decode(video=0))
+    assert (len(frames), np.round(frames[0].to_ndarray(format="rgb24")[9, 9] / 255).tolist()) == (
+        50,
+        [1, 1, 0],
+    )
+    late = client.get(f"/v1/library/files/{film['id']}/stream?at=99")
+    assert (late.status_code, late.json()["error"]) == (422, "it has no picture at 99 seconds or later")
+
+
+def test_streams_are_few_and_an_abandoned_one_leaves_no_work(start_server, tmp_path, image_model):
+    # Its two frames are 50 minutes apart, so its stream is long and it is quick to index.
+    write_video(
+        tmp_path / "long.mkv", [np.zeros((240, 320, 3), np.uint8)] * 3, milliseconds=[0, 40, 3_000_000]
+    )
+    Library(tmp_path / "a.db").add(tmp_path / "long.mkv", model=image_model)
+    stop_helpers()
+    client, before = start_server(library=tmp_path / "a.db"), set(psutil.Process().children())
+    route = "/v1/library/files/{id}/stream?token={token}".format(**files_by_name(client)["long.mkv"])
+    with ExitStack() as stack:
+        for _ in range(3):
+            connection = stack.enter_context(
+                socket.create_connection(("127.0.0.1", client.base_url.port), 60)
             )
-        database.execute(
-            "UPDATE moments SET support = 0.9, keywords = ? WHERE support IS NULL", [json.dumps([MARKUP])]
-        )
-    page = open_page(library=archive)
-    page.get_by_role("link", name="Review").press("Enter")
-    caption = page.get_by_label("Caption to review")
-    for colour, keys in [("lime", "Enter"), ("red", "PageDown"), ("yellow", "PageUp"), ("red", None)]:
-        expect(caption).to_have_value(COLOUR_CAPTIONS[colour])
-        expect(caption).to_be_editable()
-        page.keyboard.press(keys or "End")
-    page.keyboard.type(", mine\n")
-    expect(caption).to_have_value(COLOUR_CAPTIONS["yellow"])
-    expect(page.get_by_text("Doubtful (30% likely to be true)")).to_be_visible()
-    page.keyboard.press("PageDown")
-    expect(page.get_by_role("list", name="Keywords")).to_have_text(MARKUP)
-
-    page.get_by_text("Corrections").press("Enter")
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download as CSV").press("Enter")
-    download.value.save_as(table := archive.with_name("corrections.csv"))
-    assert {item.path.name: item.captions for item in read_dataset(table).items} == {
-        "a.png": ("a red square, mine",),
-        "b.png": (COLOUR_CAPTIONS["lime"],),
-    }
-    page.get_by_role("button", name="Write as XMP").press("Enter")
-    expect(page.locator("#status")).to_contain_text("XMP: 2 written")
-    assert sorted(path.name for path in archive.parent.rglob("*.xmp")) == ["a.xmp", "b.xmp"]
+            connection.sendall(f"GET {route} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+            assert connection.recv(12) == b"HTTP/1.1 200"
+        assert client.get(route).status_code == 429
+        assert len(set(psutil.Process().children()) - before) == 3
+    wait_until(lambda: figure(client, "limner_queued_requests") == 0, seconds=20)
+    assert set(psutil.Process().children()) <= before

@@ -25,8 +25,8 @@ from limner.errors import LimnerError, UsageError, first_line
 from limner.library.library import Library
 from limner.reading import ocr
 from limner.server import captions
-from limner.server import library as library_routes
 from limner.server.errors import HTTPError, invalid_request
+from limner.server.library import browsing, correcting, media
 from limner.server.middleware import AccessMiddleware, MediaTokens, Metrics, MetricsMiddleware
 from limner.server.openai import chat, embeddings, models, responses
 from limner.server.queue import RequestQueue, gives_keywords
@@ -36,6 +36,15 @@ from limner.text import printable
 log = logging.getLogger(__name__)
 
 _PAGE = Path(__file__).parent / "page"
+# After an upgrade, a browser must not run some of its old scripts with the new ones.
+_ALWAYS_CHECKED = {"Cache-Control": "no-cache"}
+
+
+class _PageFiles(StaticFiles):
+    def file_response(self, *arguments: Any, **more: Any) -> Response:
+        response = super().file_response(*arguments, **more)
+        response.headers.update(_ALWAYS_CHECKED)
+        return response
 
 
 def build_app(
@@ -54,12 +63,12 @@ def build_app(
     for routes in (captions, chat, responses, embeddings, models):
         app.include_router(routes.router)
     app.state.library, app.state.tokens = library, MediaTokens()
-    if library:
-        app.include_router(library_routes.router)
+    for routes in (browsing, correcting, media) if library else ():
+        app.include_router(routes.router)
     # Windows takes these types from its registry, where another program may have made a script plain text.
     for suffix, media_type in {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}.items():
         mimetypes.add_type(media_type, suffix)
-    app.mount("/page", StaticFiles(directory=_PAGE))
+    app.mount("/page", _PageFiles(directory=_PAGE))
     for kind in (HTTPError, HTTPException, RequestValidationError, LimnerError):
         app.add_exception_handler(kind, _error_response)
     app.add_middleware(AccessMiddleware, settings=settings, tokens=app.state.tokens)
@@ -75,7 +84,7 @@ def build_app(
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
-        return FileResponse(_PAGE / "index.html")
+        return FileResponse(_PAGE / "index.html", headers=_ALWAYS_CHECKED)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:

@@ -21,7 +21,7 @@ _SECURITY_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
 }
-_MEDIA_ROUTE = re.compile(r"/v1/library/files/(\d+)/(?:picture|video)")
+_MEDIA_ROUTE = re.compile(r"/v1/library/files/(\d+)/(?:picture|video|stream)")
 
 
 class MediaTokens:

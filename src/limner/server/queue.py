@@ -22,6 +22,7 @@ from limner.server.uploads import Place
 
 T = TypeVar("T")
 _SLOW_THREADS = 2
+_MOST_STREAMS = 3  # Each takes a process, and up to a core.
 _NICENESS = 5
 
 
@@ -42,7 +43,7 @@ class RequestQueue:
         self._settings = settings
         self._metrics = metrics
         self._places: set[Place] = set()
-        self._slow_requests = 0
+        self._slow_requests = self._streams = 0
         self._waiting: list[_ImageRequest] = []
         self._batching: asyncio.Task[None] | None = None
         self._image_thread = ThreadPoolExecutor(1, initializer=_yield_to_searches)
@@ -72,6 +73,18 @@ class RequestQueue:
             yield place
         finally:
             self._places.discard(place)
+
+    @contextmanager
+    def admit_stream(self) -> Iterator[None]:
+        """Hold a place for a video that is encoded while it is sent."""
+        if self._streams >= _MOST_STREAMS:
+            raise _queue_full()
+        with self.admit():
+            self._streams += 1
+            try:
+                yield
+            finally:
+                self._streams -= 1
 
     async def caption(self, captioner: Captioner, source: Source, options: CaptionOptions) -> Caption:
         captioner.models.check(options)  # Check now, so that bad options cannot fail a whole batch.

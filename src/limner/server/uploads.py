@@ -22,7 +22,7 @@ T = TypeVar("T")
 Body = TypeVar("Body", bound=BaseModel)
 _MOST_PARTS = 20
 _FIELD_BYTES = 2**14  # This holds the longest prompt, in any script.
-_SECONDS_OF_SILENCE = 30  # A stalled client must not keep its place in the queue.
+SECONDS_OF_SILENCE = 30  # A stalled client must not keep its place in the queue.
 _SECONDS_TO_START, _TRICKLE = 0.5, 16 * 2**10  # After that, an upload of fewer bytes a second trickles.
 
 
@@ -84,7 +84,7 @@ async def _limited_body(
     chunks = request.stream()
     while True:
         try:
-            with anyio.move_on_after(_SECONDS_OF_SILENCE) as place.waiting:
+            with anyio.move_on_after(SECONDS_OF_SILENCE) as place.waiting:
                 chunk = await anext(chunks)
             if place.waiting.cancel_called:
                 raise ClientDisconnect
