@@ -35,8 +35,8 @@ def test_the_printed_address_opens_the_page_and_the_key_leaves_the_address_bar(b
         page.on("request", lambda each: requests.append(each))
         page.goto(address)
         for _ in range(2):
-            expect(page.locator("#grid img")).to_have_count(4)
-            expect(page.locator("#grid img").first).not_to_have_js_property("naturalWidth", 0)
+            expect(page.locator(".tile img")).to_have_count(4)
+            expect(page.locator(".tile img").first).not_to_have_js_property("naturalWidth", 0)
             assert page.url == url
             page.reload()
         assert not [each for each in requests if key in each.url + each.headers.get("referer", "")]
@@ -44,14 +44,20 @@ def test_the_printed_address_opens_the_page_and_the_key_leaves_the_address_bar(b
 
 def test_a_tab_that_waits_for_a_key_takes_a_new_address(open_page, start_server, archive):
     page = open_page(library=archive)
-    expect(page.locator("#grid img")).to_have_count(4)
+    expect(page.locator(".tile img")).to_have_count(4)
     start_server.stop()
     key = start_server(library=archive, port=int(re.search(r":(\d+)", page.url)[1])).key
     page.reload()
     expect(page.get_by_label("API key")).to_be_visible()
     page.goto(f"{(url := page.url)}#key={key}")
-    expect(page.locator("#grid img")).to_have_count(4)
+    expect(page.locator(".tile img")).to_have_count(4)
     assert page.url == url
+
+
+def test_a_bookmark_takes_the_key_from_an_open_tab(open_page, archive):
+    page = open_page(library=archive)
+    expect(page.locator(".tile")).to_have_count(4)
+    expect(page.tab("?kind=video").locator(".tile")).to_have_count(1)
 
 
 def test_every_route_refuses_a_client_without_the_key(start_server, archive):

@@ -1,5 +1,6 @@
+"""The page's view of dropped files."""
+
 import csv
-import json
 import shutil
 
 import pytest
@@ -11,8 +12,14 @@ from builders import EXAMPLES, draw_text, paint, write_colour_webm, write_shots
 from limner.captioner import load_several
 from limner.datasets import read_dataset
 from limner.environment import Engine
+from pages import control, download, records, status
 
 MARKUP = "<img src=x onerror=alert(1)>.png"
+STORED = """() => new Promise((resolve) => (indexedDB.open("limner").onsuccess = ({ target }) => {
+    const transaction = target.result.transaction(["cards", "files"]);
+    const counts = ["cards", "files"].map((name) => transaction.objectStore(name).count());
+    transaction.oncomplete = () => resolve(counts.map((each) => each.result));
+}))"""
 
 
 def as_upload(name, content):
@@ -70,6 +77,8 @@ def test_by_keyboard_with_a_key_on_a_phone(open_page, red):
     page.keyboard.type("wrong\n")
     expect(page.get_by_label("That key was refused")).to_be_focused()
     page.keyboard.type("sesame\n")
+    expect(page.get_by_text("Choose images")).to_be_visible()
+    page.keyboard.press("Tab")
     expect(page.get_by_label("Choose images")).to_be_focused()
     page.get_by_label("Choose images").set_input_files(as_upload("long" * 40 + ".png", red.read_bytes()))
     caption = page.get_by_role("textbox")
@@ -108,16 +117,6 @@ def test_dropping_and_pasting(open_page, red, event, key):
     expect(page.get_by_role("textbox")).to_have_value("a red square")
 
 
-def download(page, name):
-    with page.expect_download() as found:
-        page.get_by_role("button", name=name).press("Enter")
-    return found.value.path().read_text(encoding="utf-8-sig")
-
-
-def records(page):
-    return [json.loads(line) for line in download(page, "Download JSONL").splitlines()]
-
-
 def add(page, *files, count=None):
     page.get_by_label("Choose images").set_input_files(files)
     expect(page.locator("#status")).to_have_text(f"{count or len(files)} captioned")
@@ -147,6 +146,9 @@ def test_a_videos_segments_are_corrected_and_downloaded(open_page, tmp_path):
     for kind in ("CSV", "JSONL"):
         (table := tmp_path / f"captions.{kind.lower()}").write_text(download(page, f"Download {kind}"))
         assert {item.span: item.captions for item in read_dataset(table).items}[0, 3] == ("first",)
+    video = page.locator("video")
+    video.click(position={"x": 30, "y": 30})
+    expect(video).to_have_js_property("paused", False)
     page.get_by_role("button", name="Explain").press("Enter")
     expect(page.get_by_role("img", name="Frame at 0:05.3")).to_be_visible()
     expect(page.get_by_text("compares the frames with each other in 2 passes")).to_be_visible()
@@ -186,10 +188,13 @@ def test_a_double_click_removes_one_card_and_it_can_be_brought_back(open_page, i
     expect(page.locator("#status")).to_have_text("3 captioned")
     expect(page.get_by_label("Caption of red.png")).to_have_value("mine")
     page.get_by_role("button", name="Remove: lime.png").press("Enter")
-    for name in ("Remove all", "Bring all back"):
+    for name in ("Remove all", "Bring back the last 2"):
         page.get_by_role("button", name=name).press("Enter")
     page.reload()
     expect(page.get_by_role("heading", level=2)).to_have_text(["red.png", "blue.png"])
+    control(page, "Delete now").click()
+    expect(page.get_by_text("kept in this browser")).to_be_hidden()
+    assert page.evaluate(STORED) == [2, 2]
 
 
 def test_the_downloads_are_a_few_keys_from_any_card(open_page, red):
@@ -246,3 +251,120 @@ def test_text_is_read_on_request(open_page, tmp_path):
     page.get_by_label("Read the text").press("Space")
     add(page, draw_text(tmp_path / "sign.png", (600, 200), ("Open today", 90, 50)))
     assert records(page)[0]["text"] == "Open today"
+    page.get_by_text("Text in the picture", exact=True).click()
+    expect(page.get_by_text("Open today", exact=True)).to_be_visible()
+
+
+def test_undo_loses_no_typing(open_page, red):
+    page = open_page()
+    add(page, red)
+    caption, offers = page.get_by_role("textbox"), page.get_by_role("group", name="Alternatives")
+    picked = offers.get_by_role("button").last.get_attribute("value")
+    offers.get_by_role("button").last.click()
+    page.keyboard.press("End")
+    page.keyboard.type(" of mine")
+    for before in (picked, "a red square"):
+        control(page, "Undo: red.png").press("Enter")
+        expect(caption).to_have_value(before)
+    page.reload()
+    offers.get_by_role("button", name="of mine your words").click()
+    expect(caption).to_have_value(f"{picked} of mine")
+    caption.blur()
+    caption.fill("x")
+    control(page, "Undo: red.png").press("Enter")
+    expect(caption).to_have_value(f"{picked} of mine")
+
+
+def test_two_tabs_share_their_cards_and_lose_nothing(open_page, images, red):
+    first = open_page()
+    add(first, red)
+    second = first.tab()
+    add(second, images[0] / "train/blue.png", count=2)
+    first.get_by_label("Caption of red.png").fill("from the first")
+    expect(second.get_by_label("Caption of red.png")).to_have_value("from the first")
+    second.get_by_label("Caption of blue.png").fill("from the second")
+    for name in ("Remove: red.png", "Bring back: red.png"):
+        control(second, name).press("Enter")
+    expected = [("red.png", "from the first"), ("blue.png", "from the second")]
+    assert [(each["path"], each["caption"]) for each in records(second)] == expected
+
+    control(first, "Remove: blue.png").press("Enter")
+    second.reload()
+    expect(status(second)).to_have_text("1 captioned")
+    control(first, "Bring back: blue.png").press("Enter")
+    first.reload()
+    expect(first.get_by_role("img", name="from the second")).to_have_js_property("naturalWidth", 40)
+    assert [(each["path"], each["caption"]) for each in records(first)] == expected
+
+
+def test_a_file_that_is_added_again_is_the_same_file(open_page, tmp_path):
+    paint(
+        {
+            tmp_path / "trip/day/a.png": "red",
+            tmp_path / "trip/day/A.png": "blue",
+            tmp_path / "b/a.png": "lime",
+        }
+    )
+    page, photo = open_page(), tmp_path / "trip/day/a.png"
+
+    def listed():
+        return sorted((each["path"], each["caption"]) for each in records(page))
+
+    add(page, photo)
+    page.get_by_role("textbox").fill("mine")
+    control(page, "Remove: a.png").click()
+    add(page, photo)
+    assert listed() == [("a.png", "mine")]
+    control(page, "Remove: a.png").click()
+    add(page, tmp_path / "b/a.png")
+    assert listed() == [("a.png", "Grüne Wiese, sonnig!")]
+    control(page, "Remove all").click()
+
+    for folder, remark in [("trip/day", ""), ("trip/day", "; 2 files were here already"), ("trip", None)]:
+        page.get_by_label("Choose a folder").set_input_files(tmp_path / folder)
+        if remark is not None:
+            expect(status(page)).to_have_text(f"2 captioned{remark}")
+    expect(page.get_by_role("heading", name="trip/day/")).to_have_count(2)
+    assert listed() == [("trip/day/A.png", "青い空と海"), ("trip/day/a.png", "mine")]
+
+
+def test_a_file_that_is_added_again_with_other_options_keeps_a_persons_words(open_page, red, video_model):
+    page = open_page()
+    add(page, red)
+    page.get_by_role("textbox").fill("mine")
+    page.get_by_label("Model").select_option(str(video_model))
+    page.get_by_label("Choose images").set_input_files(red)
+    expect(status(page)).to_have_text("1 captioned; 1 file was here already")
+    assert [(each["caption"], each["model"]) for each in records(page)] == [("mine", str(video_model))]
+
+
+def test_pasting_text_with_a_picture_of_it_pastes_the_text(open_page, red):
+    page = open_page()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    add(page, red)
+    page.get_by_role("textbox").fill("")
+    page.evaluate(
+        """bytes => navigator.clipboard.write([new ClipboardItem({
+            "text/plain": new Blob(["from a document"], {type: "text/plain"}),
+            "image/png": new Blob([new Uint8Array(bytes)], {type: "image/png"}),
+        })])""",
+        list(red.read_bytes()),
+    )
+    page.keyboard.press("Control+v")
+    expect(page.get_by_role("textbox")).to_have_value("from a document")
+    page.get_by_role("heading", level=1).click()
+    page.keyboard.press("Control+v")
+    expect(page.get_by_role("heading", level=2)).to_have_text(["red.png", "image.png"])
+
+
+def test_cards_that_the_last_release_stored_are_still_there(open_page):
+    page = open_page()
+    answer = {"kind": "video", "caption": "a", "confidence": 0.5, "model": "uat"}
+    parts = [answer | {"start": start, "end": start + 1} for start in (0, 1)]
+    card = {"id": [1, 0], "path": "a.mp4", "parameters": {}, "answer": answer | {"segments": parts}}
+    card |= {"caption": "mine", "earlier": ["before"], "segments": [parts[0], parts[1] | {"caption": "b"}]}
+    page.evaluate("card => localStorage.setItem('unsaved', JSON.stringify([card]))", card)
+    page.reload()
+    expect(status(page)).to_have_text("1 captioned")
+    control(page, "Undo: a.mp4").click()
+    assert [each["caption"] for each in records(page)] == ["before", "a", "b"]

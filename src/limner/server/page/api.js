@@ -1,39 +1,25 @@
-// Calls to the server: a few at a time, waiting while it is busy or away, and asking for its key when it wants one.
+// Calls to the server: a few uploads at a time, waiting while it is busy or away, and asking for its key when it wants one.
+import { query } from "./address.js";
 import { byId } from "./dom.js";
+import { askForKey, currentKey } from "./key.js";
 
 const AT_A_TIME = 4;
 const TRIES = 3; // A request that loses its connection this often is itself the cause.
+const BROKEN = "the connection to the server keeps breaking";
 const turns = [];
 let running = 0;
-let key = sessionStorage.getItem("key") ?? "";
-let keyGiven = null;
 let serverBack = null;
 
-// The server prints an address that ends in #key=KEY. Opening it in a tab that has the page only changes the hash.
-takeKeyFromAddress();
-addEventListener("hashchange", takeKeyFromAddress);
-
-function takeKeyFromAddress() {
-  if (!location.hash.startsWith("#key=")) return;
-  const address = location.href;
-  history.replaceState(null, "", location.pathname + location.search);
-  if (!keyGiven) return keepKey(address);
-  byId("key").value = address;
-  byId("key-form").requestSubmit();
-}
-
-// It takes the key, or the whole address.
-function keepKey(text) {
-  key = text.replace(/^\s*http.*?#key=/, "").replace(/[^!-~]/g, "");
-  sessionStorage.setItem("key", key);
-}
-
 export async function ask(route, parameters = {}, request = {}) {
-  return (await call(`${route}?${query(parameters)}`, request)).json();
+  return asJson(await call(`${route}?${query(parameters)}`, request));
 }
 
-export function query(parameters) {
-  return new URLSearchParams(Object.entries(parameters).filter(([, value]) => value !== undefined && value !== ""));
+export function send(method, route, body = {}) {
+  return ask(route, {}, { method, body: JSON.stringify(body) });
+}
+
+export async function asJson(response) {
+  return response.json().catch((error) => Promise.reject(error.name === "AbortError" ? error : new Error(BROKEN)));
 }
 
 export async function upload(route, file, fields, signal) {
@@ -52,23 +38,25 @@ export async function upload(route, file, fields, signal) {
   }
 }
 
-async function call(url, request) {
+// An error from the server has its `status`, and the whole `answer`.
+export async function call(url, request = {}) {
   for (let lost = 0; ; ) {
-    const sent = key;
-    const response = await fetch(url, { ...request, headers: sent ? { Authorization: `Bearer ${sent}` } : {} }).catch(() => null);
+    const key = currentKey();
+    const response = await fetch(url, { ...request, headers: key ? { Authorization: `Bearer ${key}` } : {} }).catch(() => null);
     request.signal?.throwIfAborted();
     if (!response || [502, 503].includes(response.status)) {
-      if (++lost === TRIES) throw new Error("the connection to the server keeps breaking");
+      if (++lost === TRIES) throw new Error(BROKEN);
       await waitForServer();
     } else if (response.status === 401) {
-      if (sent === key) await askForKey();
+      if (key === currentKey()) await askForKey();
     } else if (response.status === 429) {
       await sleep(response.headers.get("Retry-After") ?? 1);
     } else if (response.ok) {
       return response;
     } else {
-      const { error } = await response.json().catch(() => ({}));
-      throw new Error(error?.message ?? error ?? `the server answered ${response.status}`);
+      const answer = await response.json().catch(() => ({}));
+      const message = answer.error?.message ?? answer.error ?? "that failed on the server; the server's log says why";
+      throw Object.assign(new Error(message), { status: response.status, answer });
     }
   }
 }
@@ -83,24 +71,4 @@ function waitForServer() {
     byId("away").hidden = true;
     serverBack = null;
   })());
-}
-
-function askForKey() {
-  const [form, input, before] = [byId("key-form"), byId("key"), document.activeElement];
-  return (keyGiven ??= new Promise((resolve) => {
-    if (key) form.querySelector("label").textContent = "That key was refused. Enter the server's API key, or the address that it printed";
-    form.hidden = false;
-    // An open dialog would keep the form out of reach.
-    (document.querySelector("dialog[open]") ?? document.querySelector("main")).prepend(form);
-    input.focus();
-    form.onsubmit = (event) => {
-      event.preventDefault();
-      keepKey(input.value);
-      form.reset();
-      form.hidden = true;
-      keyGiven = null;
-      (before === document.body ? byId("files") : before).focus();
-      resolve();
-    };
-  }));
 }

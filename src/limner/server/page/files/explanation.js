@@ -1,5 +1,5 @@
 // For the chosen word: the regions of an image, or the frames and encoder steps of a video.
-import { button, clock, element, percent } from "./dom.js";
+import { button, clock, element, percent } from "../dom.js";
 
 const PLACES = [
   ["top left", "top", "top right"],
@@ -19,7 +19,7 @@ export async function showExplanation(place, { words, pictures }, seconds) {
   function choose(chosen) {
     const word = words[chosen];
     buttons.forEach((each, index) => (each.ariaPressed = String(index === chosen)));
-    view.replaceChildren(word.regions ? spotlight(images[0], word.regions) : frames(images, word.frames, labels));
+    view.replaceChildren(word.regions ? spotlight(images[0], word.regions) : frames(images, word, labels));
     summary.textContent = `“${word.word}” rests ${word.regions ? whereIn(word.regions) : whenIn(word, images)}.`;
   }
 
@@ -27,11 +27,11 @@ export async function showExplanation(place, { words, pictures }, seconds) {
   choose(Math.max(0, words.findIndex((word) => word.word.length > 2)));
 }
 
-function spotlight(image, regions) {
+// A region with the share `most` is fully lit.
+function spotlight(image, regions, most = Math.max(...regions.flat())) {
   const shares = regions.flat();
-  const most = Math.max(...shares, 1e-12);
   const shade = new ImageData(regions[0].length, regions.length);
-  shares.forEach((share, index) => (shade.data[4 * index + 3] = 215 * (1 - Math.sqrt(share / most))));
+  shares.forEach((share, index) => (shade.data[4 * index + 3] = 215 * (1 - Math.sqrt(share / (most || 1)))));
   const small = element("canvas", { width: shade.width, height: shade.height });
   small.getContext("2d").putImageData(shade, 0, 0);
 
@@ -40,10 +40,12 @@ function spotlight(image, regions) {
   return canvas;
 }
 
-function frames(images, shares, labels) {
+function frames(images, { frames: shares, frame_regions: regions }, labels) {
+  const most = regions && Math.max(...regions.flat(2));
   const figures = shares.map((value, index) => {
+    const lit = regions && Object.assign(spotlight(images[index], regions[index], most), { role: "img", ariaHidden: null, ariaLabel: images[index].alt });
     const meter = element("meter", { value, max: Math.max(...shares), ariaHidden: "true" });
-    return element("figure", {}, images[index], meter, element("figcaption", {}, `${labels[index]} · ${percent(value)}`));
+    return element("figure", {}, lit ?? images[index], meter, element("figcaption", {}, `${labels[index]} · ${percent(value)}`));
   });
   return element("div", { className: "frames" }, ...figures);
 }
