@@ -218,3 +218,10 @@ def test_a_model_without_a_text_tower_is_refused(library, clips):
     keys = {"backbone.frozen": False, "train.max_steps": 1, "decoding.max_tokens": 2}
     with pytest.raises(UsageError, match="frozen SigLIP"):
         library.add("photos", model=limner.train("uat-smoke", clips[0], "run", overrides=keys))
+
+
+@pytest.mark.parametrize("shots", [[("red", 1), ("blue", 0.5)], [("red", 2), ("black", 2), ("white", 3)]])
+def test_a_whole_video_has_the_caption_that_captioning_gives_it(library, video_model, shots):
+    film = write_shots(Path("film.mov"), *shots)
+    (films := Library("films.db")).add(film, model=video_model)
+    assert films.get(film)[0].caption == limner.load(video_model).caption(film).text

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import limner
-from builders import COLOUR_CAPTIONS, speckled
+from builders import COLOUR_CAPTIONS, paint, speckled, write_shots
 
 RED = COLOUR_CAPTIONS["red"]
 pytestmark = pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
@@ -135,3 +137,51 @@ def test_a_job_embeds_once_and_leaves_alone_what_it_may_not_change(library, imag
     assert tags("photos/a.png")["XMP-dc:Description"] == tags("photos/d.xmp")["XMP-dc:Description"] == RED
     assert tags("photos/a.png")["XMP-dc:Subject"] == tags("photos/d.xmp")["XMP-dc:Subject"]
     assert {path: Path(path).read_bytes() for path in untouched} == untouched
+
+
+def as_immich_reads(picture, sidecar=None):
+    """Immich lays the sidecar's tags over the file's, and takes the first of some names that is not empty."""
+    found = {}
+    for path in filter(None, (picture, sidecar)):
+        found |= json.loads(subprocess.run(["exiftool", "-json", path], capture_output=True, check=True).stdout)[0]
+    lists = (found[name] for name in ("TagsList", "HierarchicalSubject", "Keywords") if name in found)
+    return found.get("ImageDescription") or found["Description"], set(np.ravel(next(lists)))
+
+
+@pytest.mark.parametrize("embed", [False, True])
+@pytest.mark.parametrize("own", ["-IPTC:Keywords=Pets", "-XMP-digiKam:TagsList=Pets/Biscuit"])
+def test_immich_gets_the_caption_over_a_cameras_text_and_the_keywords_beside_a_persons(library, embed, own):
+    speckled("red").save("photos/d.jpg")
+    tag("photos/d.jpg", "-EXIF:ImageDescription=OLYMPUS DIGITAL CAMERA         ", "-EXIF:Make=Olympus", own)
+    library.add("photos")
+    [hit] = library.get("photos/d.jpg")
+    assert [library.write_xmp(hit.path, embed=embed).done for _ in range(2)] == [1, 0]
+    written = hit.path if embed else "photos/d.xmp"
+    assert as_immich_reads(hit.path, written) == (hit.caption, {own.partition("=")[2], *hit.keywords})
+    assert ("ExifTool:Warning" in tags(written), tags(hit.path)["IFD0:Make"]) == (False, "Olympus")
+
+
+def test_each_file_has_an_outcome_and_a_doubtful_or_thin_caption_is_held_back(library):
+    paint({f"photos/{name}.png": colour for name, colour in {"d": "lime", "e": "white", "f": "yellow"}.items()})
+    write_shots(Path("photos/film.mov"), ("red", 2), ("blue", 2))
+    tag("photos/f.png", "-XMP-dc:Description=theirs")
+    library.add("photos")
+    rated = {"a.png": ("A red flag.", 0.9, 0.8), "b.png": ("Ice.", 0.99, None), "d.png": ("A cat on a mat.", 0.3, 0.2)}
+    with closing(sqlite3.connect("library.db")) as database, database:
+        for name, values in rated.items():
+            query = "UPDATE moments SET (caption, support, usable) = (?, ?, ?) WHERE id = (SELECT moment FROM shown WHERE file = ?)"
+            database.execute(query, [*values, library.get(f"photos/{name}")[0].id])
+    for name, at in {"e.png": None, "f.png": None, "film.mov": 1}.items():
+        library.correct(f"photos/{name}", "mine", at=at)
+
+    def outcomes(summary):
+        assert all(bool(each.reason) == (each.status != "written") for each in summary.outcomes)
+        return " ".join(f"{Path(each.path).stem}:{each.status}" for each in summary.outcomes)
+
+    assert outcomes(library.write_xmp(corrected=True)) == "e:written f:blocked film:shots"
+    Path("photos/deep/c.png").unlink()
+    summary = library.write_xmp()
+    assert outcomes(summary) == "a:written b:held d:held c:failed e:current f:blocked film:written"
+    assert "2 held back" in str(summary)
+    assert not Path("photos/b.xmp").exists()
+    assert outcomes(library.write_xmp(["photos/b.png", "photos/d.png"], min_support=0.5)) == "b:written d:held"

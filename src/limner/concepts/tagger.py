@@ -52,7 +52,7 @@ class Tagger:
         count: int,
         at_least: int = 1,
     ) -> tuple[str, ...]:
-        """Choose at most one entry of each line, and the best `at_least` anyway. Each has a row of `directions`."""
+        """Choose at most one entry of each line, and `at_least` so many. Each has a row of `directions`."""
         entries = [entry for line in lines for entry in line]
         logits = self._logits("own", entries, own_features(evidence, entries, directions))
         chances = dict(zip(entries, sigmoid(logits).tolist(), strict=True))
