@@ -130,7 +130,9 @@ def test_each_count_is_what_its_filter_gives(album):
         ("place",): [*album.places(), *album.places("Portugal"), *album.places("Lisbon, Portugal")],
         ("keyword",): album.keywords(),
     }.items():
-        assert [album.count(**dict.fromkeys(filters, each.value)) for each in found] == [each.count for each in found]
+        assert [album.count(**dict.fromkeys(filters, each.value)) for each in found] == [
+            each.count for each in found
+        ]
 
 
 def test_identical_files_keep_their_own_sidecars_facts(library):
@@ -162,13 +164,17 @@ def test_a_raw_file_or_a_live_photos_film_is_one_hit_with_its_picture(library, b
     pytest.importorskip("rawpy")
     grey = scene(0).convert("L").convert("RGB")
     for stem in ("raw", "live", "long"):
-        grey.save(f"photos/{stem}.JPG", exif=exif_of(DateTimeOriginal="2020:01:01 10:00:00"))
+        grey.save(f"photos/{stem}.JPG", exif=exif_of(DateTimeOriginal="2020:01:01 10:00:00", Model=stem))
     write_dng("photos/raw.DNG", grey)
-    write_xmp("photos/raw.DNG.xmp", {"dc:subject": ["Quillon"], "exif:DateTimeOriginal": "2020-01-01T10:00:00"})
+    write_xmp(
+        "photos/raw.DNG.xmp", {"dc:subject": ["Quillon"], "exif:DateTimeOriginal": "2020-01-01T10:00:00"}
+    )
     for stem, count in {"live": 25, "long": 100}.items():
         write_film(f"photos/{stem}.MOV", [np.asarray(grey)] * count)
     assert not library.add("photos").failed
-    listed = {Path(hit.path).name: list(map(os.path.basename, hit.companions)) for hit in library.search(count=99)}
+    listed = {
+        Path(hit.path).name: list(map(os.path.basename, hit.companions)) for hit in library.search(count=99)
+    }
     assert {name: others for name, others in listed.items() if len(name) > 5} == {
         "raw.JPG": ["raw.DNG"],
         "live.JPG": ["live.MOV"],

@@ -77,6 +77,13 @@ def test_a_correction_follows_an_edit_and_a_move(corrected, how):
     assert ([hit.path[-11:] for hit in corrected.corrections()], lost(corrected)) == (["renamed.jpg"], [])
 
 
+def test_it_follows_into_a_folder_that_is_indexed_alone(corrected):
+    Path("elsewhere").mkdir()
+    edit("photos/0.jpg", "turn", to="elsewhere/new.jpg")
+    corrected.add("elsewhere")
+    assert [os.path.relpath(hit.path) for hit in corrected.corrections()] == ["elsewhere/new.jpg"]
+
+
 def test_the_next_picture_of_a_burst_never_gets_it(library):
     wide = scene(0, (176, 120))
     moved = wide.crop((0, 0, 160, 120))

@@ -83,9 +83,11 @@ def as_format_1(library, path, corrections, descriptions):
         database.executescript(
             f"""{LIBRARY_1}; ATTACH '{library.path}' AS new;
             INSERT INTO settings SELECT * FROM new.settings WHERE name IN ('encoder', 'model', 'given');
-            INSERT INTO contents SELECT id, digest, NULL, kind, NULL, text, 0, encoder, model, NULL FROM new.contents;
+            INSERT INTO contents SELECT id, digest, NULL, kind, NULL, text, 0, encoder, model, NULL
+                FROM new.contents;
             INSERT INTO files SELECT id, path, content, stamp, sidecars, device, NULL FROM new.files;
-            INSERT INTO moments SELECT id, content, start, "end", caption, keywords, support, form FROM new.moments;
+            INSERT INTO moments SELECT id, content, start, "end", caption, keywords, support, form
+                FROM new.moments;
             INSERT INTO embeddings SELECT * FROM new.embeddings;
             PRAGMA application_id = {int.from_bytes(b"LMNR")}; PRAGMA user_version = 1"""
         )
@@ -95,7 +97,9 @@ def as_format_1(library, path, corrections, descriptions):
         for name, text in descriptions.items():
             query = "UPDATE main.files SET description = ? WHERE path = ?"
             database.execute(query, [text, os.fsencode(Path(name).absolute())])
-        database.execute("DELETE FROM main.files WHERE path = ?", [os.fsencode(Path("photos/b.png").absolute())])
+        database.execute(
+            "DELETE FROM main.files WHERE path = ?", [os.fsencode(Path("photos/b.png").absolute())]
+        )
         database.commit()
     return Library(path)
 
@@ -106,7 +110,11 @@ def test_format_1_opens_with_every_correction_and_gains_facts_without_embedding(
     write_xmp("photos/0.xmp", {"dc:subject": ["Quillon"]})
     write_film("photos/film.mp4", frames := shot(1, 6) + shot(2, 4))
     library.add("photos")
-    corrections = {("photos/0.jpg", -1): "photo", ("photos/film.mp4", 8): "shot", ("photos/b.png", -1): "deleted"}
+    corrections = {
+        ("photos/0.jpg", -1): "photo",
+        ("photos/film.mp4", 8): "shot",
+        ("photos/b.png", -1): "deleted",
+    }
     old = as_format_1(library, "old.db", corrections, {"photos/0.jpg": "older"})
     Path("photos/b.png").unlink()
     assert [each.caption for each in (*old.corrections(), *old.unattached())] == ["photo", "shot", "deleted"]

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import limner
+import limner.batches
 from builders import COLOUR_CAPTIONS, paint, speckled, write_shots
 
 RED = COLOUR_CAPTIONS["red"]
@@ -139,11 +141,28 @@ def test_a_job_embeds_once_and_leaves_alone_what_it_may_not_change(library, imag
     assert {path: Path(path).read_bytes() for path in untouched} == untouched
 
 
+def test_a_job_holds_back_the_same(library, image_model, monkeypatch):
+    describe = limner.batches.describe
+    rated = iter([0.9, 0.1, 0.9, 0.1, 0.1])
+    monkeypatch.setattr(
+        "limner.batches.describe",
+        lambda *given: [
+            replace(each, text="A flag in the wind.", support=0.9, usable=next(rated))
+            for each in describe(*given)
+        ],
+    )
+    first = limner.CaptionJob("photos", model=image_model, format="xmp").run()
+    assert (first.done, [each["path"] for each in first.doubtful]) == (2, ["photos/b.png"])
+    assert limner.CaptionJob("photos", model=image_model, format="xmp", min_support=0).run().done == 1
+
+
 def as_immich_reads(picture, sidecar=None):
     """Immich lays the sidecar's tags over the file's, and takes the first of some names that is not empty."""
     found = {}
     for path in filter(None, (picture, sidecar)):
-        found |= json.loads(subprocess.run(["exiftool", "-json", path], capture_output=True, check=True).stdout)[0]
+        found |= json.loads(
+            subprocess.run(["exiftool", "-json", path], capture_output=True, check=True).stdout
+        )[0]
     lists = (found[name] for name in ("TagsList", "HierarchicalSubject", "Keywords") if name in found)
     return found.get("ImageDescription") or found["Description"], set(np.ravel(next(lists)))
 
@@ -162,14 +181,21 @@ def test_immich_gets_the_caption_over_a_cameras_text_and_the_keywords_beside_a_p
 
 
 def test_each_file_has_an_outcome_and_a_doubtful_or_thin_caption_is_held_back(library):
-    paint({f"photos/{name}.png": colour for name, colour in {"d": "lime", "e": "white", "f": "yellow"}.items()})
+    paint(
+        {f"photos/{name}.png": colour for name, colour in {"d": "lime", "e": "white", "f": "yellow"}.items()}
+    )
     write_shots(Path("photos/film.mov"), ("red", 2), ("blue", 2))
     tag("photos/f.png", "-XMP-dc:Description=theirs")
     library.add("photos")
-    rated = {"a.png": ("A red flag.", 0.9, 0.8), "b.png": ("Ice.", 0.99, None), "d.png": ("A cat on a mat.", 0.3, 0.2)}
+    rated = {
+        "a.png": ("A red flag.", 0.9, 0.8),
+        "b.png": ("Ice.", 0.99, None),
+        "d.png": ("A cat on a mat.", 0.3, 0.2),
+    }
     with closing(sqlite3.connect("library.db")) as database, database:
         for name, values in rated.items():
-            query = "UPDATE moments SET (caption, support, usable) = (?, ?, ?) WHERE id = (SELECT moment FROM shown WHERE file = ?)"
+            query = """UPDATE moments SET (caption, support, usable) = (?, ?, ?)
+                WHERE id = (SELECT moment FROM shown WHERE file = ?)"""
             database.execute(query, [*values, library.get(f"photos/{name}")[0].id])
     for name, at in {"e.png": None, "f.png": None, "film.mov": 1}.items():
         library.correct(f"photos/{name}", "mine", at=at)
@@ -184,4 +210,6 @@ def test_each_file_has_an_outcome_and_a_doubtful_or_thin_caption_is_held_back(li
     assert outcomes(summary) == "a:written b:held d:held c:failed e:current f:blocked film:written"
     assert "2 held back" in str(summary)
     assert not Path("photos/b.xmp").exists()
-    assert outcomes(library.write_xmp(["photos/b.png", "photos/d.png"], min_support=0.5)) == "b:written d:held"
+    assert (
+        outcomes(library.write_xmp(["photos/b.png", "photos/d.png"], min_support=0.5)) == "b:written d:held"
+    )

@@ -69,9 +69,21 @@ def test_an_unreadable_folder_is_an_error_and_the_rest_is_found(tmp_path):
 def test_other_programs_previews_and_bins_are_left_out():
     package = "in/Photos Library.photoslibrary"
     own = [f"{package}/originals/A/A1.jpeg", "in/cache/a.jpg", "in/previews/a.jpg", "in/thumbs/up.jpg"]
-    folders = ["#snapshot/1", "@Recently-Snapshot/1", "@Recycle", "$Recycle.Bin/1", "__MACOSX", "CaptureOne/Cache"]
-    folders += ["Catalog Previews.lrdata/1", "immich/thumbs/1", "immich/encoded-video", "marked"]
-    touch(*own, *(f"in/{folder}/a.jpg" for folder in folders), "in/marked/CACHEDIR.TAG")
+    folders = [
+        "#snapshot/1",
+        "@Recently-Snapshot/1",
+        "@Recycle",
+        "$Recycle.Bin/1",
+        "__MACOSX",
+        "CaptureOne/Cache",
+    ]
+    folders += [
+        "Catalog Previews.lrdata/1",
+        "immich/thumbs/1",
+        "immich/encoded-video",
+        "Takeout/Google Photos/Trash",
+    ]
+    touch(*own, *(f"in/{folder}/a.jpg" for folder in folders))
     touch(f"{package}/resources/derivatives/masters/A/A1_4_5005_c.jpeg", f"{package}/private/a.jpg")
     Path("in/GOPR0001.THM").write_bytes(b"\xff\xd8\xff")
     assert found() == own

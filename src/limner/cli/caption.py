@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
     "--min-confidence", default=0.0, metavar="X", help="List captions below X, and do not write them."
 )
 @click.option(
-    "--min-support", default=0.0, metavar="X", help="The same, for the chance that a caption is true."
+    "--min-support", type=float, metavar="X", help="The same, for the chance that a caption is true."
 )
 @click.option("--segments", is_flag=True, help="Caption a video shot by shot, with times.")
 @click.option("--min-segment", type=float, metavar="SECONDS", help="For segments. Default: 2.")

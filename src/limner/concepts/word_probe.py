@@ -25,6 +25,11 @@ class WordProbe:
         """Return, in the order of `places`, the log odds that one of a picture's references has each term."""
         return np.vecdot(self._up, np.vecdot(self._down, picture - self._mean)) + self.bias  # on one thread
 
+    def line(self, term: str) -> tuple[np.ndarray, float]:
+        """Return the slope and the intercept of one term's log odds, which are linear in the picture."""
+        slope = self._up[self.places[term]] @ self._down
+        return slope, float(self.bias[self.places[term]] - slope @ self._mean)
+
     def role(self, word: str) -> Role:
         return Role(self._roles[self.places[word]]) if word in self.places else Role.OTHER
 

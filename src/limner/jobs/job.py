@@ -54,7 +54,7 @@ class CaptionJob:
         workers: How many workers to start on the cluster. The default is one for each GPU, or for each CPU if
             there are no GPUs.
         min_support: Captions with less support than this, from 0 to 1, are left unwritten. So are those that
-            have none.
+            have none. Without it, XMP gets no caption that is doubtful or thin.
         exclude: A pattern such as "*-mask.png", or several. Files and folders that match are left out.
         full_names: Whether a sidecar is named photo.jpg.xmp, and not photo.xmp.
         embed: Whether XMP goes into JPEG and PNG files themselves. Other files still get sidecars.
@@ -80,7 +80,7 @@ class CaptionJob:
     batch_size: int | None = None
     cluster: str | None = None
     workers: int | None = None
-    min_support: float = 0.0
+    min_support: float | None = None
     exclude: Sequence[str] | str = ()
     full_names: bool = False
     embed: bool = False
@@ -109,8 +109,9 @@ class CaptionJob:
         stream = stream or sys.stdout
         needs_times = self._plan.format in formats.SUBTITLES
         processor = RecordProcessor(
-            needs_times, self.min_confidence, self.min_support, self.prepend, self.append
+            needs_times, self.min_confidence, self.min_support or 0, self.prepend, self.append
         )
+        processor.is_choosy = self._plan.format == "xmp" and self.min_support is None
         if self._plan.format == "sidecar" and self.options.keywords:
             processor.tags = "alone" if self.keywords_only else "after"
         destination = self._destination(captioner, list(inputs), processor, stream)
@@ -177,6 +178,7 @@ class CaptionJob:
             self._plan.lengths,
             self.batch_size or captioner.models.batch_size,
             not self.prints_one_file,
+            for_xmp=self._plan.format == "xmp",
         )
         model = None if self.model is None else os.fspath(self.model)
         return run_task(task, captioner, model, self._plan.engine, self.cluster, self.workers, paths)

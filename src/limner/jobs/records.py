@@ -60,6 +60,7 @@ class CaptionTask:
     batch_size: int
     isolated: bool = True  # Files are decoded in helper processes.
     for_library: bool = False  # Records then have vectors, and every shot of a video has its own.
+    for_xmp: bool = False  # Records then say how likely their captions are to be usable.
 
     def batches(self, paths: Sequence[str]) -> list[Sequence[str]]:
         """Divide files as `run` does, because a confidence's last digits depend on the rest of its batch."""
@@ -73,7 +74,7 @@ class CaptionTask:
             return self._for_library(batches, paths)
         if self.segments:
             return (self._segments(batches, path) for path in paths)
-        return ([result.to_record()] for result in batches.caption_all(paths, self.batch_size))
+        return ([self._as_record(result)] for result in batches.caption_all(paths, self.batch_size))
 
     def _for_library(self, batches: Batches, paths: Sequence[str]) -> Iterator[Iterable[Record]]:
         """Images go in batches, and videos shot by shot. A name only hints at which a file is."""
@@ -108,6 +109,8 @@ class CaptionTask:
     def _as_record(self, result: Caption | MediaError) -> Record:
         if self.for_library and isinstance(result, Caption):
             return result.to_record() | {"vector": result.vector, "usable": result.usable}
+        if self.for_xmp and isinstance(result, Caption):
+            return result.to_record() | {"usable": result.usable}
         return result.to_record()
 
 
@@ -151,6 +154,7 @@ class RecordProcessor:
     prepend: str
     append: str
     tags: Literal["none", "after", "alone"] = "none"  # where keywords go in the caption, for a sidecar
+    is_choosy: bool = False  # Captions that are doubtful or thin are held back.
     done: set[str] = field(default_factory=set)
     failed: list[MediaError] = field(default_factory=list)
     doubtful: list[Record] = field(default_factory=list)
@@ -175,6 +179,12 @@ class RecordProcessor:
                 return kept | {
                     "skipped": f"{measure} below {least:g}" if measure in record else f"{measure} unknown"
                 }
+        if self.is_choosy and not is_worth_writing(
+            record["caption"], record.get("support"), record["usable"], None
+        ):
+            self.doubtful.append(record)
+            log.warning("%s: held back as doubtful or thin: %s", path, record["caption"])
+            return {"path": path, "skipped": "doubtful or thin"}
         self.done.add(path)
         if self.tags != "none":
             tags = ", ".join(record["keywords"])

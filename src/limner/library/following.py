@@ -10,13 +10,15 @@ from contextlib import suppress
 import numpy as np
 
 from limner.errors import MediaError
+from limner.jobs.contents import is_gone
 from limner.library.corrections import attach, is_live, look_at, merge
 from limner.library.finding import Candidate, Find, find_in
 from limner.library.hits import check_unchanged
 from limner.library.likeness import Likeness
+from limner.library.moving import forget_paths
 from limner.library.newest import last_made, revisions_at
 from limner.library.showing import show_contents
-from limner.library.tables import WHOLE, column, set_setting, setting
+from limner.library.tables import AMONG, WHOLE, as_list, column, set_setting, setting
 from limner.library.unattached import list_unattached
 from limner.library.vectors import Vectors, unpack
 from limner.store.database import transaction
@@ -52,8 +54,9 @@ def follow_edits(database: sqlite3.Connection) -> None:
     if not (state := setting(database, "to follow")):
         return
     newest = database.execute("SELECT ifnull(max(id), 0) FROM moments").fetchone()[0]
-    without_file = "content NOT IN (SELECT content FROM files)"
-    orphans = database.execute(f"{_ATTACHMENTS} AND {without_file}").fetchall()
+    vanished = _vanished(database)
+    without_file = f"(content NOT IN (SELECT content FROM files) OR content {AMONG})"
+    orphans = database.execute(f"{_ATTACHMENTS} AND {without_file}", [as_list(vanished)]).fetchall()
     by_content: dict[int, dict[int, Candidate]] = defaultdict(dict)
     for each in (*_successors(database), *_in_their_places(database, orphans), *_nearest(database, orphans)):
         pair = [each.attachment["id"], each.content]
@@ -70,14 +73,36 @@ def follow_edits(database: sqlite3.Connection) -> None:
     with transaction(database):
         for find in _beyond_doubt(database, finds):
             _follow(database, find)
+            forget_paths(database, vanished.pop(find.candidate.attachment["content"], []))
+        database.execute(
+            "UPDATE attachments SET tried = 0 WHERE tried AND content IN (SELECT content FROM files)"
+        )
         still_there = "INSERT OR IGNORE INTO compared SELECT id, ?2 FROM attachments WHERE id = ?1"
         database.executemany(still_there, compared)
-        done = [(newest, each["id"]) for each in orphans if each["id"] not in postponed]
+        done = [
+            (newest, each["id"])
+            for each in orphans
+            if each["id"] not in postponed and each["content"] not in vanished
+        ]
         database.executemany("UPDATE attachments SET tried = ? WHERE id = ?", done)
         if not postponed and setting(database, "to follow") == state:
             set_setting(database, "to follow", None)
     take_missing_looks(database)
     _warn(database, {each["correction"] for each in orphans if not each["tried"]})
+
+
+def _vanished(database: sqlite3.Connection) -> dict[int, list[bytes]]:
+    """Return the corrected contents that have left a folder which was not scanned, with their paths."""
+    files = defaultdict(list)
+    for row in database.execute(
+        "SELECT content, path, device FROM files WHERE content IN (SELECT content FROM attachments)"
+    ):
+        files[row["content"]].append(row)
+    return {
+        content: [each["path"] for each in rows]
+        for content, rows in files.items()
+        if all(is_gone(os.fsdecode(each["path"]), each["device"]) for each in rows)
+    }
 
 
 def _find(database: sqlite3.Connection, content: int, candidates: list[Candidate]) -> list[Find] | None:

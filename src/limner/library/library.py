@@ -31,7 +31,7 @@ from limner.library.filters import LISTED, Condition, Date, condition
 from limner.library.following import follow_edits, take_missing_looks
 from limner.library.hits import File
 from limner.library.indexing import Indexer, IndexSummary
-from limner.library.matching import GOOD_FOR_PICTURE, least_good
+from limner.library.matching import Aim, aim_at
 from limner.library.records import (
     Count,
     Hit,
@@ -43,7 +43,7 @@ from limner.library.records import (
     XmpSummary,
 )
 from limner.library.scan import adopt_model, mark_for_another_look, scan
-from limner.library.search import Ranking, best_of_each, implied
+from limner.library.search import Ranking, best_of_each
 from limner.library.subtitling import update_subtitles
 from limner.library.tables import (
     AT_OR_BELOW,
@@ -223,7 +223,7 @@ class Library:
             else:
                 vector = self._vector_of(like, database)
                 with self._reading(database) as vectors:
-                    found = Ranking(database, vectors, vector, GOOD_FOR_PICTURE).best("", where, count)
+                    found = Ranking(database, vectors, Aim(vector)).best("", where, count)
         return (
             sorted(found, key=lambda hit: (hit.is_good, hit.taken or ""), reverse=True)
             if sort == "date"
@@ -413,7 +413,7 @@ class Library:
             with self._reading(database) as vectors:
 
                 def suggest(vector: np.ndarray, kind: str) -> Hit | None:
-                    found = Ranking(database, vectors, vector, GOOD_FOR_PICTURE).best("", LISTED, 3)
+                    found = Ranking(database, vectors, Aim(vector)).best("", LISTED, 3)
                     return next((hit for hit in found if hit.is_good and hit.kind == kind), None)
 
                 return unattached.list_unattached(database, suggest)
@@ -566,15 +566,14 @@ class Library:
         self, database: sqlite3.Connection, typed: str, where: Condition, count: int
     ) -> list[Hit]:
         query = queries.understand(database, typed)
-        also = implied(query, typed)
-        if not query.text and (listed := browsing.list_files(database, where & also, "date", count, 0)):
-            return listed
-        if not query.text or (typed[:4].isdigit() and not browsing.count_files(database, where & also)):
-            query, also = Query(typed), LISTED  # It may be a "1967 Mustang".
+        also = queries.implied(query, typed)
+        if not query.text:
+            return browsing.list_files(database, where & also, "date", count, 0)
         encoder = self._text_encoder(setting(database, "encoder") or "")
-        [vector] = encoder.directions([query.text])
+        [pictures] = database.execute("SELECT count(*) FROM (SELECT 1 FROM embeddings LIMIT 1000)").fetchone()
+        aim = aim_at(encoder, query.text, pictures)
         with self._reading(database) as vectors:
-            ranking = Ranking(database, vectors, vector, least_good(encoder, vector))
+            ranking = Ranking(database, vectors, aim)
             return best_of_each(
                 ranking.spoken(typed, where, also) + ranking.best(query.text, where & also, count), count
             )

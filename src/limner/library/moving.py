@@ -60,33 +60,32 @@ def follow_folders(database: sqlite3.Connection, library: Path, new_paths: Seque
     home, has_moved = os.path.realpath(library.parent), False
     for path in new_paths[:: 1 + len(new_paths) // _SAMPLE]:
         name = os.fsencode(os.sep + Path(path).name)
-        for stored, digest in database.execute(
-            f"{_FILES} WHERE substr(path, ?) = ?", [-len(name), name]
-        ).fetchall():
-            old, new = _differing_parts(os.fsdecode(stored), path)
-            # Format 1 did not record the library's place. One among the new files came with them.
-            came_along = (
-                not _home(database) and Path(home).is_relative_to(new) and not Path(home).is_relative_to(old)
-            )
-            if (
-                not (came_along or is_gone(os.fsdecode(stored)))
-                or _paths_in(database, path)
-                or not _holds(path, digest)
-            ):
-                continue
-            left = [each for each in _paths_in(database, old) if came_along or is_gone(each)]
-            found = [each for each in left if not is_gone(_moved(each, old, new))]
-            if 2 * len(found) > len(left):  # A few copies from a drive that is unplugged are not that drive.
-                with transaction(database):
-                    _move(database, old, new, found)
-                has_moved = True
-                if rest := len(left) - len(found):
-                    log.warning(
-                        "%s: %s more files were there; to drop them, run limner index --forget on it",
-                        old,
-                        f"{rest:,}",
-                    )
+        namesakes = database.execute(f"{_FILES} WHERE substr(path, ?) = ?", [-len(name), name]).fetchall()
+        for stored, digest in ((os.fsdecode(each), digest) for each, digest in namesakes):
+            old, new = _differing_parts(stored, path)
+            # The library is in a new place, which is nearer to the new files than to the old.
+            came_along = _home(database) != home and _shared(home, new) > _shared(home, old)
+            if (came_along or is_gone(stored)) and not _paths_in(database, path) and _holds(path, digest):
+                # All that lay below `old` may have moved, or only the folder that was given.
+                given = [each for each in given_paths(database) if Path(stored).is_relative_to(each)]
+                folders = [old, *(each for each in given if Path(each).is_relative_to(old))]
+                moves = (
+                    _move_if_there(database, each, _moved(each, old, new), came_along) for each in folders
+                )
+                has_moved |= any(moves)
     return has_moved
+
+
+def _move_if_there(database: sqlite3.Connection, old: str, new: str, is_copied: bool) -> bool:
+    left = [each for each in _paths_in(database, old) if is_copied or is_gone(each)]
+    found = [each for each in left if not is_gone(_moved(each, old, new))]
+    if 2 * len(found) <= len(left):  # A few copies from a drive that is unplugged are not that drive.
+        return False
+    with transaction(database):
+        _move(database, old, new, found)
+    if rest := len(left) - len(found):
+        log.warning("%s: %s more files were there; limner index --forget drops them", old, f"{rest:,}")
+    return True
 
 
 def forget_paths(database: sqlite3.Connection, paths: Sequence[bytes]) -> None:
@@ -150,6 +149,10 @@ def _differing_parts(old: str, new: str) -> tuple[str, str]:
     while one.name and one.name == other.name:
         one, other = one.parent, other.parent
     return str(one), str(other)
+
+
+def _shared(one: str, other: str) -> int:
+    return len({Path(one), *Path(one).parents} & {Path(other), *Path(other).parents})
 
 
 def _moved(path: str, old: str, new: str) -> str:

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 
 from limner.english.concepts import concepts_by_name
 from limner.english.words import FUNCTION_WORDS
+from limner.library.browsing import count_files
+from limner.library.filters import LISTED, Condition, tagged, taken_within
 from limner.library.records import Query
 from limner.library.tables import column
-from limner.library.words import fold
+from limner.library.words import fold, phrase, terms
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = "|".join([*_MONTHS, "sept", *(name[:3] for name in _MONTHS)])
@@ -24,7 +26,32 @@ _LINKS = ("in", "at", "near", "around", "from", "to", "on")
 _LONGEST_NAME, _MOST_WORDS = 6, 40  # words
 
 
-def understand(database: sqlite3.Connection, query: str) -> Query:
+def understand(database: sqlite3.Connection, typed: str) -> Query:
+    query = _split(database, typed)
+    if typed[:4].isdigit() and not count_files(database, implied(query, typed)):
+        return Query(typed)  # It may be a "1967 Mustang".
+    return query
+
+
+def implied(query: Query, typed: str) -> Condition:
+    """Return what a query's place and date ask for. A file whose own words hold them passes too."""
+
+    def holding(term: str) -> Condition:
+        in_shots = "SELECT content FROM moments WHERE id IN (SELECT rowid FROM shot_words(?))"
+        return Condition(
+            f"(file IN (SELECT rowid FROM file_words(?)) OR shown.content IN ({in_shots}))", (term, term)
+        )
+
+    where = LISTED
+    if query.place:
+        where &= tagged("place", query.place) | holding(phrase(query.place))
+    if query.since or query.until:
+        years = [term for term in terms(typed) if term not in terms(query.text) and term[1].isdigit()]
+        where &= taken_within(query.since, query.until) | holding(" ".join(years) or '""')
+    return where
+
+
+def _split(database: sqlite3.Connection, query: str) -> Query:
     text, since, until = _without_date(query)
     words = text.split()
     if len(words) <= _MOST_WORDS:

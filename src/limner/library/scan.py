@@ -153,23 +153,17 @@ class _Sidecars:
     def __init__(self, entries: Iterable[os.DirEntry[str]]) -> None:
         found = [entry for entry in entries if entry.name.lower().endswith(_SIDECAR_SUFFIXES)]
         self.names = {entry.name for entry in found}
-        self._by_stem: dict[str, list[str]] = {}
-        self._takeout: dict[str, list[str]] = {}
-        self._stamps: dict[str, int] = {}
+        self._by_stem: dict[str, int] = {}
+        self._by_family: dict[str, int] = {}  # Takeout cuts and numbers the names of its JSON files.
         for entry in found:
-            if entry.name.lower().endswith(".json"):
-                self._takeout.setdefault(family(entry.name), []).append(entry.path)
-            else:
-                self._by_stem.setdefault(entry.name.partition(".")[0], []).append(entry.path)
+            is_json = entry.name.lower().endswith(".json")
+            stamps = self._by_family if is_json else self._by_stem
+            key = family(entry.name) if is_json else entry.name.partition(".")[0]
+            stamps[key] = stamps.get(key, 0) ^ (current_stamp(entry.path) or 0)
 
     def stamp_for(self, name: str) -> int:
-        stem = name.partition(".")[0]
-        if stem not in self._stamps:
-            stamp, jsons = 0, self._takeout.get(family(name), []) if self._takeout else []
-            for path in (*self._by_stem.get(stem, ()), *jsons):
-                stamp ^= current_stamp(path) or 0
-            self._stamps[stem] = stamp
-        return self._stamps[stem]
+        stamp = self._by_stem.get(name.partition(".")[0], 0)
+        return stamp ^ self._by_family.get(family(name), 0) if self._by_family else stamp
 
 
 def _sidecars_in(folder: str) -> _Sidecars:

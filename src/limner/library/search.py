@@ -6,53 +6,30 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from limner.library.filters import LISTED, Condition, tagged, taken_within
+from limner.library.filters import LISTED, Condition
 from limner.library.hits import SELECT_HITS, as_hit, with_speech
+from limner.library.matching import Aim
 from limner.library.quotes import Match, find_spoken
-from limner.library.records import Hit, Query
+from limner.library.records import Hit
 from limner.library.tables import AMONG, WHOLE, as_list, column
 from limner.library.vectors import Vectors, stored_vector, unpack
-from limner.library.words import phrase, terms
+from limner.library.words import terms
 
 _WORDS_BONUS = 0.15  # Holding all of a query's words is worth more than any likeness to it.
 _LEADING_SPEECH = 3  # No more hits than this go before pictures that match well, for what is said in them.
 
 
-def implied(query: Query, typed: str) -> Condition:
-    """Return what a query's place and date ask for. A file whose own words hold them passes too."""
-
-    def holding(term: str) -> Condition:
-        in_shots = "SELECT content FROM moments WHERE id IN (SELECT rowid FROM shot_words(?))"
-        return Condition(
-            f"(file IN (SELECT rowid FROM file_words(?)) OR shown.content IN ({in_shots}))", (term, term)
-        )
-
-    where = LISTED
-    if query.place:
-        where &= tagged("place", query.place) | holding(phrase(query.place))
-    if query.since or query.until:
-        years = [term for term in terms(typed) if term not in terms(query.text) and term[1].isdigit()]
-        where &= taken_within(query.since, query.until) | holding(" ".join(years) or '""')
-    return where
-
-
 @dataclass
 class Ranking:
-    """One search.
-
-    Attributes:
-        query: A unit vector.
-        least_good: The least score that matches well.
-    """
+    """One search."""
 
     database: sqlite3.Connection
     vectors: Vectors
-    query: np.ndarray
-    least_good: float
+    aim: Aim
     _rough: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
-        self._rough = self.vectors.rough_cosines(self.query)
+        self._rough = self.vectors.rough_cosines(self.aim.direction)
 
     def best(self, text: str, where: Condition, count: int) -> list[Hit]:
         """Return the best files. A rough scan finds the candidates, and their stored vectors order them."""
@@ -83,8 +60,8 @@ class Ranking:
             )
             for row in rows:
                 share = shares.get((row["file"], row["id"]), 0)
-                score = float(unpack(stored[row["id"]]) @ self.query) + _WORDS_BONUS * share**2
-                score = max(score, self.least_good) if share == 1 else score
+                score = self._score(unpack(stored[row["id"]])) + _WORDS_BONUS * share**2
+                score = max(score, self.aim.least_good) if share == 1 else score
                 if row["file"] not in best or score > best[row["file"]][0]:
                     best[row["file"]] = score, row
         ranked = sorted(best.values(), key=lambda each: (-each[0], each[1]["path"]))[:count]
@@ -106,10 +83,13 @@ class Ranking:
         leading = [hit for hit in hits if matches[hit.id].leads][:_LEADING_SPEECH]
         return [replace(hit, score=hit.score + _WORDS_BONUS) if hit in leading else hit for hit in hits]
 
+    def _score(self, vector: np.ndarray) -> float:
+        return float(vector @ self.aim.direction) + self.aim.offset
+
     def _at_words(self, file: int, match: Match) -> Hit:
         query = f"{SELECT_HITS} WHERE file = ? AND start <= max(?, 0) ORDER BY start DESC LIMIT 1"
         shot = self.database.execute(query, [file, match.said.start]).fetchone()
-        cosine, least = float(stored_vector(self.database, shot["id"]) @ self.query), self.least_good
+        cosine, least = self._score(stored_vector(self.database, shot["id"])), self.aim.least_good
         score = (
             max(cosine, least) if match.leads or match.share == 1 else cosine + _WORDS_BONUS * match.share**2
         )
@@ -120,7 +100,7 @@ class Ranking:
 
     def _as_hit(self, row: sqlite3.Row, score: float) -> Hit:
         """A video that matches as a whole still gets a time, and keeps a person's caption of the whole."""
-        hit = as_hit(row, score, score >= self.least_good)
+        hit = as_hit(row, score, score >= self.aim.least_good)
         if hit.kind == "image":
             return hit
         if hit.start is None:

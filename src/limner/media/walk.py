@@ -18,9 +18,10 @@ _OTHER_PROGRAMS = {
     *("__macosx", "network trash folder", "temporary items", "ipod photo cache"),  # macOS
     *("@eadir", "@tmp", "@sharebin", "#recycle", "#snapshot"),  # Synology
     *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),  # QNAP
-    *("~snapshot", "lost+found", "thmbnl"),
+    *("files_trashbin", "files_versions"),  # Nextcloud
+    *("~snapshot", "lost+found", "recycled", "thmbnl", "avchdtn"),
 }
-_THEIR_STARTS = (".", "synophoto_", "synofile_thumb", "albumart_{")
+_THEIR_STARTS = (".", "synophoto_", "synofile_thumb", "albumart_{", "appdata_oc")
 # Lightroom's previews, and the small copies that cameras make of a film.
 _THEIR_ENDS = (".lrdata", ".lrcat-data", ".lrprev", ".thm", ".lrv", ".lrf")
 # In these, only some folders hold what a person took. The others hold what the program made of it.
@@ -30,8 +31,12 @@ _ORIGINALS = ("originals", "masters")
 _MADE_BESIDE = {
     "encoded-video": ("thumbs", "encoded-video"),  # Immich
     "serial": ("cache", "sidecar"),  # PhotoPrism
+    "Managed Catalog.mcat": ("previews", "proxies"),  # Lightroom's cloud library
+    "AlbumData.xml": ("thumbnails", "previews", "data", "data.noindex", "database"),  # iPhoto
+    "CurrentVersion.imovieevent": ("render files", "transcoded media", "analysis files"),
+    "CurrentVersion.fcpevent": ("render files", "transcoded media", "analysis files"),
 }
-_MADE_WITHIN = {"captureone": ("cache",)}
+_MADE_WITHIN = {"captureone": ("cache",), "google photos": ("trash", "bin")}
 
 
 def is_media_name(name: str) -> bool:
@@ -85,8 +90,6 @@ def _visible(folder: str | Path) -> list[os.DirEntry[str]]:
     if parent.endswith(_PACKAGES):
         return [entry for entry in listed if entry.name.lower() in _ORIGINALS]
     names = {entry.name for entry in listed}
-    if "CACHEDIR.TAG" in names:  # bford.info/cachedir
-        return []
     made = {each for sign in _MADE_BESIDE if sign in names for each in _MADE_BESIDE[sign]}
     made.update(_MADE_WITHIN.get(parent, ()))
     return [

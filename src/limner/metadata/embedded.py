@@ -201,11 +201,10 @@ def _add_video(stated: Stated, file: BinaryIO) -> None:
     stated.titles += texts(*_VIDEO_TITLES) + list(filter(is_a_persons_comment, texts("comment")))
     stated.keywords += [each.strip() for text in texts(*_VIDEO_KEYWORDS) for each in re.split("[,;]", text)]
     # "date" is a person's year as often as a camera's time. An AVI's "creation_time" has no zone.
-    stated.dates.camera += texts(f"{_APPLE}creationdate") + [
-        each for each in texts("date") if "T" in each and each[-1] != "Z"
-    ]
-    stated.dates.stated += [each for each in texts("date") if "T" not in each]
-    stated.dates.instants += texts("creation_time", "date")
+    dates = texts(f"{_APPLE}creationdate", "date")
+    stated.dates.camera += [each for each in dates if "T" in each and not each.endswith("Z")]
+    stated.dates.stated += [each for each in dates if "T" not in each]
+    stated.dates.instants += [each for each in dates if each.endswith("Z")] + texts("creation_time")
     stated.dates.offset = "".join(texts("com.samsung.android.utc_offset"))
     stated.live_photo = "".join(texts(f"{_APPLE}content.identifier"))
     for text in texts(*_VIDEO_POSITIONS):
