@@ -143,6 +143,8 @@ def test_identical_files_keep_their_own_sidecars_facts(library):
     hits = library.search(until="2000")
     assert [(hit.taken, hit.caption) for hit in hits] == [("1990", "in 1990"), ("1987", "in 1987")]
     assert names(library.search("in 1987")) == ["a"]
+    library.correct("photos/a.png", "mine")
+    assert [hit.caption for hit in library.search(until="2000")] == ["in 1990", "mine"]
 
 
 def test_the_keywords_that_limner_wrote_are_not_a_persons_tags(library):
@@ -196,14 +198,14 @@ def test_a_vocabulary_tags_what_is_there_and_what_comes_without_embedding_again(
     own = library.browse()[0].keywords
     with monkeypatch.context() as patch:
         patch.delattr(ImageEncoder, "embed")
-        library.add(EXAMPLES / "photo.jpg", vocabulary=["submarine", "house cat | dog"])
-        assert counts(library.keywords()) == {"house cat": 1}
+        library.add(EXAMPLES / "photo.jpg", vocabulary=["submarine", "kitty | dog"])
+        assert counts(library.keywords()) == {"kitty": 1}
         # The limit of a good match suits each query.
         queries = ["cat", "fur", "xqzv kkk", "submarine"]
         assert [library.search(query)[0].is_good for query in queries] == [True, True, False, False]
     Image.open(EXAMPLES / "photo.jpg").transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(tmp_path / "cat.jpg")
     scene(0).save(tmp_path / "other.jpg")
     library.add(tmp_path)
-    assert [hit.keywords for hit in library.browse(folder=tmp_path)] == [("house cat",), ()]
+    assert [hit.keywords for hit in library.browse(folder=tmp_path)] == [("kitty",), ()]
     library.add(tmp_path, vocabulary=[])
     assert library.get(EXAMPLES / "photo.jpg")[0].keywords == own

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import limner
 from builders import COLOUR_CAPTIONS, write_shots
 from interruptions import Indexing, run_until
 from limner import Library, StaleVersionError, UsageError
+from limner.cli import app
 from limner.metadata.xmp import Packet
 from photos import exif_of, scene, shot, write_film, write_xmp
 
@@ -250,6 +252,16 @@ def test_an_older_description_stays_older_when_its_file_is_rated_and_moved(libra
     assert caption(library, "photos/deep/1.jpg") == "newer"
 
 
+def test_a_backup_brings_no_older_description_back(library):
+    for text in ("first", "second"):
+        write_xmp("photos/a.xmp", {"dc:description": text})
+        library.add("photos")
+    library.correct("photos/a.png", "third")
+    write_xmp("photos/a.xmp", {"dc:description": "first"})
+    library.add("photos")
+    assert caption(library, "photos/a.png") == "third"
+
+
 def test_a_sidecar_that_outlives_its_picture_does_not_pass_the_correction_on(corrected):
     corrected.write_xmp()
     scene(9).save("photos/0.jpg")
@@ -391,3 +403,28 @@ def test_whatever_is_done_each_correction_is_on_its_own_subject_or_is_listed(lib
     assert -signal.SIGKILL in kills
     shown, unattached = np.sum(counts, axis=0)
     assert shown > 2 * unattached  # To list them all would be safe, and of no use.
+
+
+def test_the_commands(corrected, capsys):
+    def run(*arguments):
+        with suppress(SystemExit):
+            app.main([*arguments, "--library", "library.db"], standalone_mode=False)
+        return [line.split("\t") for line in capsys.readouterr().out.splitlines()]
+
+    run("correct", "photos/0.jpg", "better")
+    run("correct", "photos/0.jpg", "--undo")
+    history = [line[1:] for line in run("correct", "photos/0.jpg", "--history")]
+    assert history == [["undo", "mine"], ["correction", "better"], ["correction", "mine"]]
+    run("index", "--forget", "photos/0.jpg")
+    [[number, path, _, words, *_]] = run("correct", "--unattached")
+    assert (Path(path).name, words) == ("0.jpg", "mine")
+    run("correct", "photos/1.jpg", "--reattach", number)
+    assert [(Path(line[0]).name, line[3]) for line in run("search", "--checked")] == [("1.jpg", "mine")]
+    for wrong in (
+        [],
+        ["photos/1.jpg"],
+        ["photos/1.jpg", "x", "--undo"],
+        ["photos/1.jpg", "x", "--if-version", "1"],
+    ):
+        with pytest.raises(UsageError):
+            run("correct", *wrong)

@@ -50,15 +50,19 @@ class Tagger:
         lines: Sequence[Sequence[str]],
         directions: np.ndarray,
         count: int,
-        at_least: int = 1,
+        or_none: bool = False,
     ) -> tuple[str, ...]:
-        """Choose at most one entry of each line, and `at_least` so many. Each has a row of `directions`."""
+        """Choose at most one entry of each line, and the best even if unlikely, unless `or_none`.
+
+        Each entry has a row of `directions`.
+        """
         entries = [entry for line in lines for entry in line]
         logits = self._logits("own", entries, own_features(evidence, entries, directions))
         chances = dict(zip(entries, sigmoid(logits).tolist(), strict=True))
         chosen: list[str] = []
         for entry in sorted(chances, key=chances.__getitem__, reverse=True):
-            if len(chosen) == count or (len(chosen) >= at_least and chances[entry] < self._least):
+            least = self._least if chosen else self._least_for_subject * or_none
+            if len(chosen) == count or chances[entry] < least:
                 break
             if not any(entry in line and not set(line).isdisjoint(chosen) for line in lines):
                 chosen.append(entry)

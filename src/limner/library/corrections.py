@@ -53,7 +53,7 @@ class Subject:
         ).fetchall()
         rows = [*self._revisions, *earlier]
         lines = [(each["made"], each["id"], each["caption"], each["source"], each["mark"]) for each in rows]
-        lines += [(made, 0, each.text, "file", "") for made, each in self._unrecorded(self._descriptions)]
+        lines += [(made, 0, each.text, "file", "") for made, each in self._unrecorded()]
         return [
             Revision(caption, as_local_time(made) if made and (mark or source == "file") else None, source)
             for made, _, caption, source, mark in sorted(lines, reverse=True)
@@ -100,12 +100,11 @@ class Subject:
         is_overtaken = last and any(is_newer(each, last, self._revisions) for each in self._descriptions)
         return [*steps, None] if is_overtaken else steps
 
-    def _unrecorded(self, descriptions: Sequence[Description]) -> list[tuple[float, Description]]:
-        """Return those that the history lacks, each with a time that puts it in its right place."""
+    def _unrecorded(self) -> list[tuple[float, Description]]:
+        """Return the descriptions that the history lacks, each with a time that puts it in its place."""
         last, found = last_made(self._revisions), []
-        recorded = {(each["caption"], each["mark"]) for each in self._revisions}
-        texts = {text for text, _ in recorded}
-        for each in descriptions:
+        texts = {each["caption"] for each in self._revisions}
+        for each in dict.fromkeys(self._descriptions):
             if last and is_newer(each, last, self._revisions):
                 found.append((max(each.made, last["made"] + _TICK), each))
             elif each.text not in texts:
@@ -117,16 +116,7 @@ class Subject:
 
     def _append(self, caption: str, source: str, origin: int | None = None) -> None:
         run, insert = self._database.execute, "INSERT INTO revisions VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-        # Copies share a correction, so it stands over what each of them says.
-        paths = column(
-            self._database, f"SELECT path FROM shown WHERE content {AMONG}", [as_list(self._contents)]
-        )
-        groups = [group_of(self._database, os.fsdecode(path)) for path in paths if self._time == WHOLE]
-        described = [each for group in groups for each in descriptions_in(group)]
-        over = self._unrecorded(
-            list(dict.fromkeys(newest_words(self._database, self._revisions, described).descriptions))
-        )
-        correction = self._own_correction()
+        over, correction = self._unrecorded(), self._own_correction()
         for made, each in over:
             run(
                 insert,
@@ -217,10 +207,10 @@ def look_at(database: sqlite3.Connection, file: int, at: float) -> Look | None:
 
 
 def read_again(database: sqlite3.Connection, file: int) -> None:
-    """Read what a file, its copies and its companions say now. A correction must know what it stands over."""
+    """Read what a file and its companions say now. A correction must know what it stands over."""
     query = """SELECT files.id, files.path, stamp, files.content, digest FROM files
         JOIN contents ON contents.id = files.content WHERE files.id IN (
-            SELECT other.file FROM shown AS own JOIN shown AS other ON other.content = own.content
+            SELECT other.file FROM shown AS own JOIN shown AS other ON other.file = own.file
             OR other.leader = ifnull(own.leader, own.file) OR other.file = own.leader WHERE own.file = ?
         )"""
     found = []

@@ -27,6 +27,7 @@ class Description:
             written over Limner's, the digests of those.
         is_correction: Whether Limner wrote them down.
         is_plain: Whether they are in a text file, which does not say who wrote it.
+        is_of_copy: Whether another file has the same content. It is not stored.
     """
 
     text: str
@@ -34,6 +35,7 @@ class Description:
     mark: str = ""
     is_correction: bool = False
     is_plain: bool = False
+    is_of_copy: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Known:
 
     Attributes:
         place: The town, the region, the country, and then any other names.
+        past: The descriptions that it had before, and when they were made. A backup may bring one back.
         modified: When the file or a sidecar was last written.
         is_unplaced: Whether it has a position, which this install could not name.
     """
@@ -51,6 +54,7 @@ class Known:
     tags: list[str] = field(default_factory=list)
     taken: str | None = None
     place: list[str] = field(default_factory=list)
+    past: dict[str, float] = field(default_factory=dict)
     modified: float = 0.0
     shutter: str = ""
     is_live_photo: bool = False
@@ -68,11 +72,12 @@ class Known:
 
     def after(self, earlier: "Known") -> "Known":
         """Date the descriptions by what the same file held before. A new rating makes no words newer."""
-        made = {each.text: each.made for each in earlier.descriptions}
+        made = earlier.past | {each.text: each.made for each in earlier.descriptions}
         # Some programs keep a file's time as they edit it. Only a backup's is older than it was.
         now = time.time() if earlier.modified and self.modified >= earlier.modified else None
         dated = [replace(each, made=made.get(each.text, now or each.made)) for each in self.descriptions]
-        return replace(self, descriptions=dated)
+        past = {text: at for text, at in made.items() if all(text != each.text for each in dated)}
+        return replace(self, descriptions=dated, past=past)
 
 
 def descriptions_of(facts: Facts) -> list[Description]:

@@ -72,7 +72,9 @@ def is_newer(description: Description, last: sqlite3.Row, revisions: Sequence[sq
         return not any(
             (each["caption"], each["mark"]) == (description.text, description.mark) for each in revisions
         )
-    return description.made > last["made"] and not was_seen(description, revisions)
+    # Identical files share a correction, but each keeps a description that was not the one corrected.
+    is_later = description.made > last["made"] or description.is_of_copy
+    return is_later and not was_seen(description, revisions)
 
 
 def _is_over(description: Description, revision: sqlite3.Row | None) -> bool:

@@ -39,7 +39,9 @@ def stem_of(path: bytes) -> bytes:
 def groups_named(database: sqlite3.Connection, stem: bytes) -> list[list[Member]]:
     """Return the photos whose files have this path but for their extensions. Each has its main file first."""
     rows = database.execute(
-        f"""SELECT files.id AS file, path, facts, kind, text, moments.* FROM files
+        f"""SELECT files.id AS file, path, facts, kind, text, moments.*, EXISTS (
+            SELECT 1 FROM files AS other WHERE other.content = files.content AND other.id != files.id
+        ) AS has_copies FROM files
         JOIN contents ON contents.id = files.content JOIN moments ON moments.content = files.content
         WHERE (path = ? OR (path >= ? AND path < ?)) AND start = {WHOLE} ORDER BY path""",
         [stem, stem + b".", stem + b"/"],

@@ -44,7 +44,11 @@ def descriptions_in(group: list[Member]) -> list[Description]:
             tail in ("", ".") or (tail[:2] == ", " and tail.split(", ")[1] in keywords) for tail in tails
         )
 
-    found = [each for member in group for each in member.known.descriptions]
+    found = [
+        replace(each, is_of_copy=bool(member.whole["has_copies"]))
+        for member in group
+        for each in member.known.descriptions
+    ]
     return [each for each in found if not (each.is_plain and is_models(each.text))]
 
 

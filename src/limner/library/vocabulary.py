@@ -43,7 +43,7 @@ def tag_new_moments(database: sqlite3.Connection, encoder: TextEncoder) -> None:
         return (
             ()
             if row["form"] == "blank"
-            else tagger.own_keywords(evidence, lines, directions, options.keywords, at_least=0)
+            else tagger.own_keywords(evidence, lines, directions, options.keywords, or_none=True)
         )
 
     query = f"SELECT id, content, form, vector FROM moments JOIN embeddings ON moment = id WHERE id {AMONG}"
