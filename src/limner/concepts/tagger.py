@@ -45,24 +45,15 @@ class Tagger:
         return tuple(chosen or ranked[:1])
 
     def own_keywords(
-        self,
-        evidence: Evidence,
-        lines: Sequence[Sequence[str]],
-        directions: np.ndarray,
-        count: int,
-        or_none: bool = False,
+        self, evidence: Evidence, lines: Sequence[Sequence[str]], directions: np.ndarray, count: int
     ) -> tuple[str, ...]:
-        """Choose at most one entry of each line, and the best even if unlikely, unless `or_none`.
-
-        Each entry has a row of `directions`.
-        """
+        """Choose at most one entry of each line, and always the best. Each has a row of `directions`."""
         entries = [entry for line in lines for entry in line]
         logits = self._logits("own", entries, own_features(evidence, entries, directions))
         chances = dict(zip(entries, sigmoid(logits).tolist(), strict=True))
         chosen: list[str] = []
         for entry in sorted(chances, key=chances.__getitem__, reverse=True):
-            least = self._least if chosen else self._least_for_subject * or_none
-            if len(chosen) == count or chances[entry] < least:
+            if len(chosen) == count or (chosen and chances[entry] < self._least):
                 break
             if not any(entry in line and not set(line).isdisjoint(chosen) for line in lines):
                 chosen.append(entry)

@@ -112,10 +112,10 @@ class Reader:
             facts.tags,
             facts.taken,
             [place.town, place.region, place.country, *place.others] if any(place) else [],
-            max(each.modified for each in facts.sources),
-            itself.shutter,
-            bool(itself.live_photo),
-            bool(facts.position) and not can_name_places(),
+            modified=max(each.modified for each in facts.sources),
+            shutter=itself.shutter,
+            is_live_photo=bool(itself.live_photo),
+            is_unplaced=bool(facts.position) and not can_name_places(),
         )
 
     def _text_sidecar(self, path: str, digest: str) -> Path | None:

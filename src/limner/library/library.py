@@ -31,7 +31,7 @@ from limner.library.filters import LISTED, Condition, Date, condition
 from limner.library.following import follow_edits, take_missing_looks
 from limner.library.hits import File
 from limner.library.indexing import Indexer, IndexSummary
-from limner.library.matching import Aim, aim_at
+from limner.library.matching import LARGEST_FITTED, Aim, aims_at
 from limner.library.records import (
     Count,
     Hit,
@@ -570,8 +570,10 @@ class Library:
         if not query.text:
             return browsing.list_files(database, where & also, "date", count, 0)
         encoder = self._text_encoder(setting(database, "encoder") or "")
-        [pictures] = database.execute("SELECT count(*) FROM (SELECT 1 FROM embeddings LIMIT 1000)").fetchone()
-        aim = aim_at(encoder, query.text, pictures)
+        [pictures] = database.execute(
+            f"SELECT count(*) FROM (SELECT 1 FROM embeddings LIMIT {LARGEST_FITTED})"
+        ).fetchone()
+        [aim] = aims_at(encoder, [query.text], pictures)
         with self._reading(database) as vectors:
             ranking = Ranking(database, vectors, aim)
             return best_of_each(

@@ -7,6 +7,7 @@ is a linear function of the query and of the library's size, which scripts/fit_m
 
 import json
 import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +27,7 @@ WEIGHTS = Path(__file__).with_suffix(".json")
 PROBE_SHARE, _USUAL_LOG_ODDS = 0.012, -1.5
 _GOOD_FOR_PICTURE = 0.75  # One random pair of photos in a hundred has this cosine.
 _GOOD_IF_UNFITTED = 0.1  # for another backbone
-_LARGEST_FITTED = 1000  # Among more pictures, those of one subject are no less like its name.
+LARGEST_FITTED = 1000  # Among more pictures, those of one subject are no less like its name.
 
 
 class Aim(NamedTuple):
@@ -37,13 +38,18 @@ class Aim(NamedTuple):
     least_good: float = _GOOD_FOR_PICTURE
 
 
-def aim_at(encoder: TextEncoder, text: str, pictures: int) -> Aim:
-    [vector] = encoder.directions([text])
+def aims_at(encoder: TextEncoder, texts: Sequence[str], pictures: int) -> list[Aim]:
+    """Return the aim of each text, for a library of so many pictures."""
+    vectors = encoder.cached_directions(texts)
     if (probe := open_tagger(encoder.config)[1]) is None:
-        return Aim(vector, least_good=_GOOD_IF_UNFITTED)
-    aim, kind = with_probe(vector, text, probe)
-    features = features_of(vector, concept_index(encoder.config, encoder.engine), pictures)
-    return aim._replace(least_good=float(np.dot(_weights()[kind], features)))
+        return [Aim(each, least_good=_GOOD_IF_UNFITTED) for each in vectors]
+    index, aims = concept_index(encoder.config, encoder.engine), []
+    for text, vector in zip(texts, vectors, strict=True):
+        aim, kind = with_probe(vector, text, probe)
+        aims.append(
+            aim._replace(least_good=float(np.dot(_weights()[kind], features_of(vector, index, pictures))))
+        )
+    return aims
 
 
 def with_probe(vector: np.ndarray, text: str, probe: WordProbe) -> tuple[Aim, str]:
@@ -59,7 +65,7 @@ def with_probe(vector: np.ndarray, text: str, probe: WordProbe) -> tuple[Aim, st
 def features_of(vector: np.ndarray, index: ConceptIndex, pictures: int) -> list[float]:
     """How like a typical photo a query is, how like all names, and the nearest, and the library's size."""
     [cosines] = index.cosines(vector[None])
-    size = math.log(min(max(pictures, 10), _LARGEST_FITTED))
+    size = math.log(min(max(pictures, 10), LARGEST_FITTED))
     return [float(vector @ index.typical), float(cosines.mean()), float(cosines.max()), size, 1]
 
 

@@ -4,19 +4,19 @@ import json
 import sqlite3
 from collections.abc import Sequence
 
-from limner.concepts.evidence import Evidence
-from limner.concepts.match import Match
+import numpy as np
+
 from limner.encoder.texts import TextEncoder
+from limner.library.matching import aims_at
 from limner.library.showing import show_contents
 from limner.library.tables import AMONG, as_list, column, set_setting, setting
 from limner.library.vectors import unpack
-from limner.loading.judges import open_tagger
-from limner.loading.models import concept_index
 from limner.options import CaptionOptions
 from limner.progress import track
 from limner.store.database import transaction
 
 _BATCH = 256
+_AS_AMONG = 30  # The limit is that of a search among so many pictures, whatever the library's size.
 
 
 def adopt_vocabulary(database: sqlite3.Connection, vocabulary: Sequence[str]) -> None:
@@ -30,27 +30,31 @@ def adopt_vocabulary(database: sqlite3.Connection, vocabulary: Sequence[str]) ->
 
 
 def tag_new_moments(database: sqlite3.Connection, encoder: TextEncoder) -> None:
+    """A picture gets an entry if a search for that would find it, so that an entry may be in any language."""
     vocabulary = setting(database, "vocabulary")
     if not vocabulary or not (ids := column(database, "SELECT id FROM moments WHERE own_keywords IS NULL")):
         return
     options = CaptionOptions(vocabulary=json.loads(vocabulary))
-    lines = options.vocabulary_lines
-    directions = encoder.cached_directions([entry for line in lines for entry in line])
-    index, (tagger, probe) = concept_index(encoder.config, encoder.engine), open_tagger(encoder.config)
+    entries = [(line, entry) for line, its in enumerate(options.vocabulary_lines) for entry in its]
+    aims = aims_at(encoder, [entry for _, entry in entries], _AS_AMONG)
+    directions = np.stack([each.direction for each in aims], axis=1)
+    limits = np.array([each.least_good - each.offset for each in aims])
 
-    def tags(row: sqlite3.Row) -> tuple[str, ...]:
-        evidence = Evidence(Match(unpack(row["vector"]), index), probe)
-        return (
-            ()
-            if row["form"] == "blank"
-            else tagger.own_keywords(evidence, lines, directions, options.keywords, or_none=True)
-        )
+    def tags(margins: np.ndarray) -> list[str]:
+        by_line: dict[int, str] = {}
+        for at in sorted(np.flatnonzero(margins >= 0), key=lambda at: -margins[at]):
+            by_line.setdefault(*entries[at])
+        return list(dict.fromkeys(by_line.values()))[: options.keywords]
 
     query = f"SELECT id, content, form, vector FROM moments JOIN embeddings ON moment = id WHERE id {AMONG}"
     batches = [ids[at : at + _BATCH] for at in range(0, len(ids), _BATCH)]
     for batch in track(batches, "Tagging", len(batches)):
         rows = database.execute(query, [as_list(batch)]).fetchall()
-        values = [(json.dumps(tags(row)), row["id"]) for row in rows]
+        found = [
+            [] if row["form"] == "blank" else tags(unpack(row["vector"]) @ directions - limits)
+            for row in rows
+        ]
         with transaction(database):
+            values = [(json.dumps(each), row["id"]) for each, row in zip(found, rows, strict=True)]
             database.executemany("UPDATE moments SET own_keywords = ? WHERE id = ?", values)
             show_contents(database, [row["content"] for row in rows])

@@ -200,6 +200,7 @@ CREATE INDEX shown_by_leader ON shown (leader) WHERE leader IS NOT NULL;
 CREATE INDEX shown_by_path ON shown (path, leader) WHERE leader IS NULL;
 CREATE INDEX shown_by_date ON shown (taken DESC, path, kind, caption_from, leader) WHERE leader IS NULL;
 CREATE INDEX shown_by_place ON shown (country, region, town, leader) WHERE leader IS NULL;
+CREATE INDEX shown_videos ON shown (path) WHERE leader IS NULL AND kind = 'video';
 CREATE INDEX shown_to_review ON shown (support) WHERE leader IS NULL AND caption_from = 'model';
 CREATE TABLE tags (
     kind TEXT, key TEXT, file INTEGER REFERENCES shown ON DELETE CASCADE, name TEXT NOT NULL,
