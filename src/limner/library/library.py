@@ -46,7 +46,6 @@ from limner.library.scan import adopt_model, mark_for_another_look, scan
 from limner.library.search import Ranking, best_of_each
 from limner.library.subtitling import update_subtitles
 from limner.library.tables import (
-    AT_OR_BELOW,
     WHOLE,
     at_or_below,
     drop_moments,
@@ -620,7 +619,8 @@ def _as_paths(paths: AnyPath | Sequence[AnyPath]) -> list[str]:
 
 
 def _videos_in(database: sqlite3.Connection, roots: Sequence[str]) -> list[spoken.Video]:
-    query = f"SELECT file, content, path FROM shown WHERE leader IS NULL AND kind = 'video' AND {AT_OR_BELOW}"
+    videos = "SELECT file, content, path FROM shown WHERE leader IS NULL AND kind = 'video' AND path"
+    query = f"{videos} = ? UNION ALL {videos} >= ? AND path < ?"  # With OR, SQLite would read every row.
     rows = {row["file"]: row for root in roots for row in database.execute(query, at_or_below(root))}
     return [spoken.Video(file, row["content"], os.fsdecode(row["path"])) for file, row in rows.items()]
 
