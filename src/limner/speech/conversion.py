@@ -36,7 +36,8 @@ def runnable_folder(name: str) -> Path:
     weights = sorted(path for pattern in _WEIGHTS for path in folder.glob(pattern))
     if not weights:
         raise ModelError(f"{name}: it lacks {_WEIGHTS[0]}, and Limner loads no pickled weights")
-    files = [path.resolve() for path in (*weights, *sorted(folder.glob("*.json"))) if path.is_file()]
+    settings = [folder / each for each in (_CONFIG, _GENERATION, TOKENIZER)]
+    files = [path.resolve() for path in (*weights, *settings) if path.is_file()]
     key = json.dumps([[str(path), path.stat().st_size, path.stat().st_mtime_ns] for path in files])
     return cached_graph(
         name, f"whisper 1 {key}", lambda path: _convert(name, folder, weights, path.parent)
