@@ -143,6 +143,12 @@ def test_a_rare_first_word_is_a_name_only_among_names():
     assert mentions_in("Quillon on a bed.", "Rex the dog.", "Tom the cat.")[0] == "Quillon"
 
 
+def test_a_name_that_few_of_a_pictures_captions_have_is_no_subject():
+    captions = ["A man holding the Acme kettle.", *["A man holding a kettle."] * 4]
+    assert find_subjects([captions], LEXICON, lambda *_: False).by_picture == [()]
+    assert find_subjects([captions[:3]], LEXICON, lambda *_: False).by_picture == [("Acme",)]
+
+
 def test_an_opening_that_the_captions_share_is_kept():
     assert mentions_in("A photo of TOK dog on a bed.", "A photo of TOK dog.") == ["a photo of TOK dog"]
 

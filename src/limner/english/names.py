@@ -122,7 +122,12 @@ def find_subjects(
     names = list(map(_composed, given)) or _believed(found, len(pictures), in_lower_case, lexicon, shows)
 
     ordinary = {name for name in names if lexicon.knows(name.lower())}  # "Biscuit" is not "a biscuit".
-    by_picture = [tuple(sorted(names_in("\n".join(each), names, ordinary))) for each in pictures]
+    by_picture = []
+    for captions in pictures:
+        counts = Counter(name for each in captions for name in names_in(each, names, ordinary))
+        # Where many people captioned a picture, the odd one knows a brand or a place.
+        fewest = 1 if given else len(captions) / 3
+        by_picture.append(tuple(sorted(name for name, count in counts.items() if count >= fewest)))
     used = {name for each in by_picture for name in each}
     mentions = {name: _usual(name, [each for _, each in found[name]]) for name in sorted(used)}
     return Names(mentions, by_picture, are_english)
@@ -131,7 +136,8 @@ def find_subjects(
 def names_in(text: str, names: Sequence[str], only_as_written: set[str] | None = None) -> set[str]:
     """Return the names that a text has. One that lies inside a longer one does not count."""
     found, text = set(), _composed(text)
-    for name in sorted(names, key=len, reverse=True):
+    folded = text.casefold()
+    for name in sorted((each for each in names if each.casefold() in folded), key=len, reverse=True):
         edge = r"\w" if name.lower() != name.upper() else r"[^\W\w]"  # A script without case may lack spaces.
         is_exact = only_as_written is None or name in only_as_written
         pattern = rf"(?<!{edge}){re.escape(name)}(?!{edge}|['\u2019]s\b)"

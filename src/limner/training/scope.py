@@ -34,8 +34,9 @@ _MOST_ITEMS = 2000
 _MARGIN = 0.1  # A new picture may be this much less like the training items than they are like each other.
 # Few items cannot teach pictures at large, however varied they are. Photos of one kind of scene are about
 # this alike. Whitening parts them further, but clips keep more in common.
-_LEAST_FOR_FEW, _LEAST_FOR_FEW_WHITENED_IMAGES = 0.55, 0.45
+_LEAST_FOR_FEW, _LEAST_FOR_FEW_WHITENED_IMAGES = 0.55, 0.37
 _LEAST_FOR_ENGLISH = 0.3  # Below this, the general model says it better, and in the same language.
+_MOST_WHITENED = 0.6  # Photos from one sitting are so alike that a new place would fall outside the margin.
 _SHRINKAGE = 0.3  # of the mean variance; it keeps the whitening from blowing up noise
 _PHOTOS_TO_DESCRIBE = 8
 
@@ -113,7 +114,8 @@ class Scope:
             is_lower = is_whitened and self.general.kind == "image"
             floor = _LEAST_FOR_FEW_WHITENED_IMAGES if is_lower else _LEAST_FOR_FEW
         nearest = (items @ items.T - 2 * np.eye(len(items))).max(axis=1, initial=-1)
-        return max(float(np.percentile(nearest, 5)) - _MARGIN, floor) if len(items) else 1.0
+        ceiling = _MOST_WHITENED if is_whitened else 1.0
+        return float(np.clip(np.percentile(nearest, 5) - _MARGIN, floor, ceiling)) if len(items) else 1.0
 
     def _find_names(self, recipe: Recipe) -> Names:
         """The limits for likeness are those of the built-in backbone, and a checked model must write."""
