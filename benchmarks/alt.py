@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from captioning import missed, report
 
@@ -59,7 +60,7 @@ def main() -> None:
     cases = [(f"one {each} page", each, (1, given.images), (1, 10 * given.images)) for each in SECTIONS]
     for name, suffix, *sizes in [*cases, ("Markdown pages", ".md", (given.pages, 2), (10 * given.pages, 2))]:
         turns = [[seconds(captioner, suffix, *each) for each in sizes] for _ in range(given.repeats)]
-        small, large = map(min, zip(*turns, strict=True))
+        small, large = map(median, zip(*turns, strict=True))
         print(f"{name}: {small:.2f} s, and {large:.2f} s for ten times as much")
         report("ratio", large / small, most=12)
     sys.exit(bool(missed))

@@ -243,6 +243,15 @@ def test_the_language_comes_from_the_config_and_the_path(files, is_english):
     assert (image.left is None) == is_english
 
 
+def test_a_text_that_a_template_completes_is_no_placeholder():
+    assert decided({"a.html": '<img src="a.png" alt="Photo {{ name }}">'}) == []
+
+
+def test_a_folder_named_build_is_passed_over_only_if_sphinx_wrote_it():
+    pages = {"build/a.rst": ".. image:: a.png", "build/html/a.html": "<img>", "build/html/.buildinfo": ""}
+    assert [each.document.name for each in decided(pages | {"conf.py": "project = 'A'"})] == ["a.rst"]
+
+
 def test_decoration_in_markdown_is_right_as_it_stands():
     assert decided(AROUND | {"page.md": "![](rule.png)\n\n[![](a.png) Prices](pricing.html)"}) == []
 

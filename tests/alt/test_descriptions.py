@@ -91,6 +91,11 @@ def test_a_doubtful_or_private_line_is_not_quoted():
     assert described(lettered("diagram", *lines)).text == 'A diagram with the label "Sample rate".'
 
 
+def test_a_label_in_quotes_keeps_both_or_neither():
+    caption = lettered("diagram", ('"detail":', 20, 60), ('"size": large', 20, 120))
+    assert described(caption).text == """A diagram with the labels "detail" and "'size': large"."""
+
+
 def test_a_chart_gets_its_title_and_its_axes():
     ticks = [(str(value), 40, 260 - value * 5) for value in (10, 20, 30)]
     ticks += [(str(value), value * 10, 280) for value in (10, 20, 30)]

@@ -4,6 +4,7 @@ import difflib
 import json
 import random
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from limner.alt.generators import Site
 from limner.errors import MediaError
 
 SUFFIXES = {"html": "html", "mdx": "mdx", "quarto": "qmd", "pandoc": "Rmd", "rst": "rst", "notebook": "ipynb"}
-MARKDOWN = ["commonmark", "mkdocs", "kramdown", "myst", "quarto", "pandoc", "mdx"]
+MARKDOWN = ["commonmark", "hugo", "mkdocs", "kramdown", "myst", "quarto", "pandoc", "mdx"]
 
 
 def document(kind, text):
@@ -270,6 +271,13 @@ def text_in_rst(text):
     return image["alt"]
 
 
+def text_in_hugo(text):
+    """Hugo takes what stands in the brackets as it is."""
+    assert not re.search(r"""["']|--|\.\.\.""", text)
+    assert text == f"![{text_in_markdown(text)}](a.png)"
+    return text_in_markdown(text)
+
+
 def text_in_shortcode(text):
     return re.fullmatch(r'\{\{< figure src="a.png" alt="([^"<>{}\\]*)" >\}\}', text)[1]
 
@@ -288,6 +296,7 @@ def text_in_shortcode(text):
         ("quarto", "![](a.png)", lambda new: html.fromstring(f"<i {new[11:-1]}>").get("fig-alt")),
         ("myst", "```{image} a.png\n```", lambda new: yaml.safe_load(new.split("\n")[1][1:])["alt"]),
         ("rst", ".. image:: a.png\n   :width: 3", text_in_rst),
+        ("hugo", "![](a.png)", text_in_hugo),
         ("commonmark", '{{< figure src="a.png" >}}', text_in_shortcode),
     ],
 )
@@ -297,8 +306,8 @@ def test_any_text_comes_back_as_the_alt_text(kind, text, read_back):
         caption = " ".join(("x" + "".join(generator.choices(PIECES, k=5))).split())
         new = filled(kind, text, caption)
         assert not re.search(r"\{[{%]", new.removeprefix("{{<")), new
-        if read_back is text_in_shortcode:  # It has no escapes, so look-alikes stand in for markup.
-            assert re.findall(r"\w", read_back(new)) == re.findall(r"\w", caption)
+        if read_back in (text_in_shortcode, text_in_hugo):  # Look-alikes stand in for markup there.
+            assert re.findall(r"[^\W_]", read_back(new)) == re.findall(r"[^\W_]", caption)
         else:
             assert read_back(new).replace("{ ", "{") == caption.replace("{ ", "{"), new
 
@@ -399,6 +408,15 @@ def test_in_any_jumble_only_text_is_put_in_and_a_second_run_finds_none_to_add(ki
         assert new.misplaced(again) == list(again), page.text
         count += len(texts)
     assert count > rounds / 12
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "expected"),
+    [("commonmark", "![](a)", "![Caf&#233;](a)"), ("rst", ".. image:: a", ".. image:: a\n   :alt: Cafe")],
+)
+def test_a_page_in_another_encoding_gets_only_ascii(kind, text, expected):
+    page = replace(document(kind, ""), content=b"\xe9\n\n" + text.encode())
+    assert page.with_texts({page.images[0]: "Café"}).content == b"\xe9\n\n" + expected.encode()
 
 
 def test_a_diff_is_the_one_that_difflib_would_give():

@@ -48,7 +48,9 @@ class Tree:
 
     def decide(self, image: Image) -> Decision | None:
         """Return None if the image is right as it is."""
-        if image.alt is not None and not alt_text.is_placeholder(image.alt, image.shown):
+        if image.alt is not None and (
+            UNKNOWN in image.alt or not alt_text.is_placeholder(image.alt, image.shown)
+        ):
             return None
         picture = find_picture(image, self._document)
         size = _shown_size(image, picture)

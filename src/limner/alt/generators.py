@@ -29,7 +29,7 @@ class Site:
     Attributes:
         sources: The folder of the documents.
         statics: The folders that "/" stands for, likeliest first.
-        dialect: Of its Markdown: "commonmark", "mkdocs", "kramdown", "myst", "quarto", "pandoc" or "mdx".
+        dialect: Of its Markdown: commonmark, hugo, mkdocs, kramdown, myst, quarto, pandoc or mdx.
         addresses: Those at which it is published. Some are only a path.
         outputs: The folders that the generator writes.
         aliases: The starts of addresses that stand for other folders.
@@ -198,6 +198,7 @@ def _hugo(config: _Config) -> Site | None:
             *config.folders("assetDir", default="assets"),
         ]
         + [each / "static" for each in tops[1:]],
+        dialect="hugo",
         addresses=config.texts("baseURL", "base_url"),
         language=config.first("defaultContentLanguage", "default_language", "languageCode"),
         outputs=[*config.folders("publishDir", "output_dir", default="public"), config.folder / "resources"],
@@ -218,7 +219,7 @@ def _sphinx(config: _Config) -> Site | None:
         "myst",
         config.texts("html_baseurl"),
         language=config.first("language"),
-        outputs=[config.folder / "_build", config.folder / "build"],
+        outputs=[config.folder / "_build"],
         aliases=[("_static/", each) for each in config.folders("html_static_path")],
         rst_suffixes=[".txt"] if isinstance(suffixes, str | list | dict) and ".txt" in suffixes else [],
     )

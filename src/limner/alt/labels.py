@@ -73,7 +73,9 @@ class Hints:
 
 def cleaned(text: str) -> str:
     """Take off what an icon or an arrow was read as, and the colon or the dots after a label."""
-    text = re.sub(r"^(?:[^\w(\[/#$.]+ ?|\W |[B-HJ-Z] (?=[A-Z]))", "", text)
+    if quoted := re.fullmatch(r'"([^"]+)"[:,]?', text):  # as a key in JSON is
+        return quoted[1]
+    text = re.sub(r"^(?:[^\w\"(\[/#$.]+ ?|\W |[B-HJ-Z] (?=[A-Z]))", "", text)
     return re.sub(r"(?:\.\.\.| [xX×]|[ :;,*>→-])+$", "", text).replace('"', "'")  # noqa: RUF001
 
 

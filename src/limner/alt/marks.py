@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from limner.alt.shortcodes import Call, Shortcodes, parse_call
-from limner.alt.slots import Slot, as_attribute, as_markdown, as_parameter
+from limner.alt.slots import Slot, as_attribute, as_hugo_markdown, as_markdown, as_parameter
 
 _PREFIX = f"limner{secrets.token_hex(6)}"  # No document holds this.
 SLOT, VALUE, LOGIC, NOTHING = "svln"  # an image; a template's output; its "if" or "for"; a comment or code
@@ -125,7 +125,8 @@ class Marks:
         return None
 
     def _brackets(self, start: int, end: int) -> tuple[str, int]:
-        slot = Slot(start, end, escape=as_markdown, is_brackets=True, is_in_source=True)
+        escape = as_hugo_markdown if self.dialect == "hugo" else as_markdown
+        slot = Slot(start, end, escape=escape, is_brackets=True, is_in_source=True)
         if self.dialect in ("quarto", "pandoc"):  # What stands in the brackets would be shown as a caption.
             name = "fig-alt" if self.dialect == "quarto" else "alt"
             if not (tail := _IMAGE_END.match(self.text, end)):

@@ -42,6 +42,7 @@ class MissingAlt:
 
     @property
     def message(self) -> str:
+        """The source, why it is left, and its text, in one line."""
         return ": ".join(filter(None, [self.source[:100], self.left, self.caption]))
 
     def __str__(self) -> str:

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -36,6 +37,8 @@ class Slot:
         escaped = self.escape(" ".join(text.split()))
         if self.escape is as_markdown and not is_utf_8:
             escaped = re.sub(r"[^ -~]", _as_entity, escaped)
+        elif not is_utf_8:  # The rest have no entities, and only ASCII is the same in every encoding.
+            escaped = unicodedata.normalize("NFKD", escaped).encode("ascii", "ignore").decode()
         whole = self.before + escaped + self.after if text else (self.before.rstrip(" ") + self.after)
         return json.dumps(whole, ensure_ascii=False)[1:-1] if self.is_in_json else whole
 
@@ -55,6 +58,14 @@ def as_markdown(text: str) -> str:
 def as_parameter(text: str) -> str:
     """A shortcode may or may not escape what it is given, so nothing is left that would need it."""
     return text.translate(str.maketrans('"`<>{}\\|', "''\u2039\u203a()//")).replace("&#", "& #")
+
+
+def as_hugo_markdown(text: str) -> str:
+    """Hugo may show an escape in alt text as it stands, and a quote as "&ldquo;". So none is needed."""
+    text = re.sub(r'(?<![^\s(\[])"', "\u201c", text).replace('"', "\u201d")
+    text = re.sub(r"-{2,}", "\u2013", text.replace("...", "\u2026"))
+    text = re.sub(r"(?<![^\W_])_|_(?![^\W_])", "\uff3f", as_parameter(text))
+    return re.sub(r"&(?=\w)", "& ", text).translate(str.maketrans("'[]*~", "\u2019()\u2217\u223c"))
 
 
 def as_option(text: str) -> str:

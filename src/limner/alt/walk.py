@@ -23,7 +23,7 @@ UNREAD = word_set(
 # Most files with these endings are no documents, so they count only if they have an image's markup.
 _AMBIGUOUS = (".txt", ".text", ".inc", ".in", ".tpl", ".tmpl", ".dox", ".xml", ".js")
 _MARKUP = re.compile(rb"(?:image|figure)::|!\[[^\]\n]{0,200}\]\(|<img\s|<(?:imagedata|graphic)\s")
-_DOCBOOK, _JSX = re.compile(rb"<(?:imagedata|graphic)\s"), re.compile(rb"(?m)^\s*<img\s")
+_DOCBOOK, _JSX = re.compile(rb"<(?:imagedata|graphic)\s"), re.compile(rb"(?m)^[ \t]*<img\s")
 _OTHERS_FOLDERS = ("node_modules", "bower_components", "_vendor", "_sources", "__pycache__")
 
 
@@ -81,6 +81,9 @@ class Walk:
         site = self._sites.of(file.parent.resolve()) if suffix == ".txt" else None
         return suffix in SYNTAXES or bool(site and suffix in site.rst_suffixes)
 
+    def _leads_out(self, link: Path) -> bool:
+        return link.exists() and self._folders.isdisjoint([link.resolve(), *link.resolve().parents])
+
     def _files_in(self, given: Path) -> Iterator[Path]:
         def fail(error: OSError) -> None:
             self.failed.append(MediaError(f"cannot be read: {first_line(error).lower()}", error.filename))
@@ -93,24 +96,23 @@ class Walk:
                 if not _is_anothers(real / name, site)
                 and not is_excluded(f"{parent}/{name}", str(given), self._exclude)
             )
+            kept = set(folders)
             for file in (Path(parent, name) for name in sorted(names + folders) if not is_hidden(name)):
                 if file.is_symlink():  # What it leads to is found under its own name, or else is not seen.
-                    is_document = file.name in folders or self._is_read(file) or file.suffix.lower() in UNREAD
-                    if (
-                        is_document
-                        and file.exists()
-                        and self._folders.isdisjoint([file.resolve(), *file.resolve().parents])
-                    ):
+                    is_document = file.name in kept or self._is_read(file) or file.suffix.lower() in UNREAD
+                    if is_document and self._leads_out(file):
                         yield file
-                elif file.name not in folders and (self._is_read(file) or _may_hold_images(file)):
+                elif file.name not in kept and (self._is_read(file) or _may_hold_images(file)):
                     yield file
 
 
 def _is_anothers(folder: Path, site: Site | None) -> bool:
     """Whether a folder holds a dependency, or what the generator made of the documents."""
-    is_environment = os.path.lexists(folder / "pyvenv.cfg") or folder.parts[-2:] == ("vendor", "bundle")
+    # A virtual environment has the first, and Sphinx's output the second.
+    is_marked = any(os.path.lexists(folder / each) for each in ("pyvenv.cfg", ".buildinfo"))
+    is_installed = folder.name in _OTHERS_FOLDERS or folder.parts[-2:] == ("vendor", "bundle")
     is_output = site is not None and folder in site.outputs and not site.sources.is_relative_to(folder)
-    return is_hidden(folder.name) or folder.name in _OTHERS_FOLDERS or is_environment or is_output
+    return is_hidden(folder.name) or is_marked or is_installed or is_output
 
 
 def _may_hold_images(file: Path) -> bool:
