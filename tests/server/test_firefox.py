@@ -3,10 +3,12 @@
 import shutil
 import socket
 
+import numpy as np
 import pytest
 from marionette_driver.keys import Keys
 from marionette_driver.marionette import Marionette
 
+from builders import write_video
 from limner import Library
 from pages import saved
 from waiting import wait_until
@@ -27,7 +29,7 @@ class Firefox:
     def wait_for(self, selector, test="true", *arguments):
         """Wait for an element `it` that is on the screen and passes a test, and give it."""
         found = f"[...document.querySelectorAll({selector!r})].find((it) => it.checkVisibility() && ({test}))"
-        return wait_until(lambda: self.run(f"return {found}", *arguments), seconds=60)
+        return wait_until(lambda: self.run(f"return {found}", *arguments))
 
     def wait_for_text(self, selector, text):
         return self.wait_for(selector, "(it.value || it.textContent).includes(arguments[0])", text)
@@ -65,12 +67,13 @@ def driver(tmp_path_factory):
     started = Marionette(
         bin=program,
         headless=True,
+        startup_timeout=400,
         port=free_port(),
         prefs=preferences,
         workspace=str(folder),
         gecko_log=str(folder / "log"),
     )
-    started.start_session()
+    started.start_session(timeout=400)
     yield started
     started.quit(in_app=False)
     started.cleanup()
@@ -129,19 +132,18 @@ def test_a_slip_in_an_open_file_is_a_draft_and_the_address_holds_the_file(firefo
     assert saved(archive) == {"a.png": "Grandma's kitchen"}
 
 
-def test_an_avi_plays_from_its_shot(firefox, start_server, family):
-    [film] = Library(family).browse(kind="video")
-    firefox.open(start_server(library=family), f"?file={film.id}&at=20")
-    firefox.wait_for_text(".editor .label", "Caption of the shot 0:20")
-    firefox.wait_for(
-        "video", "it.readyState > 1 && it.videoWidth === 64 && Math.abs(it.currentTime - 20) < 0.5"
-    )
-    firefox.click(".shots button", "0:10\u20130:20")
-    video = firefox.wait_for(
-        "video", "it.readyState > 1 && !it.seeking && Math.abs(it.currentTime - 10) < 0.5"
-    )
-    firefox.run("Object.assign(arguments[0], {muted: true, playbackRate: 8}).play()", video)
-    firefox.wait_for("video", "it.ended && it.currentTime > 29")
+def test_an_avi_plays_from_its_shot(firefox, start_server, tmp_path, image_model):
+    # Noise makes the keyframes as large as a real film's, which decides how the stream is divided.
+    noise = np.random.default_rng(0).integers(0, 128, (240, 320, 3), np.uint8)
+    write_video(tmp_path / "a.avi", [noise] * 100 + [noise + 127] * 100, codec="mpeg4", options={"qmax": "2"})
+    (library := Library(tmp_path / "a.db")).add(tmp_path / "a.avi", model=image_model)
+    firefox.open(start_server(library=library.path), f"?file={library.browse()[0].id}&at=4")
+    firefox.wait_for_text(".editor .label", "Caption of the shot 0:04")
+    firefox.wait_for("video", "it.readyState > 1 && it.videoWidth && Math.abs(it.currentTime - 4) < 0.5")
+    firefox.click(".shots button", "0:00\u20130:04")
+    video = firefox.wait_for("video", "it.readyState > 1 && !it.seeking && it.currentTime < 0.5")
+    firefox.run("Object.assign(arguments[0], {muted: true, playbackRate: 4}).play()", video)
+    firefox.wait_for("video", "it.ended && it.currentTime > 7.5")
 
 
 def test_dropped_files_are_kept_once_and_shared_by_two_tabs(firefox, client, red):

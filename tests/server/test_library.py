@@ -3,7 +3,6 @@
 import io
 import os
 import socket
-from contextlib import ExitStack
 
 import av
 import numpy as np
@@ -34,6 +33,7 @@ def test_search_and_pictures_go_by_id(start_server, archive):
         ({"q": "x", "since": "May"}, "'May' is no date; write 2024, 2024-07 or 2024-07-31"),
         ({"q": "x" * 1001}, "q is too long; it may have 1,000 characters"),
         ({"kind": "film"}, "kind must be 'image' or 'video'"),
+        ({"folder": "a\0"}, "no folder's name holds a zero byte"),
         ({"n": 0}, "n must be at least 1"),
     ]:
         assert client.get("/v1/search", params=wrong).json()["error"] == cause
@@ -147,23 +147,31 @@ def test_a_stream_starts_at_its_moment_and_a_failure_has_its_status(start_server
     assert (late.status_code, late.json()["error"]) == (422, "it has no picture at 99 seconds or later")
 
 
-def test_streams_are_few_and_an_abandoned_one_leaves_no_work(start_server, tmp_path, image_model):
-    # Its two frames are 50 minutes apart, so its stream is long and it is quick to index.
-    write_video(
-        tmp_path / "long.mkv", [np.zeros((240, 320, 3), np.uint8)] * 3, milliseconds=[0, 40, 3_000_000]
-    )
+def test_streams_are_few_and_an_abandoned_one_leaves_no_work(
+    start_server, tmp_path, image_model, monkeypatch
+):
+    # Its last frame comes after 50 minutes, so its stream is long and it is quick to index.
+    noise = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
+    write_video(tmp_path / "long.mkv", [noise] * 3, milliseconds=[0, 40, 3_000_000])
     Library(tmp_path / "a.db").add(tmp_path / "long.mkv", model=image_model)
     stop_helpers()
     client, before = start_server(library=tmp_path / "a.db"), set(psutil.Process().children())
     route = "/v1/library/files/{id}/stream?token={token}".format(**files_by_name(client)["long.mkv"])
-    with ExitStack() as stack:
-        for _ in range(3):
-            connection = stack.enter_context(
-                socket.create_connection(("127.0.0.1", client.base_url.port), 60)
-            )
-            connection.sendall(f"GET {route} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
-            assert connection.recv(12) == b"HTTP/1.1 200"
-        assert client.get(route).status_code == 429
-        assert len(set(psutil.Process().children()) - before) == 3
+
+    def start():
+        connection = socket.create_connection(("127.0.0.1", client.base_url.port), 60)
+        connection.sendall(f"GET {route} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        return connection
+
+    def helpers():
+        return set(psutil.Process().children()) - before
+
+    with start(), start(), start():
+        assert (client.get(route).status_code, len(helpers())) == (429, 3)
     wait_until(lambda: figure(client, "limner_queued_requests") == 0, seconds=20)
-    assert set(psutil.Process().children()) <= before
+    assert not helpers()
+    monkeypatch.setattr("limner.server.library.media.SECONDS_OF_SILENCE", 0.2)
+    with start():  # This client stays, and reads no more.
+        wait_until(lambda: figure(client, "limner_queued_requests") == 0)
+        assert not helpers()

@@ -103,7 +103,7 @@ async def _limited_body(
 async def receive_json(request: Request, kind: type[Body], place: Place, variable: str, mib: int) -> Body:
     body = b"".join([chunk async for chunk in _limited_body(request, place, variable, mib)])
     try:
-        return await asyncio.to_thread(kind.model_validate_json, body)
+        return await asyncio.to_thread(kind.model_validate_json, body or b"{}")
     except ValidationError as error:
         raise invalid_request(error) from None
 

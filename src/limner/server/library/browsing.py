@@ -36,8 +36,6 @@ def _filters(
     keyword: Words = "",
     checked: Annotated[bool | None, Query(description="Whether it has a person's caption.")] = None,
 ) -> dict[str, Any]:
-    if "\0" in folder:
-        raise HTTPError(400, "folder holds a character that no folder's name can")
     texts = {"since": since, "until": until, "folder": unspelled(folder), "place": place, "keyword": keyword}
     return {name: text for name, text in texts.items() if text} | {"kind": kind, "checked": checked}
 

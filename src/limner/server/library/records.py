@@ -48,4 +48,7 @@ def spelled(path: str) -> str:
 
 
 def unspelled(path: str) -> str:
+    """Return the folder that a request names."""
+    if "\0" in path:
+        raise HTTPError(400, "no folder's name holds a zero byte")
     return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda match: chr(int(match[1], 16)), path)

@@ -91,7 +91,8 @@ function show(moments) {
     return settle();
   }
   const [whole] = moments;
-  shown = { editor: new Editor(whole, `Caption of ${nameOf(whole)}`, () => step(1)), player: showMedia(part("media"), moments) };
+  const editor = new Editor(whole, `Caption of ${nameOf(whole)}`, () => shown?.editor === editor && step(1));
+  shown = { editor, player: showMedia(part("media"), moments) };
   fill(part("editing"), shown.editor.element);
   shown.editor.element.querySelector(".save").after(...stepButtons);
   showFacts(part("about"), whole);
