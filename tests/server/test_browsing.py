@@ -145,7 +145,7 @@ def test_an_avi_plays_from_what_was_said_and_can_be_sought_in(open_page, family)
     # A video that stands still keeps the server at no work.
     wait_until(lambda: figure(page.client, "limner_queued_requests") == 0)
     video.evaluate("video => ((video.playbackRate = 8), video.play())")
-    expect(video).to_have_js_property("ended", True)
+    wait_until(lambda: video.evaluate("video => video.ended"))
     assert video.evaluate("video => video.currentTime") == pytest.approx(30, abs=0.2)
 
 

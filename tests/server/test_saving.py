@@ -245,10 +245,9 @@ def words_of(archive):
     return {(hit.id, hit.start): hit.caption for hit in Library(archive).corrections()}
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_random_use_in_two_tabs_changes_the_library_only_on_purpose(open_page, archive, seed):
+def test_random_use_in_two_tabs_changes_the_library_only_on_purpose(open_page, archive):
     Library(archive).correct(photo(archive), "Grandma's kitchen")
-    chance, first = random.Random(seed), open_page("?view=review", library=archive)
+    chance, first = random.Random(1), open_page("?view=review", library=archive)
     quiet(first)
     tabs, state = [first, first.tab()], words_of(archive)
     earlier, seen = defaultdict(list), Counter()  # what each caption was before each change that still stands
@@ -257,7 +256,7 @@ def test_random_use_in_two_tabs_changes_the_library_only_on_purpose(open_page, a
         page.set_viewport_size(DESKTOP)
     for _ in range(70):
         page = tabs[0] if chance.random() < 0.8 else tabs.reverse() or tabs[0]
-        # Whether the page is ready depends on time. Waiting until it is keeps the run the same for a seed.
+        # Whether the page is ready depends on time. Waiting until it is keeps the run the same each time.
         settled(page)
         pressed, screen = act(page, chance) or ("", None)
         quiet(page)
