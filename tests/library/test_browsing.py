@@ -147,6 +147,13 @@ def test_identical_files_keep_their_own_sidecars_facts(library):
     assert [hit.caption for hit in library.search(until="2000")] == ["in 1990", "mine"]
 
 
+def test_a_damaged_sidecar_is_named(library, caplog):
+    Path("photos/a.xmp").write_text("<x:xmpmeta")
+    Path("photos/b.png.supplemental-metadata.json").write_text('{"description": "Biscuit",}')
+    assert not library.add("photos").failed
+    assert [each.split()[3] for each in caplog.messages] == ["a.xmp", "b.png.supplemental-metadata.json"]
+
+
 def test_the_keywords_that_limner_wrote_are_not_a_persons_tags(library):
     write_xmp("photos/a.xmp", {"dc:subject": ["Quillon"]})
     library.write_xmp()

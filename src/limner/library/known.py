@@ -1,6 +1,7 @@
 """What a library keeps of a file's metadata, and how it reads that."""
 
 import json
+import logging
 import os
 import time
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from limner.media.reader import media_digest
 from limner.metadata.facts import Facts, read_facts
 from limner.metadata.places import can_name_places
 from limner.metadata.takeout import Takeout
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,8 @@ class Reader:
 
     def read(self, path: str, digest: str) -> Known:
         facts = read_facts(Path(path), self._takeout, self._text_sidecar(path, digest))
+        for name in filter(None, (each.damaged for each in facts.sources)):
+            log.warning("%s: its sidecar %s is damaged, and is not read; repair or remove it", path, name)
         place, itself = facts.place, facts.sources[-1]
         return Known(
             descriptions_of(facts),

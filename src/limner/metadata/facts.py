@@ -95,7 +95,7 @@ def read_facts(media: Path, takeout: Takeout, text_sidecar: Path | None = None) 
 def _read_xmp(path: Path) -> Stated | None:
     with suppress(MediaError), open_regular_file(path) as file:
         stated = Stated(os.fstat(file.fileno()).st_mtime)
-        stated.add_xmp(file.read())
+        stated.damaged = "" if stated.add_xmp(file.read()) else path.name
         return stated
     return None
 

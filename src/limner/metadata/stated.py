@@ -33,6 +33,7 @@ class Stated:
         has_placeholder: Whether a device has filled EXIF's description.
         live_photo: The number that a Live Photo's film shares with its picture.
         is_plain: Whether it is a text file.
+        damaged: The name of a sidecar that could not be read.
     """
 
     modified: float = 0.0
@@ -53,8 +54,10 @@ class Stated:
     has_placeholder: bool = False
     live_photo: str = ""
     is_plain: bool = False
+    damaged: str = ""
 
-    def add_xmp(self, content: bytes) -> None:
+    def add_xmp(self, content: bytes) -> bool:
+        """Return whether the packet could be read."""
         with suppress(MediaError):
             packet = Packet(content)
             self._add_words(packet)
@@ -63,6 +66,8 @@ class Stated:
                 "photoshop:DateCreated"
             )
             self.dates.digitised += packet.values("xmp:CreateDate", "exif:DateTimeDigitized")
+            return True
+        return False
 
     def add_place(self, town: str, region: str, country: str) -> None:
         self.place = [old or new for old, new in zip(self.place, (town, region, country), strict=True)]

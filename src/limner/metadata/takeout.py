@@ -43,13 +43,15 @@ class Takeout:
         self._folders: dict[Path, dict[str, str]] = {}
 
     def read(self, media: Path) -> Stated | None:
+        damaged = ""
         for name, is_exact in self._candidates(media):
             with suppress(MediaError, *_MALFORMED), open_regular_file(media.with_name(name)) as file:
                 stored = json.load(file)
                 # Another program's JSON, or that of another picture whose long name starts alike.
                 if is_exact or ("photoTakenTime" in stored and _may_be_title(stored.get("title"), media)):
                     return _as_stated(stored, os.fstat(file.fileno()).st_mtime)
-        return None
+            damaged = name if is_exact and _ADDED[:4] in name else damaged  # Only Takeout names a file so.
+        return Stated(damaged=damaged) if damaged else None
 
     def _candidates(self, media: Path) -> Iterator[tuple[str, bool]]:
         if not (names := self._names_in(media.parent)):
