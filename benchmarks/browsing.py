@@ -44,6 +44,7 @@ TIME_A_STEP = """async (search) => {
     while (document.querySelector("#found[aria-busy]")) await frame();
     const isInView = (each) => each.getBoundingClientRect().top < innerHeight;
     const pictures = [...document.querySelectorAll(".tile img")].filter(isInView);
+    if (!pictures.length) throw new Error("no file is shown");
     await Promise.all(pictures.map((each) => each.decode()));
     return performance.now() - started;
 }"""
@@ -95,7 +96,9 @@ def serve(path: Path, stack: ExitStack) -> str:
 
 def milliseconds(page: Page, url: str, search: str) -> float:
     page.context.new_cdp_session(page).send("Network.clearBrowserCache")
-    page.goto(f"{url}/?kind=video", wait_until="networkidle")
+    page.goto(f"{url}/?kind=video")
+    page.get_by_text("No file passes").wait_for(timeout=120_000)
+    page.wait_for_timeout(500)  # The lists of filters come after the files.
     return page.evaluate(TIME_A_STEP, search)
 
 
