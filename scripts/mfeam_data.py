@@ -22,14 +22,17 @@ def write(path: Path, rows: Iterable[dict]) -> None:
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def folders(description: str) -> tuple[Path, Path]:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
-    data, out = arguments.data.resolve(), arguments.out
-    out.mkdir(parents=True, exist_ok=True)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    return arguments.data.resolve(), arguments.out
 
+
+def main() -> None:
+    data, out = folders(__doc__)
     judged = {row["file_name"] for row in read(LABELS / "image-verdicts.jsonl")}
     plain = [
         {"image": str(data / name), "caption": " | ".join(row["phrases"]), "split": row["split"]}
