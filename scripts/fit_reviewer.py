@@ -1,7 +1,7 @@
 """Fit a model's reviewer to verdicts on its own drafts, and write it into the model's folder.
 
-    python scripts/fit_reviewer.py src/limner/pretrained/mfeam labels/image-verdicts.jsonl DATA
-    python scripts/fit_reviewer.py src/limner/pretrained/uat labels/clip-verdicts.jsonl DATA --init mfeam
+    python scripts/fit_reviewer.py src/limner/pretrained/mfeam labels/image-verdicts.jsonl.gz DATA
+    python scripts/fit_reviewer.py src/limner/pretrained/uat labels/clip-verdicts.jsonl.gz DATA --init mfeam
 
 The model drafts each file again, and only wordings with a verdict count. So after retraining, write those
 that lack one with --unjudged, add their verdicts, and fit again. labels/README.md has the format.
@@ -17,7 +17,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from fitting import auc, observe, random_weights, read_rows, source_of, train
+from fitting import auc, observe, random_weights, source_of, train
+from mfeam_data import read
 from safetensors.numpy import save_file
 from torch.nn import functional
 
@@ -209,7 +210,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
 
-    rows = read_rows(arguments.verdicts)
+    rows = read(arguments.verdicts)
     model, seen = observe(arguments.model, [source_of(row, arguments.data) for row in rows])
     cases = list(cases_of(model, rows, seen))
     if arguments.unjudged:

@@ -1,6 +1,6 @@
 """Fit the tagger to verdicts on keywords, and write it into the folder of the model whose probe it reads.
 
-    python scripts/fit_tagger.py src/limner/pretrained/mfeam labels/image-verdicts.jsonl DATA
+    python scripts/fit_tagger.py src/limner/pretrained/mfeam labels/image-verdicts.jsonl.gz DATA
 
 labels/README.md has the format.
 """
@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from fitting import auc, observe, random_weights, read_rows, train
+from fitting import auc, observe, random_weights, train
+from mfeam_data import read
 from safetensors.numpy import save_file
 from torch.nn import functional
 
@@ -92,7 +93,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that the verdicts' file names start from")
     arguments = parser.parse_args()
 
-    rows = [row for row in read_rows(arguments.verdicts) if "true" in row]
+    rows = [row for row in read(arguments.verdicts) if "true" in row]
     model, seen = observe(arguments.model, [arguments.data / row["file_name"] for row in rows])
     names = sorted({name for row in rows for name in row["true"] + row["false"]})
     vectors = text_encoder(model.encoder.config, model.engine).cached_directions(names)

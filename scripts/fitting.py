@@ -1,6 +1,5 @@
 """What fit_reviewer.py and fit_tagger.py share."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -15,10 +14,6 @@ from limner.media.moments import Moment
 from limner.observation import Observation
 
 WEIGHT_DECAY = 0.3
-
-
-def read_rows(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
 def source_of(row: dict, data: Path) -> Path | Moment:

@@ -7,6 +7,7 @@ left out, since it must see the network's real mistakes.
 """
 
 import argparse
+import gzip
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,7 +16,8 @@ LABELS = Path(__file__).parent.parent / "labels"
 
 
 def read(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        return [json.loads(line) for line in file]
 
 
 def write(path: Path, rows: Iterable[dict]) -> None:
@@ -33,7 +35,7 @@ def folders(description: str) -> tuple[Path, Path]:
 
 def main() -> None:
     data, out = folders(__doc__)
-    judged = {row["file_name"] for row in read(LABELS / "image-verdicts.jsonl")}
+    judged = {row["file_name"] for row in read(LABELS / "image-verdicts.jsonl.gz")}
     plain = [
         {"image": str(data / name), "caption": " | ".join(row["phrases"]), "split": row["split"]}
         for row in read(data / "wide/metadata.jsonl")
@@ -41,7 +43,7 @@ def main() -> None:
     ]
     full = [
         {"image": str(data / row["file_name"]), "caption": row["caption"], "split": "train"}
-        for row in read(LABELS / "full-captions.jsonl")
+        for row in read(LABELS / "full-captions.jsonl.gz")
     ]
     write(out / "wide.jsonl", plain)
     write(out / "full.jsonl", full)

@@ -15,7 +15,7 @@ from limner.datasets import read_dataset
 
 def main() -> None:
     data, out = folders(__doc__)
-    judged = {data / row["file_name"].partition("#")[0] for row in read(LABELS / "clip-verdicts.jsonl")}
+    judged = {data / row["file_name"].partition("#")[0] for row in read(LABELS / "clip-verdicts.jsonl.gz")}
 
     def is_kept(path: Path, split: str) -> bool:
         return split == "val" or (split == "train" and path not in judged)
@@ -32,12 +32,12 @@ def main() -> None:
     ]
     frames = [
         {"video": str(data / row.pop("file_name")), "split": "train"} | row
-        for row in read(LABELS / "frame-captions.jsonl")
+        for row in read(LABELS / "frame-captions.jsonl.gz")
     ]
     # `mfeam` drafts a frame of each clip too, and it has learned all of these pictures. So half will do.
     pictures = [row for row in read(data / "wide/metadata.jsonl") if row["split"] == "train"][::2]
     plain = {f"wide/{row['file_name']}": " | ".join(row["phrases"]) for row in pictures}
-    full = {row["file_name"]: row["caption"] for row in read(LABELS / "full-captions.jsonl")}
+    full = {row["file_name"]: row["caption"] for row in read(LABELS / "full-captions.jsonl.gz")}
     for name, captions in {"stills": plain, "full-stills": full}.items():
         rows = [
             {"image": str(data / each), "caption": captions[each], "split": "train"}
