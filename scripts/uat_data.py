@@ -34,7 +34,7 @@ def main() -> None:
         {"video": str(data / row.pop("file_name")), "split": "train"} | row
         for row in read(LABELS / "frame-captions.jsonl.gz")
     ]
-    # `mfeam` drafts a frame of each clip too, and it has learned all of these pictures. So half will do.
+    # `mfeam` drafts frames of each clip too, and it has learned all of these pictures. So half will do.
     pictures = [row for row in read(data / "wide/metadata.jsonl") if row["split"] == "train"][::2]
     plain = {f"wide/{row['file_name']}": " | ".join(row["phrases"]) for row in pictures}
     full = {row["file_name"]: row["caption"] for row in read(LABELS / "full-captions.jsonl.gz")}

@@ -47,11 +47,11 @@ def test_a_video_of_one_shot_has_one_caption_even_from_a_pipe(captioner):
     reader, writer = os.pipe()
 
     def send():
-        with open(writer, "wb") as file:
+        with os.fdopen(writer, "wb") as file:
             file.write(CLIP.read_bytes())
 
     threading.Thread(target=send).start()
-    with open(reader, "rb") as file:
+    with os.fdopen(reader, "rb") as file:
         [segment] = captioner.caption_segments(file)
     whole = captioner.caption(CLIP)
     assert (segment.text, segment.support, segment.start) == (whole.text, whole.support, 0)

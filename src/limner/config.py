@@ -172,7 +172,7 @@ class Decoding(Settings):
     # These write drafts for the check too, beside the default style.
     draft_styles: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     long_style: str | None = None  # It is checked like the default, and the check prefers long captions.
-    frame_drafts: bool = False  # A clip's main scene is captioned, and `mfeam` drafts a frame of it too.
+    frame_drafts: bool = False  # A clip's main scene is captioned, and `mfeam` drafts frames of it too.
     names: tuple[str, ...] = ()  # Sentences show these words with their capitals. Training adds its own.
 
 

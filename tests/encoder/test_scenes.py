@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from limner.encoder.images import Embedding
-from limner.encoder.scenes import main_scene, typical_frame
+from limner.encoder.scenes import main_scene, telling_frames
 
 
 def clip_of(scenes):
@@ -27,6 +27,7 @@ def test_the_main_scene_is_the_commonest_and_then_the_one_in_the_middle(scenes, 
     assert main_scene(clip_of(scenes)).features["mean"].tolist() == frames
 
 
-def test_the_typical_frame_is_an_image():
-    frame = typical_frame(clip_of("abbbc"))
-    assert (frame.kind, frame.features["mean"].tolist()) == ("image", [1])
+@pytest.mark.parametrize(("scenes", "frames"), [("abbbc", [1, 0, 4]), ("aaaaa", [0]), ("abcdd", [3, 0, 1])])
+def test_the_typical_frame_comes_first_and_none_is_repeated(scenes, frames):
+    found = telling_frames(clip_of(scenes), 3)
+    assert [(each.kind, *each.features["mean"]) for each in found] == [("image", each) for each in frames]

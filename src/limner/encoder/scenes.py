@@ -7,8 +7,9 @@ import numpy as np
 
 from limner.encoder.images import Embedding, unit_length
 
-# Nine in ten pairs of frames from one shot have a cosine above this, and next to none from different videos.
+# Of pairs of frames from different videos, one in a hundred has a cosine above this. Of one clip, most do.
 _SAME_SCENE = 0.8
+_SAME_FRAME = 0.98
 
 
 def main_scene(clip: Embedding) -> Embedding:
@@ -27,10 +28,13 @@ def main_scene(clip: Embedding) -> Embedding:
     return _of_frames(clip, [members[int((at + 0.5) * len(members) / count)] for at in range(count)])
 
 
-def typical_frame(clip: Embedding) -> Embedding:
-    """Return, as an image, the frame that is most like the others."""
-    nearest = int(np.argmax(unit_length(clip.features["pooled"]) @ clip.vector))
-    return replace(_of_frames(clip, [nearest]), kind="image")
+def telling_frames(clip: Embedding, most: int) -> list[Embedding]:
+    """Return, as images, the frame that is most like the others, and then those that add most to it."""
+    vectors = unit_length(clip.features["pooled"])
+    chosen = [int(np.argmax(vectors @ clip.vector))]
+    while len(chosen) < most and (nearest := (vectors @ vectors[chosen].T).max(axis=1)).min() < _SAME_FRAME:
+        chosen.append(int(nearest.argmin()))
+    return [replace(_of_frames(clip, [each]), kind="image") for each in chosen]
 
 
 def _of_frames(clip: Embedding, frames: Sequence[int]) -> Embedding:

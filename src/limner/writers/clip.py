@@ -1,17 +1,19 @@
-"""Drafts a clip's main scene with two networks: the video model, and the image model on one frame."""
+"""Drafts a clip's main scene with two networks: the video model, and the image model on single frames."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 from limner.drafts import Draft, Drafts
 from limner.encoder.images import Embedding
-from limner.encoder.scenes import main_scene, typical_frame
+from limner.encoder.scenes import main_scene, telling_frames
 from limner.observation import Observation
 from limner.options import CaptionOptions
 from limner.writers.network import NetworkWriter
 
 Write = Callable[[Sequence[Observation], CaptionOptions], list[Drafts]]
+_FRAMES = 3  # A word that several frames agree on is likelier to be true.
 
 
 class ClipWriter(NetworkWriter):
@@ -31,10 +33,11 @@ class ClipWriter(NetworkWriter):
         ]
         if options.sample or options.check is False:  # No reviewer is to choose between the two networks.
             return found
-        frames = [_narrowed(each, typical_frame(each.embedded)) for each in scenes]
+        frames = [[_narrowed(each, one) for one in telling_frames(each.embedded, _FRAMES)] for each in scenes]
+        others = map(_as_second_opinion, self._write_frames(list(chain(*frames)), options))
         return [
-            replace(own, found=[*own.found, *_as_second_opinion(other)])
-            for own, other in zip(found, self._write_frames(frames, options), strict=True)
+            replace(own, found=list(chain(own.found, *islice(others, len(each)))))
+            for own, each in zip(found, frames, strict=True)
         ]
 
 
