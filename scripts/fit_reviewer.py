@@ -35,7 +35,10 @@ from limner.store.model_folder import REVIEWER, open_model
 VERDICTS = {"G": GOOD, "T": THIN, "X": BAD, "F": BAD}
 # What a good caption, a bad one, each true word and the subject's exact name count for in the choice. The
 # second row is for the long style. They were chosen on the held-out verdicts that this script reports on.
-WORTH = [[1.0, 1.0, 0.01, 0.07], [0.5, 0.0, 0.12, 0.05]]
+WORTH = {
+    "image": [[1.0, 1.0, 0.01, 0.07], [0.5, 0.0, 0.12, 0.05]],
+    "video": [[1.0, 1.0, 0.02, 0.0], [0.5, 0.0, 0.12, 0.0]],
+}
 MEMBERS, WORD_WIDTH, HIDDEN_WIDTH = 4, 32, 48
 FEWEST_PICTURES = 8  # A word gets weights of its own if the drafts of this many pictures have it.
 SHORT = 6  # counts words
@@ -106,7 +109,7 @@ def known_verdicts(row: dict) -> dict[str, str]:
     return known
 
 
-def fit(cases: Sequence[Case], initial: dict[str, np.ndarray] | None) -> dict[str, np.ndarray]:
+def fit(cases: Sequence[Case], initial: dict[str, np.ndarray] | None, kind: str) -> dict[str, np.ndarray]:
     cases = [each for each in cases if (each.verdicts >= 0).any()]
     uses = Counter(word for each in cases if each.kind == "default" for word in set(each.measures.words))
     words = sorted(word for word, count in uses.items() if count >= FEWEST_PICTURES)
@@ -148,7 +151,7 @@ def fit(cases: Sequence[Case], initial: dict[str, np.ndarray] | None) -> dict[st
     train(weights, loss, len(cases), EPOCHS, PICTURES_A_STEP, rate=RATE / 5 if initial else RATE)
     arrays = {name: values.detach().numpy().astype(np.float16) for name, values in weights.items()}
     arrays["words"] = np.frombuffer("\n".join(words).encode(), np.uint8)
-    return arrays | {"worth": np.float32(WORTH), "caution": np.ones(1, np.float32)}
+    return arrays | {"worth": np.float32(WORTH[kind]), "caution": np.ones(1, np.float32)}
 
 
 def _joined(arrays) -> torch.Tensor:
@@ -221,11 +224,11 @@ def main() -> None:
     # The stretches of one video go to the same side.
     files = list(dict.fromkeys(row["file_name"].partition("#")[0] for row in rows))[::4]
     held = {row["file_name"] for row in rows if row["file_name"].partition("#")[0] in files}
-    trial = fit([each for each in cases if each.file_name not in held], initial)
+    trial = fit([each for each in cases if each.file_name not in held], initial, model.kind)
     unseen = [each for each in cases if each.file_name in held]
     caution = {"caution": fit_caution(Reviewer(trial), unseen)}
     report(Reviewer(trial | caution), unseen)
-    save_file(fit(cases, initial) | caution, arguments.model / REVIEWER)
+    save_file(fit(cases, initial, model.kind) | caution, arguments.model / REVIEWER)
 
 
 if __name__ == "__main__":
