@@ -14,6 +14,7 @@ from builders import EXAMPLES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES += [ROOT / folder / "README.md" for folder in ("benchmarks", "labels")]
 
 
 def public_objects():
