@@ -168,8 +168,8 @@ def load(
         runtime: "onnx", "openvino" or "torch". "auto" is ONNX Runtime on a CPU, and PyTorch elsewhere.
         precision: The backbone's: "int8", "fp32", "bf16" or "fp16". "auto" is int8 in ONNX Runtime, fp16
             on a GPU, and otherwise fp32.
-        quality: "default"; "fast", which is twice as quick and sees less; or "best", which reranks
-            five captions by how well they match the picture.
+        quality: "default"; "fast", which is twice as quick and sees less; or "best", which runs the
+            backbone in fp32 and chooses among more drafts.
     """
     return load_several([] if model is None else [model], Engine(device, runtime, precision, quality))[None]
 

@@ -53,7 +53,7 @@ class BackboneConfig(Settings):
     """Everything that decides the features of a picture."""
 
     name: str
-    revision: str
+    revision: str  # a repository's commit, or the SHA-256 of a local folder's weights
     preprocessing: Preprocessing
     grid: PositiveInt = 4  # patches are averaged down to grid x grid cells
     tuned: str | None = None  # after end-to-end training, a digest of the weights in the model's folder
@@ -72,7 +72,7 @@ class TransformerConfig(Settings):
     heads: PositiveInt
     dropout: Probability
     standardize: bool = True  # unit length, then centred and scaled by the training set's statistics
-    feature_noise: Annotated[float, Field(ge=0)] = 0.0  # added to the features in training only
+    feature_noise: Annotated[float, Field(ge=0)] = 0.0  # deviation of noise on the features in training
     concepts: Annotated[int, Field(ge=0, le=64)] = 0  # how many of the best concepts it reads and may copy
 
     @model_validator(mode="after")
@@ -90,17 +90,19 @@ class MfeamConfig(TransformerConfig):
     feed_forward: PositiveInt = 2048
     heads: PositiveInt = 8
     dropout: Probability = 0.1
+    # The pooled embedding, the grid of patches, or both. With both, the window slides over the grid alone.
     features: Literal["pooled", "grid", "both"] = "pooled"
-    grid_dropout: Probability = 0.0  # With both, training hides the grid of this share of the pictures.
-    pooled_features: PositiveInt = 9  # n in eq. 2
-    mlp_width: PositiveInt = 1024
+    # With both, training hides the grid of this share of the pictures, since captions alone have no grid.
+    grid_dropout: Probability = 0.0
+    pooled_features: PositiveInt = 9  # n in eq. 2: how many features the MLP makes of the pooled embedding
+    mlp_width: PositiveInt = 1024  # that MLP's hidden width
     encoder_layers: NonNegativeInt = 3
     decoder_layers: PositiveInt = 3  # in each of the two groups
     grouped: bool = True  # False: one plain stack of twice as many layers
-    self_enhanced: bool = True
-    gamma: Annotated[float, Field(gt=0)] = 0.35
+    self_enhanced: bool = True  # the teacher's module of eq. 4-5
+    gamma: Annotated[float, Field(gt=0)] = 0.35  # That module's gain runs from 2 to 3.72 times this.
     sliding_window: Annotated[float, Field(ge=0)] = 1.0  # 1 is the paper's kernel, 0 the identity
-    enhance_student: bool = False
+    enhance_student: bool = False  # The student runs that module and the window too.
 
     @model_validator(mode="after")
     def _concepts_have_an_embedding_to_match(self) -> Self:
@@ -136,10 +138,10 @@ class UatConfig(TransformerConfig):
     feed_forward: PositiveInt = 3072
     heads: PositiveInt = 8
     dropout: Probability = 0.3
-    frames: PositiveInt = 8
+    frames: PositiveInt = 8  # each from the middle of an equal stretch of time
     layers: PositiveInt = 4  # L in eq. 16
-    gate: bool = True
-    shared_layers: bool = True
+    gate: bool = True  # blends each frame's pooled embedding with the mean of its patches
+    shared_layers: bool = True  # False: a plain stack, which is the paper's "vanilla transformer"
     channel_attention: bool = True  # False: words attend to the last encoder step only
     channel_residual: bool = False  # adds the channels' mean result to eq. 14; not in the paper
     # How shared layers are told the step. "sinusoids" also adds the positions again at each.
@@ -162,12 +164,12 @@ class Decoding(Settings):
     """How captions are searched for and shown."""
 
     beam: PositiveInt = 5
-    max_tokens: PositiveInt = 40
+    max_tokens: PositiveInt = 40  # the longest caption; longer training captions are cut, with a warning
     # A finished caption ranks by its log probability over length ** length_penalty.
     length_penalty: Annotated[float, Field(ge=0)] = 0.0
-    no_repeat: bool = False
+    no_repeat: bool = False  # refuses captions such as "a dog and a dog"
     style: str | None = None  # one of the tokenizer's; without it, the model picks the style itself
-    sentences: bool = False
+    sentences: bool = False  # shows captions with a capital letter and a full stop
     check: bool = False  # cuts what the picture does not support from captions in no style
     # These write drafts for the check too, beside the default style.
     draft_styles: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
@@ -198,5 +200,5 @@ class ModelConfig(Settings):
     vocabulary: PositiveInt
     decoding: Decoding
     has_general: bool = False  # It keeps its initial model, for the pictures that are unlike its own.
-    subjects: tuple[Subject, ...] = ()  # The scope's arrays know them by their order.
+    subjects: tuple[Subject, ...] = ()  # The scope's arrays know them by their order, so keep it.
     training: dict[str, Any] = Field(default_factory=dict)  # This is a record for people to read.

@@ -157,7 +157,10 @@ def test_a_job_holds_back_the_same(library, image_model, monkeypatch):
 
 
 def as_immich_reads(picture, sidecar=None):
-    """Immich lays the sidecar's tags over the file's, and takes the first of some names that is not empty."""
+    """Immich lays the sidecar's tags over the file's, and takes the first of some names that is not empty.
+
+    These are the rules of its metadata.service.ts at 001c3c6.
+    """
     found = {}
     for path in filter(None, (picture, sidecar)):
         found |= json.loads(

@@ -44,8 +44,8 @@ log = logging.getLogger(__name__)
 @click.option(
     "--ban", "banned", multiple=True, metavar="WORDS", help="Words or phrases, with commas between."
 )
-@click.option("--min-words", default=0)
-@click.option("--max-words", type=int)
+@click.option("--min-words", default=0, metavar="N", help="Find a caption of at least N words.")
+@click.option("--max-words", type=int, metavar="N", help="Find a caption of at most N words.")
 @click.option(
     "--no-repeat/--repeat", default=None, help="Whether a phrase may come twice. Default: the model's."
 )

@@ -10,7 +10,7 @@ from limner.cli.typed import Command
 @click.option(
     "--text",
     is_flag=True,
-    help="Get the text tower too: for --quality best, --vocabulary, the siglip metric and captions alone.",
+    help="Get the text tower too: for searching, --vocabulary, captions alone and unchecked --quality best.",
 )
 def fetch(models: tuple[str, ...], text: bool) -> None:
     """Download and prepare what a model needs, so that it then works offline."""

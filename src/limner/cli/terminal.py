@@ -46,7 +46,7 @@ engine_options = together(
         "--quality",
         type=click.Choice(CHOICES["quality"]),
         default="default",
-        help="fast is twice as quick and sees less; best checks several captions against the picture.",
+        help="fast is about twice as quick and sees less; best runs in fp32 and weighs more drafts.",
     ),
     device_option,
     click.option(
@@ -66,7 +66,7 @@ check_options = together(
     click.option(
         "--check/--no-check",
         default=None,
-        help="Cut what the picture does not support. Default: with no --style.",
+        help="Cut what the picture does not support. Default: with no --style, and with full.",
     ),
     click.option("--gender", is_flag=True, help='Say "man" or "woman", which is a guess, and not "person".'),
 )

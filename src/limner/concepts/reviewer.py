@@ -1,6 +1,8 @@
 """A small network that gives each wording its chances of being good, thin and bad.
 
-`scripts/fit_reviewer.py` fits it to verdicts, and docs/reference/check.md has the method.
+It is the mean of a few networks, which read the numbers of `review/measures.py` and have some weights of
+their own for each common word. `scripts/fit_reviewer.py` fits them to verdicts on a captioning network's
+drafts, of pictures that this network never learned.
 """
 
 from collections.abc import Mapping

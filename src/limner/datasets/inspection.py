@@ -27,7 +27,16 @@ def inspect_dataset(
         caption_column: The same for the captions.
 
     Returns:
-        The dictionary that `limner inspect --json` prints.
+        The dictionary that `limner inspect --json` prints. It has these keys:
+
+        format: The name of the format that was detected, such as "coco" or "sidecars".
+        items, captions, splits: Counts of the items that have media and a caption.
+        without_media: The same three counts, for the items whose media was not found.
+        captions_only: Whether it is a table of captions that names no files.
+        has_splits: False if the splits come from a hash.
+        caption_words, caption_characters: The `min`, `median`, `p95` and `max` of the captions' lengths.
+        missing, uncaptioned, empty_captions: The names of the items that have that problem.
+        leaks: Each one's `cause`, and its `items` with their `id` and `split`.
     """
     dataset = read_dataset(source, allow_leaks=True, media_column=media_column, caption_column=caption_column)
     check_columns(dataset, media_column, caption_column)

@@ -1,4 +1,9 @@
-"""The shipped list of concepts: things, places and activities, each with its grammar and its parent."""
+"""The shipped list of concepts: things, places and activities, each with its grammar and its parent.
+
+Most are WordNet's commonest concrete nouns. The text tower takes a word in its everyday sense, so a plant
+called "heather" would fit any face. Spell such a name out, as "heather plant", or leave it out. People are
+named only by words such as "person", "child" and "chef", and never by gender, body, origin, faith or health.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

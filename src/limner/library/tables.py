@@ -1,4 +1,16 @@
-"""Small operations on a library's tables. store/migrations.py makes them, and the manual describes them."""
+"""Small operations on a library's tables, which store/migrations.py makes. Paths are absolute, as bytes.
+
+settings: the encoder, the model, the vocabulary, and the folders that were given.
+contents: a SHA-256, with its kind, any text that was read, and any error.
+files: a path, its content, what the disk said of it, and its metadata as JSON.
+moments: a whole content (`start` is -1) or a shot, with the model's caption, keywords, support and form.
+embeddings: a moment's vector, as a signed byte for each value and a little-endian float32 factor.
+corrections, revisions: a correction, and each line of its history.
+attachments: a content or a shot that has a correction, with its small copy.
+compared: a content that an attachment has been compared with.
+tracks, lines, subtitle_stamps: subtitles or a transcript; one timed line; the subtitle files of a video.
+shown, tags, file_words, shot_words, line_words: what is listed and searched. They follow from the others.
+"""
 
 import json
 import os

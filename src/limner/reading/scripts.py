@@ -1,7 +1,7 @@
 """Leaves out the lines that are in a script which the recogniser lacks.
 
 It has Latin, Chinese and Japanese, and some Greek letters. Any other letter it skips, doubts, or takes with
-full confidence for a Latin one of the same shape. docs/reference/reading.md has the method.
+full confidence for a Latin one of the same shape. So words are judged by their shapes too.
 """
 
 import re

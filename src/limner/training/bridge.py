@@ -1,7 +1,7 @@
 """Make up backbone features for captions that have no picture, so that a model can train on them.
 
 A linear map takes a caption's text embedding to the features, and noise imitates the map's errors.
-docs/reference/training.md describes the method.
+The map is stored with the model, so that a later run with few pictures, or none, can use it.
 """
 
 import logging

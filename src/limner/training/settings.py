@@ -1,4 +1,4 @@
-"""The keys of a recipe, with their types and defaults. docs/reference/recipes.md explains each one."""
+"""The keys of a recipe, with their defaults and meanings. config.py has those of `model` and `decoding`."""
 
 from typing import Annotated, Literal, Self
 
@@ -27,62 +27,72 @@ NO_STYLE = "none"  # In data.styles, it marks the sources that teach the default
 
 
 class BackboneSettings(Settings):
-    name: str
-    revision: str | None = None  # None takes the repository's latest commit
-    grid: PositiveInt = 4
-    frozen: bool = True
-    cpu_precision: Literal["fp32", "int8"] = "fp32"  # applies only to a frozen backbone
+    name: str  # a Hugging Face repository, a folder, timm/ARCHITECTURE.TAG, or tiny-random for smoke tests
+    revision: str | None = None  # None takes a SigLIP's pinned commit, and another's latest.
+    grid: PositiveInt = 4  # Patches are averaged down to this many cells a side.
+    frozen: bool = True  # False trains the backbone too.
+    # Of a frozen backbone on a CPU. int8 is faster, and gives the features that captioning sees there.
+    cpu_precision: Literal["fp32", "int8"] = "fp32"
     checkpoint_frames: NonNegativeInt = 0  # keeps this many frames' activations at a time; 0 keeps all
 
 
 class DataSettings(Settings):
     """How the datasets are used. Each list has one value for each source, in the order they are given."""
 
+    # How many times an epoch shows each source, by default once. 0.5 draws a fresh half each time.
     weights: Annotated[tuple[PositiveFloat, ...], BeforeValidator(as_list)] = ()
+    # Each source's style, or "none". If none is "none", all teach the default style every other epoch.
     styles: Annotated[tuple[Annotated[str, Field(pattern=r"^[\w-]+$")], ...], BeforeValidator(as_list)] = ()
     media_column: str | None = None  # of tables, if it has an unusual name
     caption_column: str | None = None
-    score_in_style: bool = False  # validates and rewards each item in its source's style
-    swaps: Probability = 0.0  # the share of captions in no style that try another concept as their subject
-    fast_share: Annotated[float, Field(ge=0, le=1)] = (
-        0.0  # of the items, also shown as --quality fast sees them
-    )
-    text_noise: NonNegativeFloat = 1.0
+    # Validates and rewards each item in its source's style. The self-critical stage then goes on teaching
+    # the default and the long style by cross-entropy, so that they do not learn to guess.
+    score_in_style: bool = False
+    # The share of captions in no style whose subject is replaced by a random concept of its kind, while the
+    # features move by the difference of the two text embeddings. That teaches names that no caption has.
+    swaps: Probability = 0.0
+    # The share of the training files that are shown a second time, as --quality fast sees them.
+    fast_share: Annotated[float, Field(ge=0, le=1)] = 0.0
+    text_noise: NonNegativeFloat = 1.0  # scales the noise on the features of captions that have no media
     train_items: PositiveInt | None = None  # takes at most this many from each source's train split
     validation_items: PositiveInt | None = None  # takes at most this many from each source's val split
-    folds: Annotated[int, Field(ge=0, le=20)] = (
-        0  # A small set trains whole, and is scored in this many folds.
-    )
+    # With train.keep_init, a small set trains whole, and is scored in this many folds.
+    folds: Annotated[int, Field(ge=0, le=20)] = 0
 
 
 class TextSettings(Settings):
     vocabulary: Annotated[int, Field(ge=SMALLEST_VOCABULARY)] = 10_000  # the most tokens to learn
     new_words: NonNegativeInt = 0  # the most words to add to an initial model's tokenizer
-    normalize: bool = False
+    normalize: bool = False  # lower-cases the captions, tidies their spaces and drops the closing mark
     phrases: bool = False  # " | " in a caption marks where it could stop, and is learned as a token
     american: bool = False  # teaches "gray" for "grey", so that the model keeps to one spelling
     find_names: bool = False  # With train.keep_init, subjects that the captions name are recognised.
+    # The names to recognise, in place of those found. The captions may then be in any language.
     names: Annotated[tuple[Annotated[str, Field(pattern=r"\w")], ...], BeforeValidator(as_list)] = ()
 
 
 class TeacherSettings(Settings):
+    # "average" keeps a running average of the student's weights. "independent" trains by cross-entropy.
     mode: Literal["none", "average", "independent"] = "none"
-    decay: Probability = 0.999
+    decay: Probability = 0.999  # of that average. With the ramp, it is at most step / (step + 9).
     ramp: bool = False  # lowers the decay early on, so that a short run's teacher forgets its random start
+    # The loss is the squared error of these: summed over the vocabulary, or for logits averaged.
     distillation: Literal["probabilities", "logits"] = "probabilities"
-    weight: NonNegativeFloat = 0.1
+    weight: NonNegativeFloat = 0.1  # of that loss; 0 leaves plain averaging of the weights
 
 
 class StageSettings(Settings):
     """The keys that each of the two stages sets separately."""
 
-    batch_size: PositiveInt
-    epochs: NonNegativeInt
-    max_steps: NonNegativeInt | None = None  # if given, it takes the place of epochs
+    batch_size: PositiveInt  # for each process
+    epochs: NonNegativeInt  # 0 leaves the stage out.
+    # Takes the place of epochs. train.max_steps also bounds self_critical.epochs, so a trial stays short.
+    max_steps: NonNegativeInt | None = None
     learning_rate: PositiveFloat  # the rate at the peak of the schedule
+    # How the rate goes on after the warm-up. "transformer" is the inverse square root.
     schedule: Literal["cosine", "transformer", "constant"]
-    warmup_steps: NonNegativeInt = 0
-    validate_every: PositiveInt | None = None  # counts steps; None validates once an epoch
+    warmup_steps: NonNegativeInt = 0  # The rate rises linearly over these.
+    validate_every: PositiveInt | None = None  # in steps; None is an epoch, and at least 50
     patience: PositiveInt | None = None  # the stage ends after this many validations without a gain
 
     @property
@@ -97,20 +107,23 @@ class TrainSettings(StageSettings):
     epochs: NonNegativeInt = 10
     learning_rate: PositiveFloat = 5e-4
     schedule: Literal["cosine", "transformer", "constant"] = "cosine"
-    min_steps: NonNegativeInt = 0  # A small set gets as many further epochs as it takes to reach this.
+    # A small set gets as many further epochs as it takes to reach this. Setting epochs or max_steps turns
+    # an inherited value off.
+    min_steps: NonNegativeInt = 0
     label_smoothing: Probability = 0.0
     keep_init: bool = False  # The initial model goes on captioning pictures unlike the training ones.
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    accumulate: PositiveInt = 1
+    accumulate: PositiveInt = 1  # batches in a step
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: NonNegativeFloat = 0.0  # 0 turns clipping off
-    save_every: PositiveInt = 500
-    log_every: PositiveInt = 50
-    tensorboard: bool = False
-    store_dtype: Literal["float32", "float16"] = "float32"
+    save_every: PositiveInt = 500  # steps between saves, besides those at validations
+    log_every: PositiveInt = 50  # steps between lines of log.jsonl
+    tensorboard: bool = False  # also logs for TensorBoard, which needs that extra
+    store_dtype: Literal["float32", "float16"] = "float32"  # float16 halves the stored model.
     device: str = "auto"
+    # "auto" is what `accelerate launch` was given, or else fp32.
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    workers: NonNegativeInt = 0
+    workers: NonNegativeInt = 0  # threads that read the coming steps' files
 
 
 class SelfCriticalSettings(StageSettings):
@@ -120,10 +133,10 @@ class SelfCriticalSettings(StageSettings):
     epochs: NonNegativeInt = 0
     learning_rate: PositiveFloat = 5e-6
     schedule: Literal["cosine", "transformer", "constant"] = "constant"
-    weights: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(as_list)] = ()
-    beam: PositiveInt = 5
-    baseline: Literal["mean", "greedy"] = "mean"
-    teacher_weight: NonNegativeFloat = 0.005
+    weights: Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(as_list)] = ()  # 0 leaves a source out.
+    beam: PositiveInt = 5  # how many captions are written and rewarded for each item
+    baseline: Literal["mean", "greedy"] = "mean"  # their mean reward, or the greedy caption's
+    teacher_weight: NonNegativeFloat = 0.005  # of distillation in this stage
     collapse: Annotated[float, Field(gt=0, le=1)] = 0.2  # the run ends if CIDEr falls by this fraction
 
     @model_validator(mode="after")
@@ -140,9 +153,9 @@ class SelfCriticalSettings(StageSettings):
 
 
 class Recipe(Settings):
-    description: str = ""
+    description: str = ""  # opens the model card
     license: str = "unknown"  # for the model card, as the Hugging Face hub spells it
-    init: str | None = None
+    init: str | None = None  # As --init. That model supplies the backbone and model keys that are left out.
     backbone: BackboneSettings
     model: NetworkConfig
     data: DataSettings = DataSettings()

@@ -1,6 +1,6 @@
 """A fine-tune names its subjects, captions pictures like its own, and leaves the rest to its initial model.
 
-docs/reference/training.md has the method.
+`training/scope.py` fits the arrays by which it tells those pictures apart.
 """
 
 from collections.abc import Mapping, Sequence
