@@ -40,7 +40,7 @@ def latest(steps: Mapping[int, object]) -> int:
     return max(steps, default=1)
 
 
-# Models. Nothing is written to their folders; docs/reference/model-folder.md says why.
+# Models. Nothing is written to their folders, since jobs and runs know a model by a digest of its files.
 
 
 def _model_2(config: Json) -> None:
