@@ -32,8 +32,9 @@ from limner.environment import Engine, usable_cores
 from limner.loading.models import image_encoder
 from limner.media.images import fit_frames
 from limner.media.reader import read_media
-from limner.runtime.graph_builder import fill_graph, weight_products
+from limner.runtime.graph_builder import fill_graph
 from limner.runtime.graphs import RowByRow
+from limner.runtime.quantize import Wiring
 
 PICTURES, CALIBRATION_PICTURES, ROUNDS = 32, 16, 9
 LEAST_COSINE = 0.98  # The tests hold Limner's own int8 to this.
@@ -50,7 +51,7 @@ def write_fp32(path: Path) -> list[str]:
         onnx.numpy_helper.from_array(np.asarray(weights[each]), each) for each in used
     )
     onnx.save(model, path)
-    return [node.name for node in weight_products(model.graph, weights)]
+    return [node.name for node in filter(Wiring(model.graph.node, weights).is_product, model.graph.node)]
 
 
 def static_int8(fp32: Path, products: list[str], samples: np.ndarray) -> Tower:

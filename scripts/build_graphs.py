@@ -3,13 +3,12 @@
     python scripts/build_graphs.py DATA...
 
 Each DATA is a dataset. The towers' typical activations are measured on a few of its training files, so
-give photos, and videos or drawings too. The committed files came from COCO and MSR-VTT.
+give photos, and videos or drawings too. The committed files came from Wide and MSR-VTT.
 Run it after a change to a network, to a shipped model's sizes, or to the list of checkpoints. Then raise
 _BUILDER_VERSION in src/limner/runtime/graphs.py, so that users' cached graphs are built again.
 """
 
 import argparse
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -18,20 +17,16 @@ import onnxruntime
 from safetensors.numpy import save
 
 from limner.datasets import read_dataset
-from limner.encoder.checkpoints import CHECKPOINTS, SIGLIP, SIGLIP_2, Checkpoint
+from limner.encoder.checkpoints import CHECKPOINTS, Checkpoint
 from limner.media.images import fit_frames
 from limner.media.reader import read_media
 from limner.runtime.export import export_image_tower, export_model, export_text_tower
-from limner.runtime.graph_builder import BY_TOKEN, fill_graph, start_session, weight_products
+from limner.runtime.graph_builder import fill_graph, start_session
+from limner.runtime.quantize import BY_TOKEN, TWICE, Wiring
 from limner.store.model_folder import BUILT_IN, open_model, write_graphs
 from limner.training.samples import evenly_spaced
 
 FILES_A_DATASET = 16
-# A layer norm applies divisors for free. Elsewhere they cost a pass, which small ones are not worth.
-LEAST_USEFUL_DIVISOR = 2.5
-# An activation whose largest value is this many times its typical token's gets a scale for each token too.
-# That is slower, and SigLIP 2 needs more of it to stay close to fp32.
-MOST_SPREAD = {SIGLIP.config.name: 8, SIGLIP_2.config.name: 0}
 
 
 def open_vocabulary(graph: bytes) -> bytes:
@@ -43,31 +38,28 @@ def open_vocabulary(graph: bytes) -> bytes:
 
 
 def calibrate(checkpoint: Checkpoint, fast: bool, paths: list[Path]) -> dict[str, np.ndarray]:
-    """Return a divisor for each channel of each activation, and mark those to be scaled by token."""
+    """Return each channel's middle and divisor, for the outputs of the tower's layer norms."""
     graph = checkpoint.graph("image", fast).read_bytes()
-    model, weights = fill_graph(graph, checkpoint.fetch("image"), checkpoint.adapter)
-    names = sorted({node.input[0] for node in weight_products(model.graph, weights)})
+    model, weights = fill_graph(graph, checkpoint.fetch("image"), checkpoint.adapter if fast else None)
+    wiring = Wiring(model.graph.node, weights)
+    # The pooling head has a single token, whose channels have no range.
+    names = [name for name in wiring.normed() if "/head/" not in name]
+    matrices = [np.hstack([weights[each.input[1]] for each in wiring.readers[name]]) for name in names]
     model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
     session = start_session(model, weights, onnxruntime.SessionOptions())
-    peaks, spreads = defaultdict(list), defaultdict(list)
+    extremes = []
     for path in paths:
         picture = fit_frames(read_media(path).frames, checkpoint.config.preprocessing)
-        for name, values in zip(names, session.run(names, {"picture": picture}), strict=True):
-            sizes = np.abs(values).reshape(-1, values.shape[-1])  # [tokens, channels]
-            peaks[name].append(sizes.max(axis=0))
-            spreads[name].append(sizes.max() / np.median(sizes.max(axis=1)))
-    divisors = {}
-    for name in names:
-        typical = np.mean(peaks[name], axis=0)
+        tokens = [each.reshape(-1, each.shape[-1]) for each in session.run(names, {"picture": picture})]
+        extremes.append([(each.min(axis=0), each.max(axis=0)) for each in tokens])
+    found = {}
+    for name, matrix, (lowest, highest) in zip(names, matrices, np.mean(extremes, axis=0), strict=True):
         # The square root shares the unevenness equally between the activation and the matrix.
-        factors = np.sqrt(np.maximum(typical / np.median(typical), 1))
-        # The distilled tower has so few tokens that most channels are idle in a picture, and look too small.
-        is_useful = factors.max() > LEAST_USEFUL_DIVISOR and not (fast and checkpoint.adapter)
-        if "LayerNormalization" in name or is_useful:
-            divisors[name] = factors.astype(np.float16)
-        if np.mean(spreads[name]) > MOST_SPREAD[checkpoint.config.name]:
-            divisors[name + BY_TOKEN] = np.ones(1, bool)
-    return divisors
+        divisors = np.sqrt((highest - lowest).clip(min=1e-3) / np.linalg.norm(matrix, axis=1).clip(min=1e-6))
+        found[name] = np.float16([(lowest + highest) / 2, divisors / np.median(divisors)])
+    # In the first layer, a smooth picture's patches differ by less than 8 bits can hold.
+    inner = next(node for node in wiring.nodes if node.op_type == "Gelu").output[0]
+    return found | {names[1] + BY_TOKEN: np.ones(1, bool), inner + TWICE: np.ones(1, bool)}
 
 
 def main() -> None:

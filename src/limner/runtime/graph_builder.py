@@ -4,7 +4,6 @@ A weightless graph takes each weight as an input named `weights/NAME`, where NAM
 the file. `limner.runtime.export` writes such graphs.
 """
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,15 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import numpy_helper
-from onnx.helper import make_node
+from onnx.helper import make_opsetid
 from onnx.reference import ReferenceEvaluator
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
 from limner.errors import ModelError, first_line
+from limner.runtime.quantize import FUSED_OPERATORS, Weights, quantize
 
 WEIGHT_PREFIX = "weights/"
-BY_TOKEN = ".by_token"
-Weights = dict[str, np.ndarray]
-
-# On processors without VNNI, sums of 8-bit products overflow unless the weights stay within 7 bits.
-_LARGEST_WEIGHT = 64
 
 
 def build_graph(
@@ -37,12 +32,12 @@ def build_graph(
 ) -> None:
     """Write a runnable graph to `path`, and its weights beside it. Bad weights raise ModelError.
 
-    `calibration` is a file that gives some activations, by name, a divisor for each channel. See `_quantize`.
+    `calibration` is a file with the usual range of some activations. See `quantize`.
     `adapter` is a second file of weights, for the names that it has.
     """
     model, weights = fill_graph(weightless, weights_file, adapter)
     if int8:
-        _quantize(model.graph, weights, load_file(calibration) if calibration else {})
+        _quantize(model, weights, calibration, for_openvino=False)
     options = onnxruntime.SessionOptions()
     # Fuse now what every start would otherwise fuse again, but use no layout that suits only this processor.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
@@ -60,7 +55,7 @@ def build_for_openvino(
 ) -> None:
     """Like `build_graph` in int8, but in plain ONNX, which OpenVINO optimises as it opens it."""
     model, weights = fill_graph(weightless, weights_file, adapter)
-    _quantize(model.graph, weights, load_file(calibration) if calibration else {}, for_openvino=True)
+    _quantize(model, weights, calibration, for_openvino=True)
     _move_weights(model.graph, weights)
     onnx.save(model, path)
 
@@ -101,14 +96,11 @@ def start_session(
     _move_weights(model.graph, weights)
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        model.SerializeToString(),
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["SkipLayerNormFusion"],  # That operator is slower than the two that it replaces.
     )
-
-
-def weight_products(graph: onnx.GraphProto, weights: Weights) -> list[onnx.NodeProto]:
-    """Return the nodes that multiply an activation by a weight matrix."""
-    products = [node for node in graph.node if node.op_type == "MatMul" and node.input[1] in weights]
-    return [node for node in products if weights[node.input[1]].ndim == 2]
 
 
 def _move_weights(graph: onnx.GraphProto, weights: Weights) -> None:
@@ -143,108 +135,16 @@ def _take_weights(graph: onnx.GraphProto, path: Path, adapter: Weights) -> Weigh
     return weights
 
 
-def _quantize(
-    graph: onnx.GraphProto, weights: Weights, calibration: Weights, for_openvino: bool = False
-) -> None:
-    """Run each product with a weight matrix in 8 bits, and keep each table of tokens in 16.
-
-    A few of a transformer's values are hundreds of times the rest, which one scale for all would round away.
-    So an activation is evened out first, in one or both of two ways:
-
-    - Each channel is divided by `calibration[NAME]`, and the matrix makes up for that (SmoothQuant, Xiao et
-      al. 2023). This costs next to nothing.
-    - Each token is divided by its largest value, and the product is multiplied by that again. This takes
-      longer, and is done if there is no calibration at all, or if it has the key `NAME.by_token`.
-
-    OpenVINO is fast only if an activation's range is known ahead. There every token is divided, so that all
-    values lie between -1 and 1.
-    """
-    products = {node.output[0] for node in weight_products(graph, weights)}
-    nodes: list[onnx.NodeProto] = []
-    quantized: set[str] = set()  # Queries, keys and values share one input, which is quantised once.
-    for node in graph.node:
-        if node.output[0] in products:
-            x = node.input[0]
-            by_token = for_openvino or not calibration or x + BY_TOKEN in calibration
-            if x not in quantized:
-                quantized.add(x)
-                nodes += _int8_activation(x, weights, calibration.get(x), by_token, for_openvino)
-            nodes += _int8_product(node, weights, calibration.get(x), by_token, for_openvino)
-        elif node.op_type == "Gather" and node.input[0] in weights:
-            y = node.output[0]
-            weights[f"{y}.table"] = weights[node.input[0]].astype(np.float16)
-            nodes.append(make_node("Gather", [f"{y}.table", node.input[1]], [f"{y}.rows"]))
-            nodes[-1].attribute.extend(node.attribute)
-            nodes.append(make_node("Cast", [f"{y}.rows"], [y], to=onnx.TensorProto.FLOAT))
-        else:
-            nodes.append(node)
-    weights["last_axis"] = np.array([-1], np.int64)
-    weights["smallest_size"] = np.array(1e-6, np.float32)
-    _replace_nodes(graph, _fold_into_norms(nodes, weights))
-
-
-def _int8_activation(
-    x: str, weights: Weights, divisors: np.ndarray | None, by_token: bool, for_openvino: bool
-) -> list[onnx.NodeProto]:
-    nodes, even = [], x
-    if divisors is not None:
-        weights[f"{x}.factors"] = 1 / divisors.astype(np.float32)
-        nodes.append(make_node("Mul", [x, f"{x}.factors"], [even := f"{x}.smooth"]))
-    if by_token:
-        nodes += [
-            make_node("Abs", [even], [f"{x}.abs"]),
-            make_node("ReduceMax", [f"{x}.abs", "last_axis"], [f"{x}.largest"]),
-            make_node("Max", [f"{x}.largest", "smallest_size"], [f"{x}.size"]),
-            make_node("Div", [even, f"{x}.size"], [even := f"{x}.unit"]),
-        ]
-    if for_openvino:
-        weights[f"{x}.scale"], weights[f"{x}.zero"] = np.array(1 / 127, np.float32), np.array(0, np.int8)
-        return [
-            *nodes,
-            make_node("QuantizeLinear", [even, f"{x}.scale", f"{x}.zero"], [f"{x}.q"]),
-            make_node("DequantizeLinear", [f"{x}.q", f"{x}.scale", f"{x}.zero"], [f"{x}.rounded"]),
-        ]
-    return [*nodes, make_node("DynamicQuantizeLinear", [even], [f"{x}.q", f"{x}.scale", f"{x}.zero"])]
-
-
-def _int8_product(
-    node: onnx.NodeProto, weights: Weights, divisors: np.ndarray | None, by_token: bool, for_openvino: bool
-) -> list[onnx.NodeProto]:
-    """Round the matrix with a scale for each column. Each runtime fuses its own pattern into one product."""
-    x, y = node.input[0], node.output[0]
-    matrix = weights[node.input[1]] if divisors is None else weights[node.input[1]] * divisors[:, None]
-    scales = np.abs(matrix).max(axis=0).clip(min=1e-12) / _LARGEST_WEIGHT
-    weights[f"{y}.matrix"] = (matrix / scales).round().astype(np.int8)
-    weights[f"{y}.scales"] = scales
-    if for_openvino:
-        return [
-            make_node("DequantizeLinear", [f"{y}.matrix", f"{y}.scales"], [f"{y}.rounded_matrix"], axis=1),
-            make_node("MatMul", [f"{x}.rounded", f"{y}.rounded_matrix"], [f"{y}.unit"]),
-            make_node("Mul", [f"{y}.unit", f"{x}.size"], [y]),
-        ]
-    weights[f"{y}.zeros"] = np.zeros(len(scales), np.int8)
-    nodes = [
-        make_node("MatMulInteger", [f"{x}.q", f"{y}.matrix", f"{x}.zero", f"{y}.zeros"], [f"{y}.integers"]),
-        make_node("Cast", [f"{y}.integers"], [f"{y}.floats"], to=onnx.TensorProto.FLOAT),
-        make_node("Mul", [f"{x}.scale", f"{y}.scales"], [f"{y}.both_scales"]),
-        make_node("Mul", [f"{y}.floats", f"{y}.both_scales"], [f"{y}.unit" if by_token else y]),
-    ]
-    return [*nodes, make_node("Mul", [f"{y}.unit", f"{x}.size"], [y])] if by_token else nodes
-
-
-def _fold_into_norms(nodes: list[onnx.NodeProto], weights: Weights) -> list[onnx.NodeProto]:
-    """Where only the channel factors read a layer norm's output, its own weights can apply them for free."""
-    readers = Counter(name for node in nodes for name in node.input)
-    folded = set()
-    for node in nodes:
-        x = node.output[0]
-        if node.op_type == "LayerNormalization" and f"{x}.factors" in weights and readers[x] == 1:
-            for place in range(1, len(node.input)):
-                weights[f"{x}.{place}"] = weights[node.input[place]] * weights[f"{x}.factors"]
-                node.input[place] = f"{x}.{place}"
-            node.output[0] = f"{x}.smooth"
-            folded.add(x)
-    return [node for node in nodes if not folded.intersection(node.input)]
+def _quantize(model: onnx.ModelProto, weights: Weights, calibration: Path | None, for_openvino: bool) -> None:
+    nodes = quantize(model.graph.node, weights, load_file(calibration) if calibration else {}, for_openvino)
+    wanted = {each.name for each in model.graph.output}
+    needed = []
+    for node in reversed(nodes):
+        if wanted.intersection(node.output):
+            wanted.update(node.input)
+            needed.append(node)
+    _replace_nodes(model.graph, needed[::-1])
+    model.opset_import.append(make_opsetid(FUSED_OPERATORS, 1))
 
 
 def _replace_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:

@@ -19,7 +19,7 @@ from limner.store.files import atomic_path, file_digest, remove_leftovers
 log = logging.getLogger(__name__)
 
 _GRAPH, _CHECKS = "graph.onnx", "checks.json"
-_BUILDER_VERSION = 3  # Raise it whenever a graph comes out differently, so that cached ones are built again.
+_BUILDER_VERSION = 4  # Raise it whenever a graph comes out differently, so that cached ones are built again.
 
 
 def open_session(
