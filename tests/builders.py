@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
-from limner.config import FeatureWidths, MfeamConfig, UatConfig
+from limner.config import END, FeatureWidths, MfeamConfig, UatConfig
 from limner.networks import Mfeam, Uat
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -318,3 +318,11 @@ def caption_cached(captioner, paths, options=None):
     from limner.options import CaptionOptions
 
     return Batches(captioner.models, options or CaptionOptions()).caption_cached(paths)
+
+
+def likeliest(distribution, count):
+    """Return what a `Stepper` gives for these log probabilities."""
+    ids = np.argsort(np.where(np.arange(distribution.shape[-1]) == END, -np.inf, -distribution))[
+        ..., : count + 1
+    ]
+    return ids, np.take_along_axis(distribution, ids, -1)

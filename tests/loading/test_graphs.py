@@ -55,7 +55,7 @@ def test_every_kind_of_network_searches_as_in_pytorch(tmp_path, name):
     model = open_model(tmp_path / "model")
     with without_pytorch():
         graphs = [network_graph(model, part) for part in ("encoder", "decoder")]
-    runners = OnnxNetwork(*graphs, config.vocabulary), TorchNetwork(model, "cpu")
+    runners = OnnxNetwork(*graphs), TorchNetwork(model, "cpu")
     for items, steering in [(1, Steering()), (5, Steering(opening=(1, 9, 8), may_end_early=True, count=2))]:
         features = {key: random_features(network, items)[key].numpy() for key in config.model.inputs}
         ours, theirs = (search(runner(features), config.decoding, steering) for runner in runners)

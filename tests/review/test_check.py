@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import limner
-from builders import EXAMPLES, read_jsonl, run_limner, run_slim
+from builders import EXAMPLES, likeliest, read_jsonl, run_limner, run_slim
 from limner import CaptionJob, CaptionOptions, UsageError
 from limner.config import END
 from limner.drafts import Draft
@@ -155,10 +155,10 @@ class Insisting:
     def __init__(self, tokens, size):
         self._coming, self._size = iter(tokens), size
 
-    def advance(self, tokens, parents):
+    def advance(self, tokens, parents, count):
         scores = np.full((*tokens.shape, self._size), -30, np.float32)
         scores[..., next(self._coming, END)] = 0
-        return scores
+        return likeliest(scores, count)
 
 
 @pytest.mark.parametrize(

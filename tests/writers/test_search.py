@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from builders import NETWORKS, random_features
+from builders import NETWORKS, likeliest, random_features
 from limner.config import END, PAD, START, Decoding
 from limner.pytorch.inference import start_search
-from limner.writers.search import Hypothesis, Steering, _largest, search
+from limner.writers.search import Hypothesis, Steering, search
 
 VOCABULARY = 6
 WORDS = range(3, VOCABULARY)
@@ -114,9 +114,9 @@ class FixedOdds:
         )
         self.items, self.steps = 1, 0
 
-    def advance(self, tokens, parents):
+    def advance(self, tokens, parents, count):
         self.steps += 1
-        return np.tile(self.distribution, (*tokens.shape, 1))
+        return likeliest(np.tile(self.distribution, (*tokens.shape, 1)), count)
 
 
 def test_if_no_beam_ends_the_best_unfinished_one_is_returned():
@@ -153,10 +153,3 @@ def test_an_unlikely_ending_counts_when_asked_and_a_rule_that_allows_nothing_giv
 
 def test_confidence_is_the_geometric_mean():
     assert Hypothesis((3, END), (math.log(0.9), math.log(0.4))).confidence == pytest.approx(0.6)
-
-
-@pytest.mark.parametrize("size", [1, 11, 12, 13, 700, 5000])
-@pytest.mark.parametrize("count", [1, 7, 60])
-def test_the_shortcut_to_the_likeliest_tokens_equals_a_full_sort(size, count):
-    values = np.random.default_rng(size).standard_normal((3, 4, size))
-    np.testing.assert_array_equal(_largest(values, count), np.argsort(-values)[..., :count])

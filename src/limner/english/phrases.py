@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from limner.english.concepts import concepts_by_name
@@ -29,7 +30,7 @@ class Part:
     gap: str = " "
     opens_phrase: bool = False
 
-    @property
+    @cached_property
     def word(self) -> str:
         return self.text.lower().rstrip(",.;:!?")
 

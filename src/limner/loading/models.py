@@ -255,9 +255,7 @@ def _open_text_tower(config: BackboneConfig, engine: Engine) -> TextTower:
 
 def _open_network(model: StoredModel, engine: Engine) -> Network:
     if engine.runtime != "torch":
-        return OnnxNetwork(
-            network_graph(model, "encoder"), network_graph(model, "decoder"), model.config.vocabulary
-        )
+        return OnnxNetwork(network_graph(model, "encoder"), network_graph(model, "decoder"))
     return _pytorch(engine).TorchNetwork(model, engine.device)
 
 

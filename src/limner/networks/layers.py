@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from limner.config import TransformerConfig
+from limner.config import END, TransformerConfig
 
 KeyValue = tuple[Tensor, Tensor]  # each [..., heads, length, head width]
 Memory = list[KeyValue]  # the encoded input as each decoder layer reads it, with a row for each item
@@ -195,3 +196,10 @@ class Vocabulary(nn.Module):
 
     def logits(self, words: Tensor) -> Tensor:  # [..., width] -> [..., vocabulary]
         return functional.linear(self.norm(words), self.table, self.bias)
+
+
+def best_tokens(distribution: Tensor, count: Any) -> tuple[Tensor, Tensor]:
+    """Return the end token and the `count` likeliest others of each row, and their log probabilities."""
+    is_end = torch.arange(int(distribution.shape[-1]), device=distribution.device) == END
+    ids = distribution.masked_fill(is_end, torch.inf).topk(count + 1).indices
+    return ids, distribution.gather(-1, ids)

@@ -12,7 +12,7 @@ from limner.encoder.texts import TextTokenizer
 from limner.environment import Engine
 from limner.errors import ModelError, UsageError, first_line
 from limner.networks import CaptionNetwork, build_network
-from limner.networks.layers import Cache, Memory
+from limner.networks.layers import Cache, Memory, best_tokens
 from limner.networks.pretrained import load_backbone, load_text_tower
 from limner.store.feature_cache import Features
 from limner.store.model_folder import StoredModel
@@ -91,18 +91,23 @@ class TorchStepper:
         self.items = len(memory[0][0])
         self.device = memory[0][0].device
         self.cache: Cache | None = None
+        self._first_rows = np.arange(self.items)  # where each item's beams start in the cache
 
     @torch.no_grad()
-    def advance(self, tokens: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    def advance(self, tokens: np.ndarray, parents: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         if self.cache:
-            beams = len(self.cache[0][0]) // self.items
-            rows = torch.tensor(
-                (parents + beams * np.arange(self.items)[:, None]).ravel(), device=self.device
-            )
+            rows = torch.tensor((parents + self._first_rows[:, None]).ravel(), device=self.device)
             self.cache = [(keys[rows], values[rows]) for keys, values in self.cache]
         words = torch.from_numpy(tokens).reshape(-1, 1).to(self.device)
         logits, self.cache = self.network.decode(words, self.memory, self.cache)
-        return logits.float().log_softmax(dim=-1).cpu().numpy().reshape(*tokens.shape, -1)
+        self._first_rows = tokens.shape[1] * np.arange(self.items)
+        ids, scores = best_tokens(logits[:, 0].float().log_softmax(dim=-1), min(count, logits.shape[-1] - 1))
+        return ids.cpu().numpy().reshape(*tokens.shape, -1), scores.cpu().numpy().reshape(*tokens.shape, -1)
+
+    def keep(self, items: np.ndarray) -> None:
+        self.items, self._first_rows = len(items), self._first_rows[items]
+        rows = torch.tensor(items, device=self.device)
+        self.memory = [(keys[rows], values[rows]) for keys, values in self.memory]
 
 
 @torch.no_grad()

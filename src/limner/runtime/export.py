@@ -17,7 +17,7 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from limner.config import END, TEXT_WINDOW, BackboneConfig, ModelConfig
+from limner.config import TEXT_WINDOW, BackboneConfig, ModelConfig
 from limner.encoder.checkpoints import (
     TIMM_PREFIX,
     backbone_weights,
@@ -27,7 +27,7 @@ from limner.encoder.checkpoints import (
 )
 from limner.errors import ModelError, first_line
 from limner.networks import CaptionNetwork, build_network
-from limner.networks.layers import KeyValue
+from limner.networks.layers import KeyValue, best_tokens
 from limner.networks.pretrained import load_backbone, load_text_tower
 from limner.networks.weight_names import inside_names, stable_names
 from limner.runtime.graph_builder import WEIGHT_PREFIX
@@ -124,12 +124,8 @@ class _Decoder(nn.Module):
         past = _paired([each[rows] for each in state[self.memories :]])
         logits, present = self.network.decode(tokens, _paired(state[: self.memories]), past)
         distribution = logits[:, 0].log_softmax(dim=-1)
-        # Limner reads the whole distribution. Programs that drive an export may read only its best tokens.
-        vocabulary = int(distribution.shape[-1])
-        end_first = distribution.masked_fill(torch.arange(vocabulary) == END, torch.inf)
-        wanted: Any = count[0].clamp(max=vocabulary - 1) + 1
-        ids = end_first.topk(wanted).indices
-        return [distribution.gather(-1, ids), ids, *chain(*present), distribution]
+        ids, scores = best_tokens(distribution, count[0].clamp(max=int(distribution.shape[-1]) - 1))
+        return [scores, ids, *chain(*present), distribution]
 
 
 def _paired(tensors: Sequence[Tensor]) -> list[KeyValue]:

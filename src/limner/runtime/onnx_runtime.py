@@ -10,7 +10,6 @@ from limner.encoder.images import FEATURE_NAMES
 from limner.encoder.texts import TextTokenizer
 from limner.runtime.graphs import RowByRow, open_session
 from limner.store.feature_cache import Features
-from limner.store.migrations import migrate_decoder
 
 
 class OnnxImageTower:
@@ -32,9 +31,8 @@ class OnnxTextTower:
 class OnnxNetwork:
     """Runs a captioning network's two graphs in ONNX Runtime."""
 
-    def __init__(self, encoder: Path, decoder: Path, vocabulary: int) -> None:
+    def __init__(self, encoder: Path, decoder: Path) -> None:
         self.encoder, self.decoder = open_session(encoder), open_session(decoder)
-        self.decode = migrate_decoder(self.decoder, vocabulary)
 
     def __call__(self, features: Mapping[str, np.ndarray]) -> "OnnxStepper":
         inputs = {name: values.astype(np.float32) for name, values in features.items()}
@@ -53,13 +51,17 @@ class OnnxStepper:
             for each in network.decoder.get_inputs()
             if each.name.startswith("past_")
         }
-        self._beams = 1
-        self._count = np.zeros(1, np.int64)  # The whole distribution is read, and not the best tokens.
+        self._outputs = ["scores", "ids", *(name.replace("past", "present") for name in self._cache)]
+        self._first_rows = np.arange(self.items)  # where each item's beams start in the cache
 
-    def advance(self, tokens: np.ndarray, parents: np.ndarray) -> np.ndarray:
-        rows = (parents + self._beams * np.arange(self.items)[:, None]).ravel()
-        step = {"tokens": tokens.reshape(-1, 1), "rows": rows.astype(np.int64), "count": self._count}
-        _, _, *cache, distribution = self._network.decode(step | self._memory | self._cache)
+    def advance(self, tokens: np.ndarray, parents: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = (parents + self._first_rows[:, None]).ravel().astype(np.int64)
+        step = {"tokens": tokens.reshape(-1, 1), "rows": rows, "count": np.array([count], np.int64)}
+        scores, ids, *cache = self._network.decoder.run(self._outputs, step | self._memory | self._cache)
         self._cache = dict(zip(self._cache, cache, strict=True))
-        self._beams = tokens.shape[1]
-        return distribution.reshape(*tokens.shape, -1)
+        self._first_rows = tokens.shape[1] * np.arange(self.items)
+        return ids.reshape(*tokens.shape, -1), scores.reshape(*tokens.shape, -1)
+
+    def keep(self, items: np.ndarray) -> None:
+        self.items, self._first_rows = len(items), self._first_rows[items]
+        self._memory = {name: values[items] for name, values in self._memory.items()}

@@ -83,19 +83,6 @@ def migrate_weight_name(name: str) -> str:
     return name
 
 
-def migrate_decoder(session: Any, vocabulary: int) -> Callable[[Json], list[np.ndarray]]:
-    """Return a function that runs a decoder graph's ONNX Runtime session, and gives today's outputs."""
-    if session.get_outputs()[-1].name == "log_probabilities":
-        return lambda inputs: session.run(None, inputs)
-
-    def run(inputs: Json) -> list[np.ndarray]:
-        # An export of format 1 gives only its `count` likeliest tokens, so it is asked for all.
-        scores, ids, *cache = session.run(None, inputs | {"count": np.array([vocabulary], np.int64)})
-        return [scores, ids, *cache, np.take_along_axis(scores, ids.argsort(), 1)]
-
-    return run
-
-
 # Runs. A step changes the header of state.safetensors in memory, and the run's next save writes it.
 
 _BUILT_IN_BY_DIGEST = {digest[:12]: name for each in _RELEASES for name, digest in each.items()}

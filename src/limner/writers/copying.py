@@ -21,7 +21,11 @@ def copy_token(tokenizer: CaptionTokenizer, place: int, plural: bool) -> int:
 
 def spell(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence[Concept]) -> str:
     """Return the text of tokens that may copy the `offered` concepts."""
-    return tokenizer.decode(list(chain(*expand(tokenizer, tokens, offered))) if offered else tokens)
+    return tokenizer.decode(
+        list(chain(*expand(tokenizer, tokens, offered)))
+        if max(tokens, default=0) >= len(tokenizer)
+        else tokens
+    )
 
 
 def expand(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence[Concept]) -> list[list[int]]:

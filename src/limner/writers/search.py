@@ -11,7 +11,6 @@ import numpy as np
 from limner.config import END, PAD, START, Decoding
 
 _SAMPLED_FROM = 50  # Only the likeliest tokens are drawn, because the tail of a small model is mostly noise.
-_GROUP_SIZE = 12
 _SPARE_CANDIDATES = 24  # Each beam looks at this many more tokens, in case a rule refuses its likeliest.
 
 
@@ -20,11 +19,16 @@ class Stepper(Protocol):
 
     items: int
 
-    def advance(self, tokens: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    def advance(self, tokens: np.ndarray, parents: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Extend beam `parents[i, b]` of item i by `tokens[i, b]`. The first call has one beam an item.
 
-        Returns the log probability of every next token, as [items, beams, vocabulary].
+        Returns the end token and then the `count` likeliest others, from the likeliest down, and their log
+        probabilities. Each is [items, beams, choices].
         """
+        ...
+
+    def keep(self, items: np.ndarray) -> None:
+        """Go on with only these of its items, which are numbered afresh."""
         ...
 
 
@@ -79,25 +83,6 @@ def search(stepper: Stepper, decoding: Decoding, steering: Steering) -> list[lis
     return _Search(stepper, decoding, steering).run()
 
 
-def _largest(values: np.ndarray, count: int) -> np.ndarray:
-    """Return the indices of the largest values along the last axis, largest first.
-
-    Sorting a whole vocabulary would take as long as the network does. So it is dealt into groups, and only
-    the groups with the largest maxima are sorted, since no other can hold one of the largest values.
-    """
-    size = values.shape[-1]
-    groups = -(-size // _GROUP_SIZE)
-    padded = np.full((values.size // size, _GROUP_SIZE * groups), np.nan, values.dtype)  # NaN sorts last.
-    padded[:, :size] = values.reshape(-1, size)
-    maxima = np.fmax.reduce(padded.reshape(-1, _GROUP_SIZE, groups), axis=1)
-    best_groups = np.argsort(-maxima)[:, :count]
-    members = (best_groups[..., None] + groups * np.arange(_GROUP_SIZE)).reshape(len(padded), -1)
-    rows = np.arange(len(padded))[:, None]
-    order = np.argsort(-padded[rows, members])[:, : min(count, size)]
-    # If the values are NaN too, as from a network that has diverged, the padding can be among the largest.
-    return members[rows, order].clip(max=size - 1).reshape(*values.shape[:-1], -1)
-
-
 class _Search:
     def __init__(self, stepper: Stepper, decoding: Decoding, steering: Steering) -> None:
         self.stepper, self.decoding, self.steering = stepper, decoding, steering
@@ -108,34 +93,59 @@ class _Search:
         self.history = np.zeros((stepper.items, 1, 0), dtype=np.int64)
         self.token_scores = np.zeros((stepper.items, 1, 0))
         self.scores = np.zeros((stepper.items, 1))  # A beam that is no longer alive has -inf.
-        self.finished: list[list[Hypothesis]] = [[] for _ in range(stepper.items)]
-        self.unfinished: list[list[Hypothesis]] = [[] for _ in range(stepper.items)]
         self.rank_to_beat = np.full(stepper.items, -np.inf)
+        # Those have a row for each item that is still searched for, and this says which item that is.
+        self.items = np.arange(stepper.items)
+        self.finished: list[list[Hypothesis]] = [[] for _ in self.items]
+        self.unfinished: list[list[Hypothesis]] = [[] for _ in self.items]
 
     def run(self) -> list[list[Hypothesis]]:
+        steering = self.steering
         parents = np.zeros((self.stepper.items, 1), dtype=np.int64)
-        opening = [np.full_like(parents, token) for token in self.steering.opening]
-        if self.steering.starts is not None:
-            opening[0][:, 0] = self.steering.starts
+        opening = [np.full_like(parents, token) for token in steering.opening]
+        if steering.starts is not None:
+            opening[0][:, 0] = steering.starts
         for tokens in opening[:-1]:
-            self.stepper.advance(tokens, parents)
+            self.stepper.advance(tokens, parents, 0)
         tokens = opening[-1]
+        count = _SAMPLED_FROM if self.generators else self.width + _SPARE_CANDIDATES * bool(steering.allows)
         for length in range(1, self.longest + 1):
-            tokens, parents = self._extend(self.stepper.advance(tokens, parents), length)
+            candidates, token_scores = self.stepper.advance(tokens, parents, count + len(steering.reserved))
+            tokens, parents = self._extend(
+                candidates, self._steered(candidates, token_scores, length), length
+            )
             # Log probabilities only fall, so this is the highest rank that a living beam can still reach.
-            longest = min(self.longest, length + (self.steering.lookahead or self.longest))
+            longest = min(self.longest, length + (steering.lookahead or self.longest))
             reach = self.scores.max(axis=1) / longest**self.decoding.length_penalty
-            self.scores[reach <= self.rank_to_beat] = -np.inf
-            if np.isneginf(self.scores).all():
+            rows = np.flatnonzero(reach > self.rank_to_beat)
+            if not len(rows):
                 break
+            if len(rows) < len(tokens):
+                tokens, parents = tokens[rows], parents[rows]
+                self._keep(rows)
         return [found or fallback for found, fallback in zip(self.finished, self.unfinished, strict=True)]
 
-    def _extend(self, distribution: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    def _keep(self, rows: np.ndarray) -> None:
+        self.stepper.keep(rows)
+        self.items, self.rank_to_beat = self.items[rows], self.rank_to_beat[rows]
+        self.history, self.token_scores = self.history[rows], self.token_scores[rows]
+        self.scores = self.scores[rows]
+
+    def _steered(self, candidates: np.ndarray, scores: np.ndarray, length: int) -> np.ndarray:
+        """Rule out the candidates that may not be written here."""
+        steering = self.steering
+        is_forbidden = (candidates[..., None] == steering.reserved).any(axis=-1)
+        is_forbidden[..., 0] = length == len(steering.opening) == 1  # The caption would be empty.
+        if steering.stop and length >= steering.stop[1]:
+            stops = candidates == steering.stop[0]
+            scores[..., 0] = np.logaddexp(scores[..., 0], np.where(stops, scores, -np.inf).max(axis=-1))
+            is_forbidden |= stops
+        return np.where(is_forbidden, -np.inf, scores)
+
+    def _extend(
+        self, candidates: np.ndarray, token_scores: np.ndarray, length: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Grow the beams by one token. Returns the new tokens, and the beams that they extend."""
-        if (stop := self.steering.stop) and length >= stop[1]:
-            distribution[..., END] = np.logaddexp(distribution[..., END], distribution[..., stop[0]])
-            distribution[..., stop[0]] = -np.inf
-        candidates, token_scores = self._candidates(distribution, length)  # each [items, beams, choices]
         totals = self.scores[..., None] + token_scores
         chosen = self._draw(totals, candidates) if self.generators else self._best(totals, candidates)
         parents, choices = np.divmod(chosen, totals.shape[2])
@@ -155,7 +165,7 @@ class _Search:
         scores[(tokens == END) | (length == self.longest)] = -np.inf
         just_died = (self.scores.max(axis=1) > -np.inf) & (scores.max(axis=1) == -np.inf)
         for item in np.flatnonzero(just_died).tolist() if length > 1 else ():
-            self.unfinished[item] = [self._hypothesis(item, self.scores[item].argmax())]
+            self.unfinished[self.items[item]] = [self._hypothesis(item, self.scores[item].argmax())]
         self.history = np.dstack([self.history[rows, parents], tokens])
         self.token_scores = np.dstack(
             [self.token_scores[rows, parents], token_scores[rows, parents, choices]]
@@ -163,29 +173,13 @@ class _Search:
         self.scores = scores
         return tokens, parents.clip(min=0)
 
-    def _candidates(self, distribution: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return each beam's tokens that are worth a look, and their log probabilities.
-
-        The end token comes first, and the others follow from the likeliest down.
-        """
-        steering = self.steering
-        count = _SAMPLED_FROM if self.generators else self.width + _SPARE_CANDIDATES * bool(steering.allows)
-        count += len(steering.reserved)
-        end_first = distribution.copy()
-        end_first[..., END] = np.inf
-        candidates = _largest(end_first, count + 1)
-        would_be_empty = length == len(steering.opening) == 1
-        is_forbidden = (candidates[..., None] == steering.reserved).any(axis=-1)
-        is_forbidden[..., 0] = would_be_empty
-        return candidates, np.where(is_forbidden, -np.inf, np.take_along_axis(distribution, candidates, 2))
-
     def _best(self, totals: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """Return each item's best extensions as flat indices into [beams, choices], padded with -1."""
         order = np.argsort(-totals.reshape(len(totals), -1), axis=1, kind="stable")
         if self.steering.allows is None:
             return order[:, : self.width]
         chosen = np.full((len(totals), self.width), -1)
-        for item in np.flatnonzero(self.scores.max(axis=1) > -np.inf).tolist():
+        for item in range(len(totals)):
             allowed = self._first_allowed(item, order[item], totals, candidates, self.width)
             chosen[item, : len(allowed)] = allowed
         return chosen
@@ -194,7 +188,7 @@ class _Search:
         """Like `_best`, but draw one extension for each beam, by the Gumbel-max trick."""
         _, beams, choices = totals.shape
         chosen = np.full((len(totals), self.width), -1)
-        for item, generator in enumerate(self.generators):
+        for item, generator in enumerate(self.generators[each] for each in self.items):
             for sample, noise in enumerate(generator.gumbel(size=(self.width, choices))):
                 beam = sample % beams  # At the first step there is one beam, from which all samples grow.
                 order = np.argsort(-totals[item, beam] / self.steering.temperature - noise) + beam * choices
@@ -204,14 +198,14 @@ class _Search:
     def _first_allowed(
         self, item: int, order: np.ndarray, totals: np.ndarray, candidates: np.ndarray, count: int
     ) -> list[int]:
-        possible = order[totals[item].ravel()[order] > -np.inf]
-        tokens = candidates[item].ravel()
-        allowed = (at for at in possible if self._allows(item, at // totals.shape[2], int(tokens[at])))
+        possible = order[totals[item].ravel()[order] > -np.inf].tolist()
+        tokens, choices = candidates[item].ravel().tolist(), totals.shape[2]
+        allowed = (at for at in possible if self._allows(item, at // choices, tokens[at]))
         return list(islice(allowed, count))
 
     def _allows(self, item: int, beam: int, token: int) -> bool:
         allows = self.steering.allows
-        return allows is None or allows(item, [*self.history[item, beam].tolist(), token])
+        return allows is None or allows(self.items[item], [*self.history[item, beam].tolist(), token])
 
     def _hypothesis(self, item: int, beam: int | np.integer) -> Hypothesis:
         tokens = tuple(self.history[item, beam].tolist())
@@ -219,7 +213,7 @@ class _Search:
 
     def _finish(self, item: int, beam: int, end_score: float) -> None:
         so_far = self._hypothesis(item, beam)
-        found = self.finished[item]
+        found = self.finished[self.items[item]]
         found.append(Hypothesis((*so_far.tokens, END), (*so_far.log_probabilities, end_score)))
         found[:] = sorted(found, key=self._rank, reverse=True)[: self.steering.count]
         if len(found) == self.steering.count:
