@@ -155,7 +155,9 @@ class Batches:
     def _at_once(self, size: int) -> int:
         """Enough batches to give each core a frame, and one more, whose words are being searched for."""
         models, cores = self.models, usable_cores()
-        is_light = models.is_quick and not self.options.detail and models.image.engine.runtime != "torch"
+        engine = models.image.engine
+        takes_every_core = engine.runtime == "torch" and engine.device == "cpu"
+        is_light = models.is_quick and not self.options.detail and not takes_every_core
         return min(math.ceil(cores / size) + 1, cores) if is_light else 1
 
     def _warn_of_image_model(self, video: Source, seen: str) -> None:

@@ -79,11 +79,12 @@ def family_sizes() -> Counter[str]:
 
 def named_concepts(words: Sequence[str]) -> list[Concept | None]:
     """Return, for each word in lower case, the concept with the longest name that it is part of."""
-    names = concepts_by_name()
+    names, lengths = concepts_by_name(), _name_lengths()
     found: list[Concept | None] = []
     while (at := len(found)) < len(words):
-        longest = range(min(_name_lengths().get(words[at], 1), len(words) - at), 1, -1)
-        length = next((each for each in longest if " ".join(words[at : at + each]) in names), 1)
+        length = min(lengths.get(words[at], 1), len(words) - at)
+        while length > 1 and " ".join(words[at : at + length]) not in names:
+            length -= 1
         found += [names.get(" ".join(words[at : at + length]))] * length
     return found
 

@@ -55,7 +55,8 @@ class Wiring:
 
     def projection_behind(self, name: str) -> tuple[str, list[NodeProto], float]:
         """Follow a value back through changes of shape and constant factors. Returns its source and those."""
-        steps, factor = [], 1.0
+        steps: list[NodeProto] = []
+        factor = 1.0
         while self.is_made_by(name, "Reshape", "Transpose", "Mul"):
             node = self.makers[name]
             if node.op_type != "Mul":
@@ -146,8 +147,8 @@ class _Rewriter:
 
     def add_product(self, x: str, matrix: np.ndarray, scales: np.ndarray, bias: np.ndarray, y: str) -> None:
         if x in self.calibration and x + BY_TOKEN not in self.calibration:
-            rounded, scale, zero = self.round_whole(x)
-            self.multiply([rounded, matrix, scale, scales, zero, "", bias], y)
+            rounded, scale, its_zero = self.round_whole(x)
+            self.multiply([rounded, matrix, scale, scales, its_zero, "", bias], y)
             return
         rounded, steps, zero = self.round_tokens(x)
         unit = self.multiply([rounded, matrix, np.array(1, np.float32), scales, zero], f"{y}.unit")
@@ -211,11 +212,10 @@ class _ForOpenVino(_Rewriter):
     """OpenVINO is fast only if an activation's range is known ahead, so every token is scaled to one."""
 
     def add_product(self, x: str, matrix: np.ndarray, scales: np.ndarray, bias: np.ndarray, y: str) -> None:
-        steps, levels = self.token_steps(x, 128), [np.array(1, np.float32), np.array(0, np.int8)]
-        rounded = self.add(
-            "QuantizeLinear", [self.add("Div", [x, steps], f"{x}.unit"), *levels], f"{x}.bytes"
-        )
-        rounded = self.add("DequantizeLinear", [rounded, *levels], f"{x}.rounded")
+        steps, one, zero = self.token_steps(x, 128), np.array(1, np.float32), np.array(0, np.int8)
+        scaled = self.add("Div", [x, steps], f"{x}.unit")
+        rounded = self.add("QuantizeLinear", [scaled, one, zero], f"{x}.bytes")
+        rounded = self.add("DequantizeLinear", [rounded, one, zero], f"{x}.rounded")
         weights = self.add("DequantizeLinear", [matrix, scales], f"{y}.matrix", axis=1)
         unit = self.add("MatMul", [rounded, weights], f"{y}.unit")
         self.add("Add", [self.add("Mul", [unit, steps], f"{y}.unbiased"), bias], y)
