@@ -293,3 +293,18 @@ def test_tags_titles_people_and_places_as_exiftool_writes_them(name):
 )
 def test_a_position_is_named_by_its_town_and_not_its_district(position, expected):
     assert place_at(*position)[:3] == expected
+
+
+@pytest.mark.parametrize(
+    ("position", "country"),
+    [
+        ((41.8992, 12.4731), "Italy"),  # Piazza Navona
+        ((41.9022, 12.4539), "Vatican City"),
+        ((43.0790, -79.0788), "Canada"),  # Horseshoe Falls
+        ((48.5720, 7.7950), "France"),  # Strasbourg's bank of the Rhine
+        ((32.5560, -117.0470), "United States"),  # San Ysidro
+        ((-25.6866, -54.4450), "Argentina"),  # Iguazú
+    ],
+)
+def test_a_position_near_a_border_is_in_its_own_country(position, country):
+    assert place_at(*position).country == country

@@ -67,14 +67,16 @@ def can_name_places() -> bool:
 
 
 def place_at(latitude: float, longitude: float) -> Place:
-    """Return the nearest town or, if that is a district of a city, the city. The open sea has no name."""
+    """Return the country's nearest town or, if that is a district, its city. The open sea has no name."""
     towns, margin = _towns(), _FARTHEST_REGION / _KM_A_DEGREE
     first, last = towns.latitudes.searchsorted([latitude - margin, latitude + margin])
     east = ((towns.longitudes[first:last] - longitude + 180) % 360 - 180) * math.cos(math.radians(latitude))
     distances = _KM_A_DEGREE * np.hypot(towns.latitudes[first:last] - latitude, east)
-    if distances.min(initial=math.inf) > _FARTHEST_REGION:
+    near = np.flatnonzero(distances <= _FARTHEST_REGION)
+    if not len(near):
         return Place()
-    nearest = int(distances.argmin())
+    near = near[distances[near].argsort()]
+    nearest = int(near[_first_on_this_side(latitude, longitude, first + near)])
     name, county, region, country = towns.names[first + nearest]
     if distances[nearest] > _FARTHEST_TOWN:
         return Place("", region, country)
@@ -87,6 +89,19 @@ def place_at(latitude: float, longitude: float) -> Place:
         if above == [region, country] and its_county in (county, ""):
             return Place(city, region, country, (name, county))
     return Place(name, region, country, (county,))
+
+
+def _first_on_this_side(latitude: float, longitude: float, numbers: np.ndarray) -> int:
+    """Return which of these towns is the first in a position's country, or 0 if none is.
+
+    The borders are those of the time zones, which divide countries even where their clocks agree.
+    """
+    from tzfpy import get_tz  # It loads the world's borders.
+
+    towns = _towns()
+    zone = get_tz(longitude, latitude)
+    zones = (get_tz(towns.longitudes[each], towns.latitudes[each]) for each in numbers)
+    return next((at for at, each in enumerate(zones) if each == zone), 0)
 
 
 @cache
