@@ -167,6 +167,26 @@ def test_a_dark_tiff_that_states_12_bits_stays_dark():
     assert_shows(source, Image.new("L", (4, 4), 50), tolerance=0)
 
 
+@pytest.mark.parametrize("pix_fmt", ["rgb48be", "gray16be"])
+@pytest.mark.parametrize(
+    "chunk",
+    [
+        b"sRGB\0",
+        b"gAMA" + struct.pack(">I", 45455),
+        b"iCCPa\0\0" + zlib.compress(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()),
+    ],
+    ids=lambda chunk: chunk[:4].decode(),
+)
+def test_a_dark_16_bit_picture_that_states_its_colours_stays_dark(pix_fmt, chunk):
+    night = Image.fromarray(np.asarray(quadrants().convert("RGB" if "rgb" in pix_fmt else "L")) // 5)
+    encoder = av.CodecContext.create("png", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 64, 48, pix_fmt
+    frame = av.VideoFrame.from_ndarray(np.asarray(night, np.uint16) * 257, format=pix_fmt)
+    [plain] = map(bytes, encoder.encode(frame) + encoder.encode())
+    stated = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    assert_shows(plain[:33] + stated + plain[33:], night, tolerance=1)
+
+
 @pytest.mark.parametrize("white", [1023, 4095, 16383, 65535])
 @pytest.mark.parametrize(("codec", "pix_fmt"), [("png", "rgb48be"), ("tiff", "rgb48le")])
 @pytest.mark.parametrize("compression", ["raw", "deflate"])

@@ -160,7 +160,7 @@ def _scale_deep_colour(image: PngImageFile | TiffImageFile) -> None:
     """Brighten a 16-bit colour picture that uses 14 bits or fewer, as Pillow keeps only the top byte."""
     file, tiles = image.fp, list(image.tile)
     layouts = [tile.args[0] if isinstance(tile.args, tuple) else tile.args for tile in tiles]
-    if file is None or not layouts or layouts[0] not in _OTHER_BYTE_ORDER:
+    if file is None or not layouts or layouts[0] not in _OTHER_BYTE_ORDER or _states_its_colours(image):
         return
     with pillow_errors():
         image.load()
@@ -177,6 +177,11 @@ def _scale_deep_colour(image: PngImageFile | TiffImageFile) -> None:
     with pillow_errors():
         low.load()
     image.paste(from_array(np.asarray(image, np.uint16) << 8 | np.asarray(low)))
+
+
+def _states_its_colours(image: Image.Image) -> bool:
+    """Such a file says what its numbers mean, as a photo editor's does. If they are low, it is dark."""
+    return any(key in image.info for key in ("icc_profile", "srgb", "gamma"))
 
 
 def is_animation(image: Image.Image) -> bool:
@@ -301,6 +306,8 @@ def _to_8_bit(image: Image.Image) -> Image.Image:
     white = _white_level(values, is_float=image.mode == "F")
     if isinstance(image, TiffImageFile) and image.tag_v2.get(ExifTags.Base.BitsPerSample) == (12,):
         white = 4095  # This file states its depth, so there is no need to guess.
+    elif image.mode.startswith("I;16") and _states_its_colours(image):
+        white = 65535
     grey = Image.fromarray((values.clip(0, white) * (255 / white)).round().astype(np.uint8))
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(stored != image.info["transparency"]))
