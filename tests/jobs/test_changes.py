@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -125,16 +126,35 @@ def test_an_edit_that_would_be_lost_is_refused(job, change, message):
     assert Path("out.csv").read_text() == edited
 
 
+@pytest.mark.parametrize("folder", ["photos", "moved"])
 @pytest.mark.parametrize(("form", "suffix"), [("sidecar", "txt"), ("xmp", "xmp")])
-def test_a_sidecar_of_limners_whose_picture_changed_gets_a_warning(job, caplog, form, suffix):
+def test_a_changed_picture_gets_a_new_sidecar_unless_a_person_edited_it(job, form, suffix, folder):
     job(format=form).run()
     edit(f"photos/b.{suffix}", BLUE, "mine")
     swap("photos/a.png", "photos/b.png")
     Path("photos/deep/c.png").touch()
-    assert job(format=form).run().done == 0
-    assert caplog.messages == [
-        f"photos/a.png: it has changed since Limner wrote a.{suffix}; delete that, and run this again"
-    ]
+    Path("photos").rename(folder)
+    again = replace(job(format=form), paths=folder)
+    assert [again.run().done for _ in range(2)] == [1, 0]
+    ours, theirs = (Path(folder, f"{name}.{suffix}").read_text() for name in "ab")
+    assert (BLUE in ours, RED in ours, "mine" in theirs) == (True, False, True)
+
+
+@pytest.mark.parametrize(("form", "suffix"), [("sidecar", "txt"), ("xmp", "xmp")])
+def test_a_changed_picture_whose_new_caption_is_doubtful_loses_the_old_one(job, form, suffix):
+    job(format=form).run()
+    edit(f"photos/b.{suffix}", BLUE, "mine")
+    swap("photos/a.png", "photos/b.png")
+    assert len(job(format=form, min_confidence=1).run().doubtful) == 1
+    left = "".join(each.read_text() for each in Path("photos").glob(f"[ab].{suffix}"))
+    assert (RED in left, "mine" in left) == (False, True)
+
+
+def test_a_persons_sidecar_that_reads_like_one_of_limners_elsewhere_is_kept(job):
+    job(format="sidecar").run()
+    paint({"other/a.png": "blue"})
+    Path("other/a.txt").write_bytes(Path("photos/a.txt").read_bytes())
+    assert replace(job(format="sidecar"), paths="other").run().done == 0
 
 
 @pytest.mark.parametrize("options", [{}, {"segments": SegmentLengths(0.2, 1)}])

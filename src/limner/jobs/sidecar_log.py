@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from limner.environment import cache_folder
@@ -42,9 +43,10 @@ class SidecarLog:
             self.overwritten = {os.fsdecode(path) for (path,) in rows}
             yield
 
-    def written_for(self, path: str) -> Written | None:
+    def written_for(self, path: str, sidecar: Path | None = None) -> Written | None:
+        """Given the `sidecar`, it also finds what was written before the folder was moved."""
         query = "SELECT wrote, stamp, size, digest FROM written WHERE place = ? AND name = ?"
-        rows = self._run(query, *self._key(path))
+        rows = (row for key in self._keys(path, sidecar) for row in self._run(query, *key))
         return next((Written(Content(*content), wrote) for wrote, *content in rows), None)
 
     def wrote(self, path: str, digest: str, words: str) -> bool:
@@ -54,8 +56,9 @@ class SidecarLog:
         written = self.written_for(path)
         return (digest, words) in self._by_content or bool(written and written.wrote == words)
 
-    def add(self, path: str, content: Content, wrote: str) -> None:
-        self._run("REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?)", *self._key(path), *content, wrote)
+    def add(self, path: str, sidecar: Path, content: Content, wrote: str) -> None:
+        for key in self._keys(path, sidecar):
+            self._run("REPLACE INTO written VALUES (?, ?, ?, ?, ?, ?)", *key, *content, wrote)
 
     def add_overwritten(self, path: str) -> None:
         self._run("REPLACE INTO overwritten VALUES (?, ?)", self._name, os.fsencode(file_key(path)))
@@ -63,9 +66,11 @@ class SidecarLog:
     def forget_overwritten(self) -> None:
         self._run("DELETE FROM overwritten WHERE job = ?", self._name)
 
-    def _key(self, path: str) -> tuple[str, bytes]:
+    def _keys(self, path: str, sidecar: Path | None) -> list[tuple[str, bytes]]:
+        """A sidecar is known by its folder, and by the instant of its writing, which a move keeps."""
         folder, name = os.path.split(file_key(path))
-        return text_digest([folder, self._suffix]), os.fsencode(name)
+        places = [folder, sidecar.stat().st_mtime_ns] if sidecar else [folder]
+        return [(text_digest([each, self._suffix]), os.fsencode(name)) for each in places]
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         with self._doing_without():

@@ -21,7 +21,7 @@ from limner.metadata import xmp
 from limner.metadata.sidecar_names import SidecarNames, as_media_error
 from limner.metadata.xmp_files import XmpFiles
 from limner.store.files import current_stamp, stopping_on_write_failure
-from limner.store.user_files import Bounds, write_user_file
+from limner.store.user_files import Bounds, check_rewritable, write_user_file
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class Sidecars(Destination):
         self._log = SidecarLog(suffix, [settings.values, plan.suffix, *map(file_key, plan.paths)])
         self.replaced: ReplacedWords = ReplacedWords()
         self._stamps: dict[str, int | None] = {}  # of the files as they were before they were captioned
+        self._stale: set[str] = set()
 
     def open(self) -> AbstractContextManager[None]:
         return self._log.open()
@@ -58,8 +59,9 @@ class Sidecars(Destination):
                 return file_key(path) not in self._log.overwritten or not self._place_of(media).exists()
             if self._is_taken(media):
                 with suppress(MediaError, OSError):  # A file that is skipped need not be readable.
-                    self._warn_if_stale(path, sidecar)
-                return False
+                    if self._is_stale(path):
+                        self._stale.add(path)
+                return path in self._stale
             if self._format != "xmp" and (shared := self._names.shared_sidecar(media)):
                 raise MediaError(
                     f"{shared.name} may be {self._names.same_stem(media)[0].name}'s instead; "
@@ -68,12 +70,15 @@ class Sidecars(Destination):
         return True
 
     def add(self, records: list[Record]) -> None:
-        if "error" in records[-1] or not any("caption" in record for record in records):
+        if "error" in records[-1]:
             return
         path = records[0]["path"]
         try:
             with stopping_on_write_failure(Path(path)), as_media_error(path):
-                self._write_beside(Path(path), records)
+                if any("caption" in record for record in records):
+                    self._write_beside(Path(path), records)
+                elif path in self._stale and self._is_stale(path):
+                    self._take_back(Path(path))
         except MediaError as error:
             self._processor.fail(error)
 
@@ -88,7 +93,7 @@ class Sidecars(Destination):
             self.replaced.save(media, words)
         try:
             # Check again, because someone else may have written the sidecar while the model ran.
-            if not self._overwrite and exists and self._is_taken(media):
+            if not self._overwrite and exists and self._is_taken(media) and not self._is_stale(path):
                 raise FileExistsError
             if self._xmp:
                 first = records[0]
@@ -105,7 +110,7 @@ class Sidecars(Destination):
             self._log.add_overwritten(path)
         if place != media and (content := captioned_content(path, self._stamps.get(path))):
             with suppress(OSError):  # The sidecar is written, even if it cannot be read back.
-                self._log.add(path, content, self._words_in(place))
+                self._log.add(path, place, content, self._words_in(place))
         if not exists and place.stem != media.stem and (same_stem := self._names.same_stem(media)):
             log.warning(
                 "%s: its caption is in %s, since %s has the same stem", media, place.name, same_stem[0].name
@@ -117,7 +122,7 @@ class Sidecars(Destination):
             return self._xmp.words_of_people(media)
         if not place.is_file():
             return []
-        written = self._log.written_for(str(media))
+        written = self._log.written_for(str(media), place)
         text = "" if written and written.wrote == self._words_in(place) else whole_text(place)
         return [text] if text.strip() else []
 
@@ -130,18 +135,26 @@ class Sidecars(Destination):
             return self._xmp.is_taken(media)
         return os.path.lexists(self._names.sidecar_of(media)) or self._would_hide_caption(media)
 
-    def _warn_if_stale(self, path: str, sidecar: Path) -> None:
-        if (
-            (written := self._log.written_for(path))
+    def _is_stale(self, path: str) -> bool:
+        """Whether the sidecar has Limner's own words, unedited, and the file has changed since."""
+        media = Path(path)
+        sidecar = self._place_of(media)
+        written = self._log.written_for(path, sidecar) if sidecar != media and sidecar.is_file() else None
+        return bool(
+            written
             and has_changed(path, written.content.stamp, written.content.digest)
-            and sidecar.is_file()
             and written.wrote == self._words_in(sidecar)
-        ):
-            log.warning(
-                "%s: it has changed since Limner wrote %s; delete that, and run this again",
-                path,
-                sidecar.name,
-            )
+            and not self._words_of_people(media, sidecar)
+        )
+
+    def _take_back(self, media: Path) -> None:
+        """Remove a stale caption whose successor is too doubtful to write."""
+        if self._xmp:
+            self._xmp.take_back(media)
+        else:
+            self._bounds.check(sidecar := self._names.sidecar_of(media), media)
+            check_rewritable(sidecar)
+            sidecar.unlink()
 
     def _words_in(self, sidecar: Path) -> str:
         """Return a digest of a sidecar's caption. A rating that is added to XMP does not change it."""
