@@ -167,10 +167,18 @@ def test_short_captions_in_every_encoding(tmp_path, padding, encoding):
 
 
 def test_a_guess_is_told(tmp_path, caplog):
-    write(tmp_path, {"a.jpg": None, "a.png": None, "a.txt": "one\ncafé".encode("cp1252")})
-    assert captions_by_file(read_dataset(tmp_path)) == dict.fromkeys(["a.jpg", "a.png"], ("one", "café"))
+    write(tmp_path, {"a.jpg": None, "a.txt": "one\ncafé".encode("cp1252")})
+    assert captions_by_file(read_dataset(tmp_path)) == {"a.jpg": ("one", "café")}
     assert "a.txt, line 2: not UTF-8, so the file is read as Windows-1252" in caplog.text
-    assert "a.txt taken for the caption of each file with that stem" in caplog.text
+
+
+def test_a_sidecar_that_fits_two_files_goes_to_neither(tmp_path, caplog):
+    write(tmp_path, dict.fromkeys(["a.jpg", "a.png", "b.jpg", "b.png"]))
+    write(tmp_path, {"a.txt": "whose", "b.txt": "one", "b.png.txt": "two"})
+    dataset = read_dataset(tmp_path)
+    assert captions_by_file(dataset) == {"b.jpg": ("one",), "b.png": ("two",)}
+    assert dataset.uncaptioned == ("a.jpg", "a.png")
+    assert "a.txt could be for several files" in caplog.text
 
 
 def test_hugging_face_folders_keep_equal_names_apart(tmp_path):

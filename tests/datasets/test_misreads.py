@@ -57,7 +57,9 @@ def test_a_file_is_taken_only_from_a_folder_that_fits(tmp_path, caplog, expected
     assert ("counted as missing" in caplog.text) == (None in expected.values())
 
 
-@pytest.mark.parametrize("name", ["train/1.jpg", "train/1.png", "/x/train/1.jpg", "cats/2.jpg", "test/2.png"])
+@pytest.mark.parametrize(
+    "name", ["train/1.jpg", "train/1.png", "/x/train/1.jpg", "cats/2.jpg", "cats/2.png", "test/2.png"]
+)
 def test_a_result_is_not_scored_against_another_folder(tmp_path, name):
     references = read_dataset(write(tmp_path, {"a.csv": table_of(["test/1.jpg", "dogs/2.jpg"])}))
     with pytest.raises(DataError, match=f"no references for {name}"):

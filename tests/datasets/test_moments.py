@@ -63,10 +63,12 @@ def test_the_moments_of_a_video_share_its_split(tmp_path):
     "times",
     ["start,end\nv,x,5,5", "start,end\nv,x,soon,6", "start,end\nv,x,,6", "start_frame,end_frame\nv,x,1,9"],
 )
-def test_times_that_cannot_be_read_are_told_of(tmp_path, caplog, times):
-    [item] = read(tmp_path, f"video,caption,{times}\n").items
-    assert item.span is None
-    assert "taken for its whole video" in caplog.text
+def test_a_caption_whose_times_cannot_be_read_is_left_out(tmp_path, caplog, times):
+    heading, row = times.splitlines()
+    rows = f"video,caption,{heading}\n{row}\nw,y,,\n{row.replace('v', 'still.jpg')}\n"
+    dataset = read(tmp_path, rows)
+    assert ([item.id for item in dataset.items], dataset.uncaptioned) == (["w", "still.jpg"], ("v",))
+    assert "1 caption with times that are not a start and a later end in seconds, and left out" in caplog.text
 
 
 @pytest.mark.parametrize("frames", [100, 400])  # The longer clip is read by seeking.

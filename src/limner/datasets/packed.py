@@ -108,5 +108,5 @@ def _unpack(content: bytes, name: str) -> str:
     harmless = re.sub(r"[^\w.-]", "_", name.rpartition("/")[2][-60:].lstrip("."))
     file = cache_folder() / "unpacked" / digest[:2] / digest[2:24] / (harmless or "media")
     if not file.is_file():
-        write_atomically(file, content)
+        write_atomically(file, content, is_private=True)
     return file.absolute().as_posix()

@@ -16,7 +16,7 @@ from limner.datasets.dataset import Dataset, Item, Row
 from limner.datasets.discovery import annotation_files
 from limner.datasets.files import check_lengths, numbered_lines, parse_json, read_text, refuse_unread_format
 from limner.datasets.locate import MediaFinder
-from limner.datasets.remarks import REJECTED, warn_of_remarks
+from limner.datasets.remarks import REJECTED, warn_of_remarks, without_unread_times
 from limner.datasets.sidecars import read_sidecars
 from limner.datasets.spans import separate_moments
 from limner.datasets.tables import Columns
@@ -80,7 +80,10 @@ def read_dataset(
     rows_by_file = {}
     for file in annotation_files(source) if source.is_dir() else [source]:
         format_name, rows = read_rows(file, Columns(media_column, caption_column))
-        rows = separate_moments(rows) if moments else [row._replace(span=None) for row in rows]
+        if moments:
+            rows = separate_moments(without_unread_times(rows))
+        else:
+            rows = [row._replace(span=None) for row in rows]
         rows_by_file[file] = _apply_file_location(rows, format_name, file, source)
     entries: dict[str, _Entry] = {}
     if not rows_by_file:

@@ -9,7 +9,7 @@ from typing import Any
 
 from limner.datasets.dataset import Row
 from limner.datasets.files import column_key
-from limner.datasets.spans import SPAN_COLUMNS, read_spans
+from limner.datasets.spans import SPAN_COLUMNS, is_still, read_spans
 from limner.text import name_some
 
 log = logging.getLogger(__name__)
@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 # Each remark follows a count of captions in a warning.
 REJECTED = "flagged is_rejected or is_precanned, and left out"
 UNREAD_TIMES = (
-    "with times that are not a start and a later end in seconds, so each is taken for its whole video "
-    "(give columns such as start and end)"
+    "with times that are not a start and a later end in seconds, and left out "
+    "(give columns such as start and end, or none for a whole video)"
 )
 FIRST_REPLY = "taken from the first of several replies in a conversation (keep one reply to choose another)"
 
@@ -38,8 +38,13 @@ def with_telling_columns(rows: list[Row], entry: Mapping[str, Any], columns: lis
     if not {"true", "t", "yes", "y", "1", "1.0"}.isdisjoint(flags):
         return [row._replace(caption=None, remark=REJECTED) for row in rows]
     if (spans := read_spans(entry, columns, len(rows))) is None:
-        return [row._replace(remark=UNREAD_TIMES) for row in rows]
+        return [row if is_still(row.media or "") else row._replace(remark=UNREAD_TIMES) for row in rows]
     return [row._replace(span=span) for row, span in zip(rows, spans, strict=True)]
+
+
+def without_unread_times(rows: list[Row]) -> list[Row]:
+    """A caption of some unknown moment would be false of most of its video."""
+    return [row._replace(caption=None) if row.remark == UNREAD_TIMES else row for row in rows]
 
 
 def warn_of_remarks(rows: list[Row], path: Path) -> None:

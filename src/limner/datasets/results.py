@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from limner.datasets.dataset import Dataset, Item
-from limner.datasets.folders import Fit, folder_fit, folder_of, name_different_splits
+from limner.datasets.folders import Fit, folder_fit, folder_of
 from limner.datasets.locate import coco_number
 from limner.datasets.reader import read_rows
+from limner.datasets.remarks import without_unread_times
 from limner.datasets.spans import separate_moments
 from limner.errors import DataError
 from limner.media.moments import fragment
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 def read_results(source: str | os.PathLike[str]) -> dict[str, str]:
     """Return the caption for each id or path in a results file."""
     _, rows = read_rows(Path(source))
-    rows = separate_moments(rows)
+    rows = separate_moments(without_unread_times(rows))
     captions = [(row.id, row.caption) for row in rows if row.caption is not None]
     if not captions:
         raise DataError(f"{source}: it holds no results")
@@ -60,15 +61,11 @@ def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple
 
     result_of: dict[str, str] = {}  # This maps an item's id to the name of its result.
     unknown = []
-    copies = []
-    folders = {folder_of(_path_of(item)) for item in items} if by_name else set()
     for name in results:
         candidates = [by_id[name]] if name in by_id else _items_named(name, by_name)
-        if not candidates and (candidates := _originals_of(name, by_name, folders)):
-            copies.append(f"{name} for {_path_of(candidates[0])}")
         ids = [item.id for item in candidates[:2]]
         if not ids:
-            namesakes = by_name.get(name.rpartition("/")[2])
+            namesakes = by_name.get(name.rpartition("/")[2]) or by_name.get(PurePosixPath(name).stem)
             unknown.append(f"{name} (not {_path_of(namesakes[0])}, in another folder)" if namesakes else name)
         elif len(ids) > 1:
             raise DataError(
@@ -81,13 +78,6 @@ def match_results(results: Mapping[str, str], references: Dataset) -> list[tuple
     if unknown:
         names = name_some(unknown)
         raise DataError(f"{references.source}: no references for {names}; check that the ids agree")
-    if copies:
-        log.warning(
-            "%s: %d results in another folder and format are taken for converted copies: %s",
-            references.source,
-            len(copies),
-            name_some(copies, 3),
-        )
     if unscored := [result_of[item.id] for item in references.rejected if item.id in result_of]:
         problem = f"{references.source}: every reference is flagged as unusable for {name_some(unscored)}"
         if len(unscored) == len(results):
@@ -109,18 +99,6 @@ def _items_named(name: str, by_name: Mapping[str, list[Item]]) -> list[Item]:
         if best != Fit.CONTRADICTED:
             return [item for item, fit in zip(items, fits, strict=True) if fit == best]
     return []
-
-
-def _originals_of(name: str, by_name: Mapping[str, list[Item]], folders: set[str]) -> list[Item]:
-    """Return the items that a result may be a converted copy of, as small/rex.png is of dogs/rex.jpg."""
-    folder, path = folder_of(name), PurePosixPath(name)
-    if not path.suffix or path.name in by_name:
-        return []
-    # A copy is in a folder of its own. In a folder that the references use, it is another picture.
-    if any(folder_fit(folder, known) == Fit.SAME for known in folders):
-        return []
-    namesakes = by_name.get(path.stem, [])
-    return [item for item in namesakes if not name_different_splits(folder, folder_of(_path_of(item)))]
 
 
 def _path_of(item: Item) -> str:

@@ -44,22 +44,24 @@ def read_sidecars(folder: Path) -> list[Row]:
 def _rows(folder: Path) -> Iterator[Row]:
     used = set()
     parents = {folder}
-    readers: Counter[Path] = Counter()
+    sidecars: dict[str, Path | None] = {}
     for media in find_media(folder):
         if isinstance(media, MediaError):
             log.warning("%s", media)
             continue
         parents.add(media.parent)
         name = media.relative_to(folder).as_posix()
-        yield Row(name, name, None, split_of_folder(name))
         candidates = possible_sidecars(media)
         used.update(candidates)
-        if sidecar := next(filter(os.path.isfile, candidates), None):
-            readers[sidecar] += 1
+        sidecars[name] = next(filter(os.path.isfile, candidates), None)
+    readers = Counter(filter(None, sidecars.values()))
+    for name, sidecar in sidecars.items():
+        yield Row(name, name, None, split_of_folder(name))
+        if sidecar and readers[sidecar] == 1:
             yield from _captions(name, sidecar)
     if shared := [str(sidecar.relative_to(folder)) for sidecar, count in readers.items() if count > 1]:
         log.warning(
-            "%s: %s taken for the caption of each file with that stem; a name such as a.jpg.txt is for one",
+            "%s: %s could be for several files with that stem, and left out; name each as in a.jpg.txt",
             folder,
             name_some(shared),
         )

@@ -69,7 +69,7 @@ def separate_moments(rows: list[Row]) -> list[Row]:
     """Where a video has several moments, make each an item, with an id such as soup#t=5,12."""
     if not any(row.span for row in rows):
         return rows
-    rows = [row._replace(span=None) if _is_still(row.media or "") else row for row in rows]
+    rows = [row._replace(span=None) if is_still(row.media or "") else row for row in rows]
     spans, splits = defaultdict(set), {row.id: row.split for row in rows if row.split}
     for row in rows:
         if row.caption is not None:
@@ -83,5 +83,5 @@ def separate_moments(rows: list[Row]) -> list[Row]:
     ]
 
 
-def _is_still(name: str) -> bool:
+def is_still(name: str) -> bool:
     return name[name.rfind(".") :].lower() in STILL_SUFFIXES
