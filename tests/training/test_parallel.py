@@ -57,7 +57,7 @@ def test_two_processes_match_one_with_twice_the_batch(tmp_path, images, whole_ba
         check=False,
     )
     assert done.returncode == 0, done.stderr
-    assert (done.stdout.count("validation CIDEr"), done.stderr.count("Step 12, cross-entropy")) == (1, 1)
+    assert (done.stdout.count(" at step "), done.stderr.count("Step 12, cross-entropy")) == (1, 1)
     assert_same_training(tmp_path / "run", whole_batch)
 
 

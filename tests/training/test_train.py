@@ -2,12 +2,15 @@ import shutil
 
 import pytest
 import torch
+from click.testing import CliRunner
 from huggingface_hub import ModelCard
 from PIL import Image
 
 import limner
-from builders import log_of, paint
+from builders import log_of, paint, set_flags
 from limner import DataError, UsageError
+from limner.cli import app
+from limner.environment import cache_folder
 from limner.store.model_folder import open_model
 from limner.training.recipes import recipe_names
 
@@ -113,6 +116,20 @@ def test_gaps_in_the_data_are_counted_and_named_and_the_rest_is_used(tmp_path, i
     assert "1 with the split 'unassigned', left out" in caplog.text
     assert "1 without a caption, left out: train/lonely.png" in caplog.text
     assert "4 of 4 captions are cut to 3 tokens; raise decoding.max_tokens" in caplog.text
+
+
+def test_a_score_of_training_items_is_never_given_as_the_models(tmp_path, images):
+    arguments = ["train", "mfeam-smoke", "--data", str(images[0]), "--out", str(tmp_path)]
+    done = CliRunner().invoke(app, [*arguments, *set_flags({"train.max_steps": 1, "decoding.max_tokens": 4})])
+    assert done.stdout.endswith("not validated at step 1\n")
+    assert "| Validation CIDEr | not measured |" in (tmp_path / "model/README.md").read_text()
+
+
+def test_other_accounts_cannot_read_what_a_run_keeps_of_the_pictures(tmp_path, images, empty_cache):
+    keys = {"train.max_steps": 1, "decoding.max_tokens": 4}
+    limner.train("mfeam-smoke", images[0], tmp_path / "run", overrides=keys)
+    kept = [tmp_path / "run", *cache_folder().glob("features/*/*/*.safetensors")]
+    assert [each.stat().st_mode & 0o077 for each in kept] == [0] * (1 + len(images[1]))
 
 
 def test_data_with_no_training_split_is_refused(tmp_path, images):

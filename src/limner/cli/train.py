@@ -46,6 +46,7 @@ def train(
     overrides |= {f"data.{key}": name for key, name in columns.items() if name}
     result = training.train(recipe, data, out, init=init, overrides=overrides)
     if os.environ.get("RANK", "0") == "0":  # Under a launcher, only the first process prints.
-        score = "not validated" if math.isnan(result.cider) else f"validation CIDEr {result.cider:.1f}"
+        is_validated = result.is_held_out and not math.isnan(result.cider)
+        score = f"validation CIDEr {result.cider:.1f}" if is_validated else "not validated"
         print(f"{printable(str(result.model))}\t{score} at step {result.step}")
     sys.exit(int(bool(result.failed)))

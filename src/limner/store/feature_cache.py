@@ -51,7 +51,8 @@ class FeatureCache:
 
 
 def write_entry(entry: Path, features: Features, is_blank: bool | None) -> None:
-    write_atomically(entry, save(features, None if is_blank is None else {"blank": str(int(is_blank))}))
+    metadata = None if is_blank is None else {"blank": str(int(is_blank))}
+    write_atomically(entry, save(features, metadata), is_private=True)
 
 
 def read_blank(entry: Path) -> bool | None:

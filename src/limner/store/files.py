@@ -48,9 +48,10 @@ def atomic_path(
         temporary.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, is_private: bool = False) -> None:
     """Write one of Limner's own files through `atomic_path`. A user's file needs `write_user_file`."""
     with atomic_path(path) as temporary:
+        temporary.touch(0o600 if is_private else 0o666)
         temporary.write_bytes(content)
 
 

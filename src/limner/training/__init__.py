@@ -22,12 +22,15 @@ class TrainingResult:
             small set that trained whole, it is that of held-out folds, and NaN if there was one item.
         step: The training step at which that model was saved.
         failed: An error for each file that could not be read and was left out.
+        is_held_out: False if there were too few files to hold any out. `cider` is then that of training
+            items, and says nothing of new ones.
     """
 
     model: Path
     cider: float
     step: int
     failed: tuple[MediaError, ...]
+    is_held_out: bool = True
 
     def __fspath__(self) -> str:
         return str(self.model)

@@ -99,10 +99,8 @@ def _model_card(config: ModelConfig, description: str, parameters: int) -> str:
         f"| {_cell(source['name'])} | {source['format']} | {source['train']:,} | {source['val']:,} |"
         for source in record["data"]
     )
-    items = "held-out items" if record["validation_is_held_out"] else "items that include training items"
-    if not any(source["val"] for source in record["data"]) and record["validation_is_held_out"]:
-        items = "held-out folds"
-    cider = record["validation_cider"]
+    items = "held-out items" if any(source["val"] for source in record["data"]) else "held-out folds"
+    cider = record["validation_cider"] if record["validation_is_held_out"] else None
     score = "not measured" if cider is None else f"{cider:.1f}, on {items}"
     names = ", ".join(_cell(each.mention) for each in config.subjects)
     backbone = "trained end to end" if config.backbone.tuned else "frozen"
@@ -110,7 +108,8 @@ def _model_card(config: ModelConfig, description: str, parameters: int) -> str:
     name = config.backbone.name
     base_model = f"base_model: {name}\n" if re.fullmatch(r"[\w.-]+/[\w.-]+", name) else ""
     knows = (
-        "The model captions pictures like its training ones, and leaves others to the one in `general/`."
+        "The model captions pictures like its training ones, and leaves others to the one in `general/`. "
+        f"`{SCOPE}` holds embeddings of the training pictures, so share it only as you would share them."
         if config.has_general
         else "The model knows only the subjects and the style of its training captions."
     )

@@ -84,7 +84,11 @@ def build_corpus(datasets: Sequence[Dataset], builder: SampleBuilder) -> Corpus:
         train = train + [each for each in again if isinstance(each, Sample) and each.digest in digests]
     is_held_out = is_whole or len(validation) >= FEWEST_TO_VALIDATE
     if not is_held_out:
-        log.warning("Only %d validation items, so validation includes training items", len(validation))
+        log.warning(
+            "Only %d validation items, so the log's CIDEr shows how well the training items are memorised, "
+            "and the model gets no score",
+            len(validation),
+        )
         validation = validation + train[:_TRAINING_ITEMS_TO_VALIDATE]
     elif 0 < len(validation) < _FEWEST_TO_TRUST:
         log.warning(

@@ -118,7 +118,9 @@ def run_training(request: Request, data: StrPath | Sequence[StrPath], folder: Ru
             run_log.draw()
             if initial:
                 report_on_general_pictures(initial, folder.model, str(processes.device))
-    return TrainingResult(folder.model, state.best_cider, state.best_step, tuple(corpus.failed))
+    return TrainingResult(
+        folder.model, state.best_cider, state.best_step, tuple(corpus.failed), corpus.validation_is_held_out
+    )
 
 
 def _check_sources(recipe: Recipe, datasets: Sequence[Dataset]) -> None:

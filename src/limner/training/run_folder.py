@@ -90,7 +90,7 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other runs out, and refuse to write over anything that is not this run's."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        self.path.mkdir(0o700, parents=True, exist_ok=True)  # A model tells of what it was trained on.
         lock = FileLock(self.path / ".lock")
         try:
             lock.acquire(blocking=False)
