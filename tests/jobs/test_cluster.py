@@ -116,6 +116,14 @@ def test_workers_that_would_wait_for_ever_are_refused(device, wanted, message):
         plan_workers([{"CPU": 2}], device, wanted)
 
 
+def test_no_cluster_is_ever_started(job, monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ | {"RAY_ADDRESS": "local"})
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
+    for address in ("auto", "local"):
+        with pytest.raises(UsageError, match="--cluster"):
+            job(cluster=address).run()
+
+
 def test_a_wrong_address(job, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())
     with pytest.raises(UsageError, match="auto or the head's HOST:PORT"):

@@ -92,6 +92,17 @@ import limner.captioner
     assert subprocess.check_output([sys.executable, "-c", watch], text=True) == "1\n"
 
 
+def test_its_telemetry_is_also_turned_off_for_a_caller_that_imported_it_first():
+    program = """
+import os
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # so that this test reports nothing
+import onnxruntime
+onnxruntime.disable_telemetry_events = lambda: print("off")
+import limner.runtime.graphs
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "off\n"
+
+
 def test_newly_trained_models_caption_without_pytorch(image_model, video_model, images, clips, empty_cache):
     for model, (_, captions) in [(image_model, images), (video_model, clips)]:
         done = run_slim("caption", *captions, "--model", model)

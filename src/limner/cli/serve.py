@@ -19,7 +19,11 @@ log = logging.getLogger(__name__)
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one."
 )
-@click.option("--api-key", envvar="LIMNER_API_KEY", show_envvar=True, help="Clients must send this key.")
+@click.option(
+    "--api-key",
+    envvar="LIMNER_API_KEY",
+    help="Clients must send this key. Prefer LIMNER_API_KEY, which other accounts cannot see.",
+)
 @click.option("--no-api-key", is_flag=True, help="Let in whoever can reach the port, with no key.")
 @click.option(
     "--allow-host", "allowed_hosts", metavar="NAME", multiple=True, help="A name that clients may use."

@@ -174,6 +174,8 @@ def _connected(address: str) -> Iterator[None]:
 def _check_reachable(address: str) -> None:
     """Fail at once on a wrong address, because Ray itself would keep trying for minutes."""
     if address == "auto":
+        if os.environ.get("RAY_ADDRESS") == "local":  # Ray would start a head, which calls outside addresses.
+            raise UsageError("--cluster needs a running cluster, and RAY_ADDRESS is local; unset it")
         return
     try:
         parts = urlsplit(f"//{address}")

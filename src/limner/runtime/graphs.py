@@ -18,6 +18,9 @@ from limner.store.files import atomic_path, file_digest, remove_leftovers
 
 log = logging.getLogger(__name__)
 
+# The variable that `import limner` sets comes too late if the caller has imported ONNX Runtime already.
+onnxruntime.disable_telemetry_events()
+
 _GRAPH, _CHECKS = "graph.onnx", "checks.json"
 _BUILDER_VERSION = 4  # Raise it whenever a graph comes out differently, so that cached ones are built again.
 
