@@ -2,9 +2,9 @@
 
     python scripts/fit_matching.py DATA
 
-It fits to wide/'s val pictures, which the word probe did not learn, and writes library/matching.json. Then it
-checks the result on coco/'s val photos. A thing is present in a library if a picture's captions name it, and
-absent if none names it or a relative. Run it again after the word probe or the concepts have changed.
+It fits to wide/'s val pictures, which the word probe did not learn, and writes concepts/matching.json. Then
+it checks the result on coco/'s val photos. A thing is present in a library if a picture's captions name it,
+and absent if none names it or a relative. Run it again after the word probe or the concepts have changed.
 """
 
 import json
@@ -18,10 +18,10 @@ from typing import NamedTuple
 import numpy as np
 from fitting import observe, read_rows
 
+from limner.concepts import matching
 from limner.datasets import read_dataset
 from limner.english.concepts import Concept, lineage, named_concepts
 from limner.english.wording import split_words
-from limner.library import matching
 from limner.loading.judges import open_tagger
 from limner.loading.models import concept_index, text_encoder
 

@@ -142,7 +142,20 @@ def test_a_vocabulary_gives_only_what_is_likely_and_one_entry_of_a_line(captione
 
     assert set(keywords("cat", "tabby cat", "bus", "pizza", "beach")) == {"cat", "tabby cat"}
     assert keywords("dog|cat | tabby cat", "bus") in [("cat",), ("tabby cat",)]
-    assert len(keywords("bus", "pizza", "beach")) == 1
+    assert keywords("bus", "pizza", "beach") == keywords("Fahrrad | Hund", "Käsekuchen") == ()
+    blank = np.full((64, 64, 3), 255, np.uint8)
+    assert captioner.caption(blank, vocabulary=["bus", "pizza", "beach"]).keywords == ()
+
+
+def test_the_best_entry_can_be_asked_for_even_if_none_fits(captioner, cat):
+    assert captioner.caption(cat, vocabulary=["pizza", "dog", "bus"], always_best=True).keywords == ("dog",)
+    with pytest.raises(UsageError, match="give --vocabulary too"):
+        CaptionOptions(keywords=1, always_best=True)
+
+
+def test_a_sidecar_has_no_tag_if_none_fits(folder, captioner, cat):
+    CaptionJob(folder, format="sidecar", options=CaptionOptions(vocabulary=["bus"])).run()
+    assert (folder / "photo.txt").read_text() == captioner.caption(cat).text.removesuffix(".") + "\n"
 
 
 def test_keywords_tell_more_than_the_subject_and_are_no_list_of_rivals(captioner, cat):

@@ -51,6 +51,7 @@ class CaptionOptions:
             implies `detail`.
         detail_model: The repository id or the folder of the model for `detail`, which it implies. None is
             SmolVLM2-500M.
+        always_best: Give the vocabulary's best entry even if none seems to fit, to sort into classes.
     """
 
     beam: int | None = None
@@ -74,6 +75,7 @@ class CaptionOptions:
     detail: bool = False
     detail_below: float | None = None
     detail_model: str | None = None
+    always_best: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.detail_model, os.PathLike):
@@ -87,6 +89,8 @@ class CaptionOptions:
         object.__setattr__(self, "vocabulary", _read_vocabulary(self.vocabulary))
         if self.vocabulary and not self.keywords:
             object.__setattr__(self, "keywords", _DEFAULT_KEYWORDS)
+        if self.always_best and not self.vocabulary:
+            raise UsageError("--always-best chooses among your own keywords; give --vocabulary too")
         phrases = self.banned.split(",") if isinstance(self.banned, str) else self.banned
         if isinstance(self.banned, str) and self.banned and not any(map(str.strip, phrases)):
             phrases = [self.banned]  # It has only commas and spaces, and is refused below.

@@ -235,13 +235,14 @@ def test_sigterm_finishes_the_request_in_flight(image_model, red, tmp_path):
 
 def test_keywords_come_from_the_requests_own_words_and_never_from_a_path(client, red, tmp_path):
     (tmp_path / "secret.txt").write_text("hidden")
-    assert post(client, red, data={"vocabulary": "Rot, Blau", "keywords": "1"}).json()["keywords"] in (
-        ["Rot"],
-        ["Blau"],
-    )
-    assert post(client, red, data={"vocabulary": "red, or pink\n"}).json()["keywords"] == ["red, or pink"]
-    named = str(tmp_path / "secret.txt")
-    assert post(client, red, params={"vocabulary": named}).json()["keywords"] == [named]
+
+    def best(vocabulary):
+        asked = {"vocabulary": vocabulary, "keywords": "1", "always_best": "true"}
+        return post(client, red, data=asked).json()["keywords"]
+
+    assert best("Rot, Blau") in (["Rot"], ["Blau"])
+    assert best("red, or pink\n") == ["red, or pink"]
+    assert best(named := str(tmp_path / "secret.txt")) == [named]
     assert post(client, red, data={"vocabulary": "a," * 300}).status_code == 400
 
 

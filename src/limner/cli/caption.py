@@ -65,6 +65,7 @@ log = logging.getLogger(__name__)
     metavar="FILE",
     help="Your own keywords, one a line; a | b gives at most one of the two.",
 )
+@click.option("--always-best", is_flag=True, help="Give the vocabulary's best entry even if none fits.")
 @click.option(
     "--keywords-only", is_flag=True, help="For --format sidecar: write the keywords without the caption."
 )

@@ -11,6 +11,7 @@ import numpy as np
 
 from limner.concepts.evidence import Evidence, sigmoid
 from limner.concepts.forms import BLANK
+from limner.concepts.matching import Aim
 from limner.concepts.reviewer import table_rows
 from limner.english.concepts import LIST, are_related, concepts_by_name
 from limner.english.wording import split_words
@@ -45,15 +46,27 @@ class Tagger:
         return tuple(chosen or ranked[:1])
 
     def own_keywords(
-        self, evidence: Evidence, lines: Sequence[Sequence[str]], directions: np.ndarray, count: int
+        self,
+        evidence: Evidence,
+        lines: Sequence[Sequence[str]],
+        directions: np.ndarray,
+        aims: Sequence[Aim],
+        count: int,
+        always_best: bool,
     ) -> tuple[str, ...]:
-        """Choose at most one entry of each line, and always the best. Each has a row of `directions`."""
+        """Choose at most one entry of each line, and none that is in doubt. Each has a direction and an aim.
+
+        The network is sure only of common English words, such as "outdoors". So an entry also counts if a
+        search for it would find the picture, which holds for rare names and in other languages.
+        """
         entries = [entry for line in lines for entry in line]
-        logits = self._logits("own", entries, own_features(evidence, entries, directions))
-        chances = dict(zip(entries, sigmoid(logits).tolist(), strict=True))
+        chances = sigmoid(self._logits("own", entries, own_features(evidence, entries, directions)))
+        margins = np.array([each.margin(evidence.match.vector) for each in aims])
+        is_given = ((margins >= 0) | (chances >= self._least)) & (evidence.form is not BLANK)
+        is_given[margins.argmax()] |= always_best
         chosen: list[str] = []
-        for entry in sorted(chances, key=chances.__getitem__, reverse=True):
-            if len(chosen) == count or (chosen and chances[entry] < self._least):
+        for entry in (entries[at] for at in np.argsort(-margins, kind="stable") if is_given[at]):
+            if len(chosen) == count:
                 break
             if not any(entry in line and not set(line).isdisjoint(chosen) for line in lines):
                 chosen.append(entry)

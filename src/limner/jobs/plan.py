@@ -92,7 +92,8 @@ class Plan:
             raise UsageError(f"{flag} is for images, and {self.format} for videos; leave out {flag}")
         # The unwritten caption still counts where it decides which files get their keywords.
         is_caption_unused = job.keywords_only and not (job.min_confidence or job.min_support)
-        if is_caption_unused and (unused := changed_flags(job.options, "keywords", "vocabulary")):
+        unused = changed_flags(job.options, "keywords", "vocabulary", "always_best")
+        if is_caption_unused and unused:
             raise UsageError(f"--keywords-only writes no caption; leave out {unused[0]}")
 
     def check_output(self, inputs: Iterable[str]) -> None:

@@ -187,10 +187,8 @@ class RecordProcessor:
             return {"path": path, "skipped": "doubtful or thin"}
         self.done.add(path)
         if self.tags != "none":
-            tags = ", ".join(record["keywords"])
-            record = record | {
-                "caption": tags if self.tags == "alone" else f"{record['caption'].rstrip('.')}, {tags}"
-            }
+            opening = [] if self.tags == "alone" else [record["caption"].rstrip(".")]
+            record = record | {"caption": ", ".join([*opening, *record["keywords"]])}
         alternatives = [self._add_fixed_text(each) for each in record.get("alternatives", ())]
         return self._add_fixed_text(record) | ({"alternatives": alternatives} if alternatives else {})
 

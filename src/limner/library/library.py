@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from limner.captioner import Captioner, load
+from limner.concepts.matching import LARGEST_FITTED, Aim
 from limner.config import BackboneConfig, Kind
 from limner.encoder.images import Embedding
 from limner.encoder.texts import TextEncoder, has_text_tower
@@ -31,7 +32,6 @@ from limner.library.filters import LISTED, Condition, Date, condition
 from limner.library.following import follow_edits, take_missing_looks
 from limner.library.hits import File
 from limner.library.indexing import Indexer, IndexSummary
-from limner.library.matching import LARGEST_FITTED, Aim, aims_at
 from limner.library.records import (
     Count,
     Hit,
@@ -56,7 +56,7 @@ from limner.library.tables import (
 from limner.library.transcribing import Transcriber
 from limner.library.vectors import Vectors, stored_vector
 from limner.library.vocabulary import adopt_vocabulary, tag_new_moments
-from limner.loading.models import check_device, text_encoder
+from limner.loading.models import aims_at, check_device, text_encoder
 from limner.media.reader import Source
 from limner.media.shots import SegmentLengths
 from limner.media.walk import Spellings

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from limner.concepts.matching import Aim
 from limner.library.filters import LISTED, Condition
 from limner.library.hits import SELECT_HITS, as_hit, with_speech
-from limner.library.matching import Aim
 from limner.library.quotes import Match, find_spoken
 from limner.library.records import Hit
 from limner.library.tables import AMONG, WHOLE, as_list, column

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from limner.concepts.matching import TAGGING_AS_AMONG
 from limner.encoder.texts import TextEncoder
-from limner.library.matching import aims_at
 from limner.library.showing import show_contents
 from limner.library.tables import AMONG, as_list, column, set_setting, setting
 from limner.library.vectors import unpack
+from limner.loading.models import aims_at
 from limner.options import CaptionOptions
 from limner.progress import track
 from limner.store.database import transaction
 
 _BATCH = 256
-_AS_AMONG = 30  # The limit is that of a search among so many pictures, whatever the library's size.
 
 
 def adopt_vocabulary(database: sqlite3.Connection, vocabulary: Sequence[str]) -> None:
@@ -36,7 +36,7 @@ def tag_new_moments(database: sqlite3.Connection, encoder: TextEncoder) -> None:
         return
     options = CaptionOptions(vocabulary=json.loads(vocabulary))
     entries = [(line, entry) for line, its in enumerate(options.vocabulary_lines) for entry in its]
-    aims = aims_at(encoder, [entry for _, entry in entries], _AS_AMONG)
+    aims = aims_at(encoder, [entry for _, entry in entries], TAGGING_AS_AMONG)
     directions = np.stack([each.direction for each in aims], axis=1)
     limits = np.array([each.least_good - each.offset for each in aims])
 

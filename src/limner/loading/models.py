@@ -16,6 +16,7 @@ from PIL import Image
 
 from limner.captions import WordEvidence
 from limner.concepts.index import ConceptIndex, open_index
+from limner.concepts.matching import GOOD_IF_UNFITTED, TAGGING_AS_AMONG, Aim, fitted_aim
 from limner.config import BackboneConfig
 from limner.drafts import Drafts
 from limner.encoder.checkpoints import CHECKPOINTS, TINY_RANDOM
@@ -87,8 +88,8 @@ class Model:
         index = partial(concept_index, config.backbone, engine)
         self._senses = Senses(index, self._vector_of, self.has_check, partial(open_tagger, config.backbone))
         # The text tower is loaded only for a user's vocabulary.
-        self._vocabulary_vectors = lru_cache(maxsize=8)(
-            text_encoder(encoder.config, engine).cached_directions
+        self._vocabulary = lru_cache(maxsize=8)(
+            partial(_embed_vocabulary, text_encoder(encoder.config, engine))
         )
         self._explainer = _on_first_call(_open_explainer, stored, engine)
 
@@ -116,8 +117,9 @@ class Model:
             found = self.writer.recognise(seen.embedded) if isinstance(self.writer, FinetuneWriter) else None
             names = [each.name for each in found.subjects] if found and options.style != GENERAL else []
             return (*names, *tagger.keywords(seen.evidence_by(probe), options.keywords))[: options.keywords]
-        directions = self._vocabulary_vectors(tuple(entry for line in lines for entry in line))
-        return tagger.own_keywords(seen.evidence_by(probe), lines, directions, options.keywords)
+        directions, aims = self._vocabulary(tuple(entry for line in lines for entry in line))
+        evidence = seen.evidence_by(probe)
+        return tagger.own_keywords(evidence, lines, directions, aims, options.keywords, options.always_best)
 
     def _vector_of(self, image: Image.Image) -> np.ndarray:
         return self.embed([Frames(self.fit([image]), "image")])[0].vector
@@ -323,3 +325,20 @@ def network_graph(model: StoredModel, part: str) -> Path:
     return model.exported_graph(part) or cached_graph(
         label, f"{part} {model.digest}", partial(build.network, model, part)
     )
+
+
+def aims_at(encoder: TextEncoder, texts: Sequence[str], pictures: int) -> list[Aim]:
+    """Return the aim of each text, for a library of so many pictures."""
+    return _aims(encoder, texts, encoder.cached_directions(texts), pictures)
+
+
+def _embed_vocabulary(encoder: TextEncoder, entries: Sequence[str]) -> tuple[np.ndarray, list[Aim]]:
+    directions = encoder.cached_directions(entries)
+    return directions, _aims(encoder, entries, directions, TAGGING_AS_AMONG)
+
+
+def _aims(encoder: TextEncoder, texts: Sequence[str], vectors: np.ndarray, pictures: int) -> list[Aim]:
+    if (probe := open_tagger(encoder.config)[1]) is None:
+        return [Aim(each, least_good=GOOD_IF_UNFITTED) for each in vectors]
+    index = concept_index(encoder.config, encoder.engine)
+    return [fitted_aim(*each, probe, index, pictures) for each in zip(vectors, texts, strict=True)]

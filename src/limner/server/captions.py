@@ -50,6 +50,7 @@ class CaptionParameters(BaseModel):
     prompt: str | None = Field(None, max_length=4000)
     keywords: int = Field(0, ge=0, le=100, description="At most how many keywords to give.")
     vocabulary: str = Field("", max_length=4000, description="Your own keywords, between commas or lines.")
+    always_best: bool = Field(False, description="Give the vocabulary's best entry even if none fits.")
 
     def options(self) -> CaptionOptions:
         # The vocabulary is always passed as a list, because CaptionOptions would take a string for a path.

@@ -108,7 +108,12 @@ def _options_for(form: Form, captioner: Captioner, options: CaptionOptions) -> C
         if not (given.get(field.key, True) or field.may_be_null):
             raise field.refusal(models.image.name)
     if keywords and given["keywords"]:
-        options = replace(options, keywords=keywords.most or KEYWORDS, vocabulary=keywords.choices)
+        options = replace(
+            options,
+            keywords=keywords.most or KEYWORDS,
+            vocabulary=keywords.choices,
+            always_best=bool(keywords.choices) and not keywords.may_be_empty,
+        )
     return replace(options, read=form.field("text") is not None)
 
 

@@ -53,6 +53,7 @@ class Field:
         may_be_null: Whether null may stand in for a value that the model does not give.
         most: The most characters of a caption, or the most keywords.
         choices: The keywords to choose from.
+        may_be_empty: Whether the list of keywords may have none.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Field:
     may_be_null: bool = False
     most: int | None = None
     choices: tuple[str, ...] = ()
+    may_be_empty: bool = True
 
     def value(self, record: dict[str, Any]) -> Any:
         value = record.get(self.key)
@@ -67,6 +69,8 @@ class Field:
             if self.key != "text":
                 raise self.refusal(record["model"])
             return ""  # The picture has no text.
+        if value == [] and not self.may_be_empty:
+            raise _refusal(f"no keyword fits the picture; leave out the minItems of {self.name!r}")
         if value is None or self.most is None or len(value) <= self.most:
             return value
         if self.key == "keywords":
@@ -157,15 +161,14 @@ def _field(name: str, given: Any, root: Schema) -> Field:
 
 
 def _with_keyword_rules(field: Field, schema: Schema, root: Schema) -> Field:
-    """A picture gets at least one keyword, and may get no more than that."""
     items = _resolved(schema.get("items", {}), root)[0]
     if items.get("type", "string") != "string":
         raise _refusal(f"{field.name!r} must be {_TYPE_NAMES['array']}")
-    needs_few = _bound(schema, "minItems", 0) <= 1
-    _check_rules(schema, field.name, "items", "maxItems", "uniqueItems", *["minItems"] * needs_few)
+    fewest = _bound(schema, "minItems", 0)
+    _check_rules(schema, field.name, "items", "maxItems", "uniqueItems", *["minItems"] * (fewest <= 1))
     _check_rules(items, field.name, "enum")
     most = int(min(_bound(schema, "maxItems", KEYWORDS), _MOST_KEYWORDS))
-    return replace(field, most=max(0, most), choices=_choices(items, field.name))
+    return replace(field, most=max(0, most), choices=_choices(items, field.name), may_be_empty=not fewest)
 
 
 def _choices(schema: Schema, name: str) -> tuple[str, ...]:

@@ -7,7 +7,6 @@ is a linear function of the query and of the library's size, which scripts/fit_m
 
 import json
 import math
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,17 +15,15 @@ import numpy as np
 
 from limner.concepts.index import ConceptIndex
 from limner.concepts.word_probe import WordProbe, terms_of
-from limner.encoder.texts import TextEncoder
 from limner.english.wording import split_words
 from limner.english.words import DETERMINERS
-from limner.loading.judges import open_tagger
-from limner.loading.models import concept_index
 
 WEIGHTS = Path(__file__).with_suffix(".json")
 # The word probe's log odds count for this much cosine, from this many on.
 PROBE_SHARE, _USUAL_LOG_ODDS = 0.012, -1.5
 _GOOD_FOR_PICTURE = 0.75  # One random pair of photos in a hundred has this cosine.
-_GOOD_IF_UNFITTED = 0.1  # for another backbone
+GOOD_IF_UNFITTED = 0.1  # for another backbone
+TAGGING_AS_AMONG = 30  # A vocabulary's entry must match as well as in a search among so many pictures.
 LARGEST_FITTED = 1000  # Among more pictures, those of one subject are no less like its name.
 
 
@@ -37,19 +34,15 @@ class Aim(NamedTuple):
     offset: float = 0.0
     least_good: float = _GOOD_FOR_PICTURE
 
+    def margin(self, pictures: np.ndarray) -> np.ndarray:
+        """Return how far each unit vector lies above the limit of a good match."""
+        return np.vecdot(pictures, self.direction) + self.offset - self.least_good
 
-def aims_at(encoder: TextEncoder, texts: Sequence[str], pictures: int) -> list[Aim]:
-    """Return the aim of each text, for a library of so many pictures."""
-    vectors = encoder.cached_directions(texts)
-    if (probe := open_tagger(encoder.config)[1]) is None:
-        return [Aim(each, least_good=_GOOD_IF_UNFITTED) for each in vectors]
-    index, aims = concept_index(encoder.config, encoder.engine), []
-    for text, vector in zip(texts, vectors, strict=True):
-        aim, kind = with_probe(vector, text, probe)
-        aims.append(
-            aim._replace(least_good=float(np.dot(_weights()[kind], features_of(vector, index, pictures))))
-        )
-    return aims
+
+def fitted_aim(vector: np.ndarray, text: str, probe: WordProbe, index: ConceptIndex, pictures: int) -> Aim:
+    """Return the aim of a text with this embedding, for a library of so many pictures."""
+    aim, kind = with_probe(vector, text, probe)
+    return aim._replace(least_good=float(np.dot(_weights()[kind], features_of(vector, index, pictures))))
 
 
 def with_probe(vector: np.ndarray, text: str, probe: WordProbe) -> tuple[Aim, str]:
