@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from fitting import observe, read_rows
+from fitting import observe
+from mfeam_data import read
 
 from limner.concepts import matching
 from limner.datasets import read_dataset
@@ -136,7 +137,7 @@ def report(name: str, found: dict[str, np.ndarray], weights: dict[str, list[floa
 
 
 def main(data: Path) -> None:
-    rows, chance = read_rows(data / "wide/metadata.jsonl"), random.Random(0)
+    rows, chance = read(data / "wide/metadata.jsonl"), random.Random(0)
     counts = Counter(
         each
         for row in [row for row in rows if row["split"] == "train"][::4]

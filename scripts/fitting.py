@@ -1,4 +1,4 @@
-"""What fit_reviewer.py and fit_tagger.py share."""
+"""What the scripts that fit share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
