@@ -87,6 +87,9 @@ def test_other_characters_in_another_order_do_not_match(album, by_words):
         ("children in nice clothes", ("children in nice clothes", None, None, None)),
         ("a beach in Nice", ("a beach", "Nice", None, None)),
         ("a tram in Oslo", ("a tram in Oslo", None, None, None)),
+        ("snow after 2019", ("snow", None, "2020", None)),
+        ("snow after December 2019", ("snow", None, "2020-01", None)),
+        ("snow after 28 February 2019", ("snow", None, "2019-03-01", None)),
         ("a bill for $2019", ("a bill for $2019", None, None, None)),
     ],
 )
@@ -150,8 +153,10 @@ def test_identical_files_keep_their_own_sidecars_facts(library):
 def test_a_damaged_sidecar_is_named(library, caplog):
     Path("photos/a.xmp").write_text("<x:xmpmeta")
     Path("photos/b.png.supplemental-metadata.json").write_text('{"description": "Biscuit",}')
+    Path("photos/deep/c.txt").write_text("Biscuit\0 at the lake")
     assert not library.add("photos").failed
-    assert [each.split()[3] for each in caplog.messages] == ["a.xmp", "b.png.supplemental-metadata.json"]
+    named = [each.split()[3] for each in sorted(caplog.messages)]
+    assert named == ["a.xmp", "b.png.supplemental-metadata.json", "c.txt"]
 
 
 def test_the_keywords_that_limner_wrote_are_not_a_persons_tags(library):

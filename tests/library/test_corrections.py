@@ -97,9 +97,21 @@ def test_the_next_picture_of_a_burst_never_gets_it(library):
     Path("photos/there.jpg").replace("photos/first.jpg")
     wide.crop((16, 0, 176, 120)).save("photos/panned.jpg")
     moved.save("photos/moved.jpg")
-    wide.crop((0, 0, 160, 120)).save("photos/later.jpg", exif=exif_of(DateTimeOriginal="2020:01:01 10:00:01"))
+    noisy = np.asarray(wide)[:, :160] + np.random.default_rng(0).normal(0, 1, (120, 160, 3))
+    later = Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8))
+    later.save("photos/later.jpg", exif=exif_of(DateTimeOriginal="2020:01:01 10:00:01"))
     library.add("photos")
     assert (library.corrections(), lost(library)) == ([], ["mine"])
+
+
+def test_it_follows_a_file_that_is_renamed_by_its_corrected_date(library):
+    scene(0).save("photos/IMG_1.jpg", exif=exif_of(DateTimeOriginal="2000:01:01 00:00:07"))
+    library.add("photos")
+    library.correct("photos/IMG_1.jpg", "mine")
+    Path("photos/IMG_1.jpg").unlink()
+    scene(0).save("photos/2019-07-14.jpg", exif=exif_of(DateTimeOriginal="2019:07:14 12:00:00"))
+    library.add("photos")
+    assert caption(library, "photos/2019-07-14.jpg") == "mine"
 
 
 def test_an_unattached_correction_is_listed_and_can_be_reattached_discarded_and_restored(corrected, caplog):

@@ -59,6 +59,14 @@ def test_a_drive_that_is_mounted_elsewhere_is_listed_once(library, caplog):
     assert [os.path.relpath(each.value) for each in library.folders()] == ["media/drive"]
 
 
+@pytest.mark.parametrize("came_along", [True, False])
+def test_a_moved_folder_warns_only_of_the_files_that_did_not_come_along(library, caplog, came_along):
+    Path("photos").rename("moved")
+    Path("moved/deep/c.png").rename("moved/renamed.png" if came_along else "elsewhere.png")
+    library.add("moved")
+    assert (library.count(), "1 more files were there" in caplog.text) == (3, not came_along)
+
+
 def test_a_copy_from_an_unplugged_drive_erases_nothing_until_the_drive_is_forgotten(library, caplog):
     library.correct("photos/b.png", "mine")
     with closing(sqlite3.connect("library.db")) as database, database:

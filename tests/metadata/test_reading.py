@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin, TiffImagePlugin
 
 from builders import speckled, write_video
 from limner.metadata.facts import read_facts
@@ -21,6 +21,7 @@ TAG = ExifTags.Base
 JULY = 1562235072  # 2019-07-04T10:11:12 in UTC
 NEW_YEAR = 1704076210  # 2024-01-01T02:30:10 in UTC
 LONG = "a_holiday_snapshot_with_a_really_long_name_0123"
+needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +41,12 @@ def facts(name, text_sidecar=None):
 def photo(name="a.jpg", **exif):
     speckled("red").save(name, exif=exif_of(**exif))
     return name
+
+
+def exiftool(name, tags):
+    subprocess.run(
+        ["exiftool", "-q", "-m", *(f"-{tag}={text}" for tag, text in tags.items()), name], check=True
+    )
 
 
 def takeout(name, seconds=JULY, **more):
@@ -234,7 +241,44 @@ def test_a_label_file_is_no_description(text, is_label):
     assert facts(photo(), Path("a.txt")).by_people == ([] if is_label else [text])
 
 
-@pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")
+@pytest.mark.parametrize(
+    ("comment", "expected"),
+    [("Oma am See, 1962", ["Oma am See, 1962"]), ("Created with GIMP", []), ("Lavc61.3.100", [])],
+)
+def test_a_jpegs_comment_is_searched_if_a_person_wrote_it(comment, expected):
+    speckled("red").save("a.jpg", comment=comment)
+    assert (facts("a.jpg").titles, facts("a.jpg").by_people) == (expected, [])
+
+
+def test_a_png_as_imagemagick_writes_it():
+    write_xmp("packet", {"dc:description": "Größe"})
+    texts = PngImagePlugin.PngInfo()
+    texts.add_text("caption", "Oma")
+    for name, block in {"xmp": Path("packet").read_bytes(), "iptc": b"\x1c\2\x19\0\3Ada"}.items():
+        texts.add_text(
+            f"Raw profile type {name}", f"\n{name}\n{len(block):8}\n{block.hex(chr(10), -36)}\n", zip=True
+        )
+    speckled("red").save("a.png", pnginfo=texts)
+    assert (facts("a.png").by_people, facts("a.png").tags) == (["Oma", "Größe"], ["Ada"])
+
+
+@needs_exiftool
+def test_a_pngs_iptc_as_exiftool_writes_it():
+    exiftool(photo("a.png"), {"IPTC:Caption-Abstract": "Größe", "IPTC:Keywords": "Ada"})
+    assert (facts("a.png").by_people, facts("a.png").tags) == (["Größe"], ["Ada"])
+
+
+@needs_exiftool
+@pytest.mark.parametrize("tag", ["AllDates", "DateTimeOriginal", "XMP-photoshop:DateCreated"])
+def test_a_date_that_is_corrected_in_some_fields_beats_the_old_one_in_the_others(tag):
+    exported = """EXIF:DateTimeOriginal EXIF:CreateDate XMP:CreateDate XMP-photoshop:DateCreated
+    IPTC:DateCreated IPTC:TimeCreated IPTC:DigitalCreationDate IPTC:DigitalCreationTime"""  # as by Lightroom
+    exiftool(photo(), dict.fromkeys(exported.split(), "2001:02:03 04:05:06"))
+    exiftool("a.jpg", {tag: "2019:07:14 12:00:00"})
+    assert facts("a.jpg").taken == "2019-07-14T12:00:00"
+
+
+@needs_exiftool
 @pytest.mark.parametrize("name", ["a.jpg", "a.dng"])
 def test_tags_titles_people_and_places_as_exiftool_writes_them(name):
     fields = TiffImagePlugin.ImageFileDirectory_v2()
@@ -257,9 +301,7 @@ def test_tags_titles_people_and_places_as_exiftool_writes_them(name):
         "GPSLatitude*": "38.712",
         "GPSLongitude*": "-9.13",
     }
-    subprocess.run(
-        ["exiftool", "-q", "-m", *(f"-{tag}={text}" for tag, text in tags.items()), name], check=True
-    )
+    exiftool(name, tags)
     found = facts(name)
     people = {"Ada", "Bea", "Cy"}
     assert set(found.tags) == people | {

@@ -79,9 +79,8 @@ class Subject:
             raise UsageError(f"{cause}; give the words that you want")
         *before, undone = self._steps()
         caption = before[-1]["caption"] if before and before[-1] else ""
-        if (
-            before and before[-1] is None
-        ):  # If XMP has replaced that description since, its words come back too.
+        if before and before[-1] is None:
+            # If XMP has replaced that description since, its words come back too.
             replaced = [each["caption"] for each in self._revisions if each["source"] == "file"][-1]
             caption = "" if self._descriptions else replaced
         self._append(caption, "undo")
@@ -118,27 +117,12 @@ class Subject:
         run, insert = self._database.execute, "INSERT INTO revisions VALUES (NULL, ?, ?, ?, ?, ?, ?)"
         over, correction = self._unrecorded(), self._own_correction()
         for made, each in over:
-            run(
-                insert,
-                [
-                    correction,
-                    each.text,
-                    made,
-                    "correction" if each.is_correction else "file",
-                    each.mark,
-                    None,
-                ],
-            )
-        made = max(
-            [
-                time.time(),
-                *(each["made"] + _TICK for each in self._revisions),
-                *(at + _TICK for at, _ in over),
-            ]
-        )
-        run(
-            insert, [correction, caption, made, source, datetime.fromtimestamp(made, UTC).isoformat(), origin]
-        )
+            its_source = "correction" if each.is_correction else "file"
+            run(insert, [correction, each.text, made, its_source, each.mark, None])
+        earlier = [each["made"] for each in self._revisions] + [at for at, _ in over]
+        made = max(time.time(), max(earlier, default=0) + _TICK)
+        mark = datetime.fromtimestamp(made, UTC).isoformat()
+        run(insert, [correction, caption, made, source, mark, origin])
         show_contents(self._database, self._contents)
 
     def _own_correction(self) -> int:
@@ -153,18 +137,16 @@ class Subject:
             )
         here = f"content {AMONG} AND time BETWEEN ? AND ?"
         values = [as_list(self._contents), *self._span]
-        others = set(column(database, f"SELECT correction FROM attachments WHERE {here}", values)) - {
-            correction
-        }
-        for other in others:
+        attached = database.execute(
+            f"SELECT correction, content FROM attachments WHERE {here}", values
+        ).fetchall()
+        for other in {each["correction"] for each in attached} - {correction}:
             if not is_live(database, other, but=self._contents):
                 merge(database, other, correction)
         database.execute(f"UPDATE attachments SET correction = ? WHERE {here}", [correction, *values])
         database.execute("UPDATE corrections SET is_settled = 0 WHERE id = ?", [correction])
         [newest] = database.execute("SELECT max(id) FROM contents").fetchone()
-        for content in set(self._contents) - set(
-            column(database, f"SELECT content FROM attachments WHERE {here}", values)
-        ):
+        for content in set(self._contents) - {each["content"] for each in attached}:
             attach(database, correction, content, self._time, newest)
         return correction
 

@@ -73,9 +73,8 @@ def taken_within(since: Date | None, until: Date | None) -> Condition:
         raise UsageError(f"--since {since} is after --until {until}; swap them")
     for start in ("T00:00:00", "T00:00", "-01", "-01"):
         first = first.removesuffix(start)
-    where = Condition(
-        "taken >= ? AND taken < ?", (first, last + "~")
-    )  # "2024" takes in all that starts with it.
+    # "2024" takes in all that starts with it.
+    where = Condition("taken >= ? AND taken < ?", (first, last + "~"))
     if len(last) > 4:
         year, month = last[:4], last[:7]
         has_month = len(last) == 7 or int(last[8:10]) == calendar.monthrange(int(year), int(last[5:7]))[1]

@@ -57,10 +57,8 @@ def find_in(database: sqlite3.Connection, path: str, candidates: Sequence[Candid
         if kind == "video":
             finds += _in_film(database, Film(path), looked, moments)
         else:
-            [picture] = frames_of(take_look(path, kind, None), kind)
-            for each in looked:
-                [look] = frames_of(each.attachment["look"], kind)
-                finds.append(Find(each, moments[0], compare(look, picture)))
+            its_look = take_look(path, kind, None)
+            finds += [Find(each, moments[0], _likeness(each.attachment["look"], its_look)) for each in looked]
     return [
         each
         for each in finds
@@ -68,11 +66,16 @@ def find_in(database: sqlite3.Connection, path: str, candidates: Sequence[Candid
     ]
 
 
-def _needed(candidate: Candidate, shutter: str, is_successor: bool) -> int:
-    """The camera's time tells a retouched picture from the next one of a burst."""
+def _likeness(look: bytes, other: bytes) -> Likeness:
+    likeness = compare(*frames_of(look, "image"), *frames_of(other, "image"))
+    return Likeness.EXACT if likeness == Likeness.IDENTICAL and look == other else likeness
+
+
+def _needed(candidate: Candidate, shutter: str, is_successor: bool) -> Likeness:
+    """The camera's time tells a retouched picture from the next of a burst, unless it was corrected."""
     times = {candidate.attachment["shutter"], shutter}
     if len(times - {""}) == 2 or candidate.is_older:
-        return Likeness.IDENTICAL + (not candidate.is_related)
+        return Likeness.IDENTICAL if candidate.is_related else Likeness.EXACT
     if candidate.is_related and shutter and len(times) == 1:
         return Likeness.SIMILAR
     return Likeness.LIKELY if is_successor else Likeness.SAME

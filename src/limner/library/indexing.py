@@ -114,9 +114,8 @@ class Indexer:
             with transaction(self.database):
                 for found, each in zip(chunk, examined, strict=True):
                     if isinstance(each, MediaError):
-                        forget_paths(
-                            self.database, [os.fsencode(found.path)]
-                        )  # Its caption may be another picture's.
+                        # Its caption may be another picture's.
+                        forget_paths(self.database, [os.fsencode(found.path)])
                         self._fail(each)
                         outcomes.append(None)
                     elif content := self._link(each):

@@ -154,7 +154,7 @@ class Library:
             if words is not None:
                 adopt_vocabulary(database, words)
             changes = scan(database, roots + stale, patterns)
-            if moving.follow_folders(database, self.path, changes.new):
+            if old_places := moving.follow_folders(database, self.path, changes.new):
                 changes = scan(database, roots + stale, patterns)
             self._remember(database, roots)
             take_missing_looks(database)
@@ -163,6 +163,7 @@ class Library:
             indexer = Indexer(database, encoder, read, captioner.models.batch_size, caption)
             summary = indexer.run(changes, sys.maxsize if cluster else _CHUNK)
             follow_edits(database)
+            moving.warn_of_left_behind(database, old_places)
             tag_new_moments(database, self._text_encoder(encoder))
             videos = _videos_in(database, roots)
             subtitled = update_subtitles(database, videos, overwrite)

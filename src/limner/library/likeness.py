@@ -29,6 +29,7 @@ class Likeness(IntEnum):
     LIKELY = 2  # They look the same, but have little on them, or differ much in tone.
     SAME = 3
     IDENTICAL = 4
+    EXACT = 5  # Not even the noise differs, as it would in a second exposure.
 
 
 def compare(one: Image.Image, other: Image.Image) -> Likeness:

@@ -55,9 +55,9 @@ def remember_home(database: sqlite3.Connection, path: Path) -> None:
         set_setting(database, "home", os.fsencode(home).hex())
 
 
-def follow_folders(database: sqlite3.Connection, library: Path, new_paths: Sequence[str]) -> bool:
-    """Move a folder that cannot be reached, if some new files are its own. Return whether any was moved."""
-    home, has_moved = os.path.realpath(library.parent), False
+def follow_folders(database: sqlite3.Connection, library: Path, new_paths: Sequence[str]) -> list[str]:
+    """Move a folder that cannot be reached, if some new files are its own. Return the old places."""
+    home, moved = os.path.realpath(library.parent), list[str]()
     for path in new_paths[:: 1 + len(new_paths) // _SAMPLE]:
         name = os.fsencode(os.sep + Path(path).name)
         namesakes = database.execute(f"{_FILES} WHERE substr(path, ?) = ?", [-len(name), name]).fetchall()
@@ -69,11 +69,18 @@ def follow_folders(database: sqlite3.Connection, library: Path, new_paths: Seque
                 # All that lay below `old` may have moved, or only the folder that was given.
                 given = [each for each in given_paths(database) if Path(stored).is_relative_to(each)]
                 folders = [old, *(each for each in given if Path(each).is_relative_to(old))]
-                moves = (
-                    _move_if_there(database, each, _moved(each, old, new), came_along) for each in folders
-                )
-                has_moved |= any(moves)
-    return has_moved
+                for folder in folders:
+                    if _move_if_there(database, folder, _moved(folder, old, new), came_along):
+                        moved.append(folder)
+                        break
+    return moved
+
+
+def warn_of_left_behind(database: sqlite3.Connection, old_places: Sequence[str]) -> None:
+    """Call it after indexing, which finds the files that were renamed or sorted anew on the way."""
+    for old in old_places:
+        if rest := sum(map(is_gone, _paths_in(database, old))):
+            log.warning("%s: %s more files were there; limner index --forget drops them", old, f"{rest:,}")
 
 
 def _move_if_there(database: sqlite3.Connection, old: str, new: str, is_copied: bool) -> bool:
@@ -83,8 +90,6 @@ def _move_if_there(database: sqlite3.Connection, old: str, new: str, is_copied: 
         return False
     with transaction(database):
         _move(database, old, new, found)
-    if rest := len(left) - len(found):
-        log.warning("%s: %s more files were there; limner index --forget drops them", old, f"{rest:,}")
     return True
 
 

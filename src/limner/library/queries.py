@@ -87,11 +87,17 @@ def _without_date(query: str) -> tuple[str, str | None, str | None]:
             return text, None, str(start - datetime.timedelta(days=1))
         case "until":
             return text, None, last
-        case "after" if len(last) == 4:
-            return text, str(int(last) + 1), None
-        case "since" | "after":
+        case "after":
+            return text, _next_after(last), None
+        case "since":
             return text, first, None
     return text, first, last
+
+
+def _next_after(date: str) -> str:
+    """Return the next year, month or day."""
+    days = {4: 366, 7: 31, 10: 1}[len(date)]
+    return str(datetime.date.fromisoformat((date + "-01-01")[:10]) + datetime.timedelta(days))[: len(date)]
 
 
 def _spans(count: int) -> Iterator[tuple[int, int]]:

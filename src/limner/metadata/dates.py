@@ -55,7 +55,7 @@ def local_time(dates: list[Dates], name: str, position: tuple[float, float] | No
     camera = next((text for each in dates for text, _ in _parsed(each.camera)), None)
     recorded = camera or next(iter(localised(text for each in dates[::-1] for text in each.instants)), None)
     digitised = [text for each in dates[::-1] for text, _ in _parsed(each.digitised)]
-    # Where a person has corrected EXIF's date alone, the file's XMP still holds the date of digitising.
+    # Where a person has corrected EXIF's date alone, the file's XMP or IPTC still holds the old one.
     stale = [text for text, _ in _parsed(dates[-1].digitised)] if camera else []
     for number, each in enumerate(dates, 1):
         for text, is_utc in _parsed(each.stated):

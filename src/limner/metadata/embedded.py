@@ -23,13 +23,8 @@ from limner.metadata.stated import Stated
 
 Tags = Mapping[int, Any]
 _TAG = ExifTags.Base
-_IPTC_CAPTION, _IPTC_KEYWORDS, _IPTC_DATE, _IPTC_TIME, _IPTC_SPOT = (
-    (2, 120),
-    (2, 25),
-    (2, 55),
-    (2, 60),
-    (2, 92),
-)
+_IPTC_CAPTION, _IPTC_KEYWORDS, _IPTC_SPOT = (2, 120), (2, 25), (2, 92)
+_IPTC_CREATED, _IPTC_DIGITISED = ((2, 55), (2, 60)), ((2, 62), (2, 63))  # each a date and a time
 _IPTC_TITLES, _IPTC_PLACE = ((2, 5), (2, 105)), ((2, 90), (2, 95), (2, 101))
 # These are FFmpeg's names. "[169]des" is how it spells QuickTime's "©des".
 _APPLE = "com.apple.quicktime."
@@ -67,12 +62,23 @@ def _add_picture(stated: Stated, picture: ImageFile) -> None:
     """Each block is read by itself, so that damage to one does not hide a person's words in another."""
     with suppress(MediaError), pillow_errors():
         _add_exif(stated, picture.getexif())  # This also reads the texts that follow a PNG's pixels.
-    stated.descriptions.append(as_text(picture.info.get("Description")))
-    stated.titles.append(as_text(picture.info.get("Title")))
-    stated.dates.digitised.append(as_text(picture.info.get("Creation Time")))
-    _add_packet(stated, picture.info.get("xmp"))
+    info = {str(name).lower(): value for name, value in picture.info.items()}  # ImageMagick's are lower case.
+    stated.descriptions += [as_text(info.get(name)) for name in ("description", "caption")]
+    stated.titles.append(as_text(info.get("title")))
+    # Programs also sign their work in a comment. So it is searched, but does not stand for a description.
+    stated.titles += filter(is_a_persons_comment, [as_text(info.get("comment"))])
+    stated.dates.digitised.append(as_text(info.get("creation time")))
+    for packet in filter(None, [_raw_profile(info, "xmp"), info.get("xmp")]):
+        _add_packet(stated, packet)
     with suppress(MediaError), pillow_errors():
-        _add_iptc(stated, IptcImagePlugin.getiptcinfo(picture) or {})
+        _add_iptc(stated, IptcImagePlugin.getiptcinfo(picture) or _split_iptc(_raw_profile(info, "iptc")))
+
+
+def _raw_profile(info: Mapping[str, Any], name: str) -> bytes:
+    """ImageMagick, GIMP and ExifTool put a block into a PNG as a text: its name, its length, and then hex."""
+    with suppress(IndexError, ValueError):
+        return bytes.fromhex(as_text(info.get(f"raw profile type {name}")).split("\n", 3)[3])
+    return b""
 
 
 def _add_undecoded(stated: Stated, file: BinaryIO, suffix: str) -> bool:
@@ -109,6 +115,8 @@ def _add_tiff(stated: Stated, file: BinaryIO) -> None:
 
 def _split_iptc(block: bytes) -> dict[tuple[int, int], Any]:
     fields: dict[tuple[int, int], list[bytes]] = {}
+    if block.startswith(b"8BIM\4\4\0\0"):  # It is wrapped as a resource of Photoshop's.
+        block = block[12:]
     while len(block) >= 5 and block[0] == 0x1C:
         end = 5 + int.from_bytes(block[3:5])
         fields.setdefault((block[1], block[2]), []).append(block[5:end])
@@ -186,7 +194,11 @@ def _add_iptc(stated: Stated, iptc: Mapping[tuple[int, int], Any]) -> None:
         stated.titles += iptc_texts(iptc, tag, stated.titles)
     stated.add_place(*map(first, _IPTC_PLACE))
     stated.spots.append(first(_IPTC_SPOT))
-    stated.dates.stated.append(f"{first(_IPTC_DATE)} {first(_IPTC_TIME)[:6]}")
+    for dates, (day, time) in [
+        (stated.dates.stated, _IPTC_CREATED),
+        (stated.dates.digitised, _IPTC_DIGITISED),
+    ]:
+        dates.append(f"{first(day)} {first(time)[:6]}")
 
 
 def _add_video(stated: Stated, file: BinaryIO) -> None:

@@ -101,13 +101,15 @@ def _read_xmp(path: Path) -> Stated | None:
 
 
 def _read_text(path: Path | None) -> Stated | None:
-    if path:
-        from limner.datasets.files import read_text  # The readers of datasets are slow to import.
+    if not path:
+        return None
+    from limner.datasets.files import read_text  # The readers of datasets are slow to import.
 
-        with suppress(DataError, OSError):
-            if not is_label_file(text := read_text(path)):
-                return Stated(path.stat().st_mtime, [text], is_plain=True)
-    return None
+    try:
+        text = read_text(path)
+        return None if is_label_file(text) else Stated(path.stat().st_mtime, [text], is_plain=True)
+    except (DataError, OSError):
+        return Stated(damaged=path.name)
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:
