@@ -275,6 +275,17 @@ def test_failures_become_the_clients_own_errors(api, url):
             api.embeddings.create(model="", **more)
 
 
+def test_a_tool_may_be_offered_but_not_demanded(api, url):
+    for create, asked in [
+        (api.chat.completions.create, {"messages": asking_about(url)}),
+        (api.responses.create, {"input": as_input(url)}),
+    ]:
+        assert create(model="", tool_choice="auto", **asked).usage.total_tokens
+        for demand in ("required", {"type": "function", "function": {"name": "describe"}}):
+            with pytest.raises(openai.BadRequestError, match="calls no tools"):
+                create(model="", tool_choice=demand, **asked)
+
+
 def test_no_url_is_fetched_and_no_path_is_opened(api, red):
     with socket.create_server(("127.0.0.1", 0)) as bystander:
         for url in (f"http://127.0.0.1:{bystander.getsockname()[1]}/a.png", red.as_uri()):

@@ -42,6 +42,7 @@ def correct(
 ) -> None:
     """Give a file in a library your own caption. An empty one takes it back."""
     from limner.jobs.records import timestamp
+    from limner.library.hits import moment_at
     from limner.library.library import Library
 
     _check_call(path, caption)
@@ -59,9 +60,7 @@ def correct(
     elif path and history:
         for line in opened.history(path, at=at):
             _print(line.made or "", line.source, line.caption or "(taken back)")
-        now = [hit for hit in opened.get(path) if hit.start is None or (at is not None and hit.start <= at)][
-            -1
-        ]
+        now = moment_at(opened.get(path), at)
         log.info("Version %s: %s", now.version, now.caption)
     elif path and undo:
         opened.undo(path, at=at, version=version)

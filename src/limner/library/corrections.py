@@ -7,30 +7,19 @@ corrected, and what edits have made of it since. So a backup of any of those has
 import os
 import sqlite3
 import time
-from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
 
-from limner.errors import MediaError, UsageError
-from limner.library.hits import SELECT_HITS, as_hit, check_unchanged
-from limner.library.known import Description, Known, reading
-from limner.library.looks import take_look
+from limner.errors import UsageError
+from limner.library.attachments import attach, is_live, merge
+from limner.library.hits import SELECT_HITS, as_hit
+from limner.library.known import Description
 from limner.library.newest import is_newer, last_made, newest_words, revisions_at
 from limner.library.pairs import group_of
 from limner.library.records import Hit, Revision
 from limner.library.showing import descriptions_in, show_contents
-from limner.library.tables import AMONG, WHOLE, as_list, column, copy_rows
-from limner.store.database import transaction
-from limner.store.files import current_stamp
+from limner.library.tables import AMONG, WHOLE, as_list, copy_rows
 
 _TICK = 1e-3  # A revision comes after the one before it, even if the clock was set back.
-
-
-class Look(NamedTuple):
-    picture: bytes
-    start: float
-    end: float
 
 
 class Subject:
@@ -149,69 +138,6 @@ class Subject:
         for content in set(self._contents) - {each["content"] for each in attached}:
             attach(database, correction, content, self._time, newest)
         return correction
-
-
-def attach(database: sqlite3.Connection, correction: int, content: int, at: float, since: int) -> None:
-    """Contents up to the id `since` were there when the correction was made, and so are other pictures."""
-    database.execute(
-        """INSERT INTO attachments (correction, content, time, since, path, vector)
-        SELECT ?, content, ?, ?, path, vector FROM shown JOIN embeddings USING (moment)
-        WHERE content = ? LIMIT 1""",
-        [correction, at, since, content],
-    )
-
-
-def merge(database: sqlite3.Connection, correction: int, into: int) -> None:
-    shared = "made IN (SELECT made FROM revisions WHERE correction = ?2)"  # from before the two parted
-    database.execute(
-        f"UPDATE revisions SET correction = ?2 WHERE correction = ?1 AND NOT {shared}", [correction, into]
-    )
-    database.execute("UPDATE attachments SET correction = ?2 WHERE correction = ?1", [correction, into])
-
-
-def is_live(database: sqlite3.Connection, correction: int, but: Sequence[int] = ()) -> bool:
-    """Whether some file has the correction, leaving out some contents."""
-    query = (
-        f"SELECT 1 FROM attachments JOIN files USING (content) WHERE correction = ? AND content NOT {AMONG}"
-    )
-    return bool(column(database, query, [correction, as_list(but)]))
-
-
-def look_at(database: sqlite3.Connection, file: int, at: float) -> Look | None:
-    """Take the look of a file, or of its shot at a time, unless the file cannot be reached or has changed."""
-    rows = database.execute(f"{SELECT_HITS} WHERE file = ? ORDER BY start", [file]).fetchall()
-    shots = [(each["start"], each["end"]) for each in rows[1:] if each["start"] <= at <= each["end"]]
-    with suppress(MediaError, IndexError):
-        check_unchanged(database, file)
-        picture = take_look(os.fsdecode(rows[0]["path"]), rows[0]["kind"], None if at == WHOLE else shots[-1])
-        return Look(picture, *(shots[-1] if at != WHOLE else (0, max(0, rows[-1]["end"]))))
-    return None
-
-
-def read_again(database: sqlite3.Connection, file: int) -> None:
-    """Read what a file and its companions say now. A correction must know what it stands over."""
-    query = """SELECT files.id, files.path, stamp, files.content, digest FROM files
-        JOIN contents ON contents.id = files.content WHERE files.id IN (
-            SELECT other.file FROM shown AS own JOIN shown AS other ON other.file = own.file
-            OR other.leader = ifnull(own.leader, own.file) OR other.file = own.leader WHERE own.file = ?
-        )"""
-    found = []
-    with reading() as reader:
-        for row in database.execute(query, [file]).fetchall():
-            with suppress(MediaError):
-                if current_stamp(path := os.fsdecode(row["path"])) is not None:
-                    check_unchanged(database, row["id"])
-                    found.append((row["id"], row["content"], reader.read(path, row["digest"])))
-    with transaction(database):
-        for number, content, known in found:
-            for stored in column(
-                database, "SELECT facts FROM files WHERE id = ? AND content = ?", [number, content]
-            ):
-                database.execute(
-                    "UPDATE files SET facts = ? WHERE id = ?",
-                    [known.after(Known.load(stored)).dump(), number],
-                )
-        show_contents(database, [content for _, content, _ in found])
 
 
 def list_corrected(database: sqlite3.Connection) -> list[Hit]:

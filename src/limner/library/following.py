@@ -11,12 +11,13 @@ import numpy as np
 
 from limner.errors import MediaError
 from limner.jobs.contents import is_gone
-from limner.library.corrections import attach, is_live, look_at, merge
+from limner.library.attachments import attach, is_live, merge, take_missing_looks
 from limner.library.finding import Candidate, Find, find_in
+from limner.library.forgetting import forget_paths
 from limner.library.hits import check_unchanged
 from limner.library.likeness import Likeness
-from limner.library.moving import forget_paths
 from limner.library.newest import last_made, revisions_at
+from limner.library.pairs import stem_of
 from limner.library.showing import show_contents
 from limner.library.tables import AMONG, WHOLE, as_list, column, set_setting, setting
 from limner.library.unattached import list_unattached
@@ -31,22 +32,6 @@ _ATTACHMENTS = """SELECT attachments.*, kind, shutter, replaces FROM attachments
     JOIN contents ON contents.id = content JOIN corrections ON corrections.id = correction
     WHERE NOT is_settled"""
 _FILES = "SELECT file, path, content, moment FROM shown"
-
-
-def take_missing_looks(database: sqlite3.Connection, file: int | None = None) -> None:
-    """A correction has none if it is new, is from format 1, or was made while its drive was unplugged.
-
-    With a file, only its own and its companions' are taken.
-    """
-    query = """SELECT attachments.id, time, file FROM attachments INDEXED BY without_a_look
-        CROSS JOIN shown ON shown.content = attachments.content WHERE look IS NULL
-        AND (?1 IS NULL OR ifnull(leader, file) = (SELECT ifnull(leader, file) FROM shown WHERE file = ?1))"""
-    done = set()
-    for row in database.execute(query, [file]).fetchall():
-        if row["id"] not in done and (look := look_at(database, row["file"], row["time"])):
-            done.add(row["id"])
-            values = [look.picture, look.start, look.end, row["id"]]
-            database.execute('UPDATE attachments SET look = ?, start = ?, "end" = ? WHERE id = ?', values)
 
 
 def follow_edits(database: sqlite3.Connection) -> None:
@@ -176,7 +161,7 @@ def _nearest(database: sqlite3.Connection, orphans: list[sqlite3.Row]) -> Iterat
 
 
 def _name(path: bytes) -> bytes:
-    return os.path.splitext(os.path.basename(path))[0].lower()  # noqa: PTH119, PTH122
+    return stem_of(os.path.basename(path)).lower()  # noqa: PTH119
 
 
 def _beyond_doubt(database: sqlite3.Connection, finds: list[Find]) -> list[Find]:

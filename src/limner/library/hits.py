@@ -86,6 +86,11 @@ def row_at(database: sqlite3.Connection, file: File, at: float | None) -> sqlite
     return holding[-1]
 
 
+def moment_at(hits: list[Hit], time: float | None) -> Hit:
+    """Return the shot that is on at a time, or else the whole file."""
+    return [hit for hit in hits if hit.start is None or (time is not None and hit.start <= time)][-1]
+
+
 def with_speech(database: sqlite3.Connection, shots: Sequence[Hit]) -> list[Hit]:
     """Add to some shots of one video what is said in each."""
     lines = transcript(database, shots[0].id) if shots else []

@@ -18,8 +18,8 @@ from limner.environment import usable_cores
 from limner.errors import MediaError, first_line, install_hint
 from limner.jobs.contents import is_gone
 from limner.jobs.records import Record
+from limner.library.forgetting import forget_paths, note_change
 from limner.library.known import Known, Reader, reading
-from limner.library.moving import forget_paths, note_change
 from limner.library.scan import Changes, Found
 from limner.library.showing import show_contents, show_paths
 from limner.library.tables import WHOLE, column, drop_moments, set_setting

@@ -23,13 +23,14 @@ from limner.errors import UsageError
 from limner.jobs.inputs import check_patterns, file_key, is_folder
 from limner.jobs.records import CaptionTask
 from limner.jobs.running import check_cluster, run_task
-from limner.library import browsing, corrections, hits, moving, queries, spoken, unattached
+from limner.library import browsing, corrections, forgetting, hits, moving, queries, spoken, unattached
+from limner.library.attachments import take_missing_looks
 from limner.library.corrections import Subject
 from limner.library.database import connect, default_path
 from limner.library.duplicates import Duplicates
 from limner.library.exporting import Export, xmp_files
 from limner.library.filters import LISTED, Condition, Date, condition
-from limner.library.following import follow_edits, take_missing_looks
+from limner.library.following import follow_edits
 from limner.library.hits import File
 from limner.library.indexing import Indexer, IndexSummary
 from limner.library.records import (
@@ -42,13 +43,12 @@ from limner.library.records import (
     Unattached,
     XmpSummary,
 )
-from limner.library.scan import adopt_model, mark_for_another_look, scan
+from limner.library.scan import scan
 from limner.library.search import Ranking, best_of_each
+from limner.library.staleness import adopt_model, mark_for_another_look, read_again
 from limner.library.subtitling import update_subtitles
 from limner.library.tables import (
     WHOLE,
-    at_or_below,
-    drop_moments,
     given_paths,
     set_given,
     setting,
@@ -165,7 +165,7 @@ class Library:
             follow_edits(database)
             moving.warn_of_left_behind(database, old_places)
             tag_new_moments(database, self._text_encoder(encoder))
-            videos = _videos_in(database, roots)
+            videos = spoken.videos_in(database, roots)
             subtitled = update_subtitles(database, videos, overwrite)
             transcribed = transcriber.run(database, videos) if transcriber else 0
         return replace(summary, subtitled=subtitled, transcribed=transcribed)
@@ -498,7 +498,7 @@ class Library:
         [root] = _as_paths(folder)
         with connect(self.path) as database:
             with transaction(database):
-                if not (count := moving.forget_folder(database, root)):
+                if not (count := forgetting.forget_folder(database, root)):
                     raise UsageError(f"{root}: the library has no file there")
             follow_edits(database)
         return count
@@ -506,19 +506,7 @@ class Library:
     def prune(self) -> int:
         """Erase the captions and embeddings of deleted files, and return their number. Corrections stay."""
         with connect(self.path) as database:
-            with transaction(database):
-                unused = "NOT IN (SELECT content FROM files)"
-                query = f"SELECT count(*) FROM moments WHERE start = {WHOLE} AND content {unused}"
-                [count] = database.execute(query).fetchone()
-                drop_moments(database, f"content {unused}")
-                database.execute(
-                    f"UPDATE contents SET encoder = NULL, text = NULL, was_read = 0 WHERE id {unused}"
-                )
-                database.execute(f"DELETE FROM tracks WHERE content {unused}")
-                for table in ("file_words", "shot_words", "line_words"):
-                    database.execute(f"INSERT INTO {table} ({table}) VALUES ('optimize')")
-            database.execute("VACUUM")
-        return count
+            return forgetting.prune(database)
 
     def _read(self, function: Callable[..., T], *arguments: Any) -> T:
         with connect(self.path) as database, transaction(database, writes=False):
@@ -536,7 +524,7 @@ class Library:
             assert isinstance(file, int)
             hits.check_unchanged(database, file)
             if at is None:
-                corrections.read_again(database, file)
+                read_again(database, file)
             with transaction(database):
                 row = hits.row_at(database, file, at)
                 if version not in (None, row["version"]):
@@ -617,13 +605,6 @@ def _as_paths(paths: AnyPath | Sequence[AnyPath]) -> list[str]:
         raise UsageError("a path is empty; name a file or a folder")
     spellings = Spellings()
     return [spellings.as_listed(Path(each).expanduser()) for each in listed]
-
-
-def _videos_in(database: sqlite3.Connection, roots: Sequence[str]) -> list[spoken.Video]:
-    videos = "SELECT file, content, path FROM shown WHERE leader IS NULL AND kind = 'video' AND path"
-    query = f"{videos} = ? UNION ALL {videos} >= ? AND path < ?"  # With OR, SQLite would read every row.
-    rows = {row["file"]: row for root in roots for row in database.execute(query, at_or_below(root))}
-    return [spoken.Video(file, row["content"], os.fsdecode(row["path"])) for file, row in rows.items()]
 
 
 def _encoder_of(captioner: Captioner) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from limner.errors import MediaError
 from limner.jobs.contents import is_gone
-from limner.library.showing import show_paths
+from limner.library.forgetting import forget_paths
 from limner.library.tables import (
     AT_OR_BELOW,
     at_or_below,
@@ -91,33 +91,6 @@ def _move_if_there(database: sqlite3.Connection, old: str, new: str, is_copied: 
     with transaction(database):
         _move(database, old, new, found)
     return True
-
-
-def forget_paths(database: sqlite3.Connection, paths: Sequence[bytes]) -> None:
-    """The contents stay, so that a file has its caption and its corrections if it turns up again."""
-    query = "SELECT content FROM files WHERE path = ?"
-    contents = [content for path in paths for content in column(database, query, [path])]
-    database.executemany("DELETE FROM files WHERE path = ?", [[path] for path in paths])
-    copies = [
-        path
-        for each in contents
-        for path in column(database, "SELECT path FROM files WHERE content = ? LIMIT 1", [each])
-    ]
-    show_paths(database, [*paths, *copies])
-    if contents:
-        note_change(database)
-
-
-def note_change(database: sqlite3.Connection) -> None:
-    """Have the run, or else the next one, see whether any correction must follow."""
-    set_setting(database, "to follow", os.urandom(8).hex())
-
-
-def forget_folder(database: sqlite3.Connection, folder: str) -> int:
-    paths = column(database, f"SELECT path FROM files WHERE {AT_OR_BELOW}", at_or_below(folder))
-    forget_paths(database, paths)
-    set_given(database, [each for each in given_paths(database) if not Path(each).is_relative_to(folder)])
-    return len(paths)
 
 
 def _home(database: sqlite3.Connection) -> str | None:

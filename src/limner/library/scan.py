@@ -1,6 +1,5 @@
 """Compares folders with what a library knows of them, without opening a file that has not changed."""
 
-import logging
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,21 +12,12 @@ from typing import NamedTuple
 from limner.errors import MediaError, first_line
 from limner.jobs.inputs import file_key, is_excluded, is_folder
 from limner.library.tables import (
-    AT_OR_BELOW,
     at_or_below,
-    column,
-    drop_moments,
     paths_below,
-    set_setting,
-    setting,
 )
 from limner.media.walk import is_media, walk_folders
-from limner.metadata.places import can_name_places
 from limner.metadata.takeout import family
-from limner.store.database import transaction
 from limner.store.files import current_stamp, stamp_of
-
-log = logging.getLogger(__name__)
 
 _SIDECAR_SUFFIXES = (".xmp", ".txt", ".caption", ".json")
 Seen = tuple[str, int, int, int]  # what `Found` holds
@@ -170,43 +160,3 @@ def _sidecars_in(folder: str) -> _Sidecars:
     with suppress(OSError), os.scandir(folder) as entries:
         return _Sidecars(entry for entry in entries if not entry.name.startswith("."))
     return _Sidecars([])
-
-
-def adopt_model(database: sqlite3.Connection, encoder: str, model: str | None) -> list[str]:
-    """Record the model. Return the files that another encoder embedded, and that can be reached."""
-    if (before := setting(database, "encoder")) != encoder or setting(database, "model") != model:
-        with transaction(database):
-            if before not in (None, encoder):
-                log.warning(
-                    "The model has another encoder, so every file is embedded again. Corrections stay"
-                )
-                drop_moments(database, "1")
-                database.execute("DELETE FROM shown")
-                database.execute("UPDATE contents SET encoder = ''")
-                database.execute("UPDATE files SET stamp = 0")
-                database.execute("UPDATE attachments SET vector = NULL")
-            set_setting(database, "encoder", encoder)
-            set_setting(database, "model", model)
-    query = "SELECT path FROM contents CROSS JOIN files ON contents.id = content WHERE encoder = ''"
-    return list(filter(os.path.isfile, map(os.fsdecode, column(database, query))))
-
-
-def mark_for_another_look(
-    database: sqlite3.Connection, roots: list[str], overwrite: bool, read: bool
-) -> None:
-    """Have the next scan take some files for changed: all with `overwrite`, or else those yet to be read."""
-    if setting(database, "unplaced") and can_name_places():
-        with transaction(database):
-            database.execute("UPDATE files SET sidecars = -1 WHERE json_extract(facts, '$.is_unplaced')")
-            set_setting(database, "unplaced", None)
-    if not (overwrite or read):
-        return
-    chosen = f"SELECT content FROM files WHERE {AT_OR_BELOW}"
-    unread = "(SELECT kind = 'image' AND NOT was_read FROM contents WHERE id = content)"
-    with transaction(database):
-        for values in map(at_or_below, map(file_key, roots)):
-            if overwrite:
-                database.execute(f"UPDATE contents SET encoder = NULL WHERE id IN ({chosen})", values)
-            database.execute(
-                f"UPDATE files SET stamp = 0 WHERE {AT_OR_BELOW} AND {1 if overwrite else unread}", values
-            )

@@ -5,11 +5,13 @@ content, so that a video which is moved or copied is not listened to again.
 """
 
 import json
+import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from limner.library.records import Said
+from limner.library.tables import at_or_below
 from limner.library.words import searchable
 from limner.speech.lines import Line
 
@@ -22,6 +24,13 @@ class Video(NamedTuple):
     file: int
     content: int
     path: str
+
+
+def videos_in(database: sqlite3.Connection, roots: Sequence[str]) -> list[Video]:
+    videos = "SELECT file, content, path FROM shown WHERE leader IS NULL AND kind = 'video' AND path"
+    query = f"{videos} = ? UNION ALL {videos} >= ? AND path < ?"  # With OR, SQLite would read every row.
+    rows = {row["file"]: row for root in roots for row in database.execute(query, at_or_below(root))}
+    return [Video(file, row["content"], os.fsdecode(row["path"])) for file, row in rows.items()]
 
 
 def add_track(

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import anyio
 from fastapi import APIRouter, Depends, Query, Request
 
+from limner.library.hits import moment_at
 from limner.library.records import Count
 from limner.server.errors import HTTPError
 from limner.server.library.records import (
@@ -14,7 +15,6 @@ from limner.server.library.records import (
     Time,
     as_records,
     library_of,
-    moment_at,
     spelled,
     unspelled,
 )

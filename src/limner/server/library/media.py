@@ -13,11 +13,12 @@ from starlette.responses import FileResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from limner.errors import MediaError
+from limner.library.hits import moment_at
 from limner.media.moments import Moment
 from limner.media.previews import read_preview
 from limner.media.transcode import Container, transcode
 from limner.server.errors import HTTPError
-from limner.server.library.records import Id, Time, library_of, moment_at
+from limner.server.library.records import Id, Time, library_of
 from limner.server.uploads import SECONDS_OF_SILENCE, unless_abandoned
 
 log = logging.getLogger(__name__)

@@ -26,11 +26,6 @@ def library_of(request: Request) -> Iterator[Library]:
         raise HTTPError(404, error.cause) from None
 
 
-def moment_at(hits: list[Hit], time: float | None) -> Hit:
-    """Return the shot that is on at a time, or else the whole file."""
-    return [hit for hit in hits if hit.start is None or (time is not None and hit.start <= time)][-1]
-
-
 def as_records(request: Request, hits: Iterable[Hit]) -> list[Record]:
     tokens = request.app.state.tokens
     return [

@@ -74,6 +74,12 @@ async def answer(
     return Answer(captions[0].model, ["\n".join(each.text for each in choice) for choice in choices])
 
 
+def refuse_forced_tool(tool_choice: Any) -> None:
+    """A client that insists on a tool's call would take an answer in words for an empty one."""
+    if tool_choice not in (None, "auto", "none"):
+        raise HTTPError(400, "Limner calls no tools; for JSON, give a json_schema in place of tool_choice")
+
+
 def in_pieces(text: str) -> list[str]:
     """Split a finished text for a stream. Beam search is sure of no word until it ends."""
     return re.findall(r"\s*\S+|\s+", text)

@@ -10,7 +10,15 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse, Response
 
-from limner.server.openai.answers import Answer, Format, answer, described_body, event_stream, in_pieces
+from limner.server.openai.answers import (
+    Answer,
+    Format,
+    answer,
+    described_body,
+    event_stream,
+    in_pieces,
+    refuse_forced_tool,
+)
 from limner.server.openai.messages import Message
 from limner.server.uploads import receive_chat
 
@@ -38,6 +46,7 @@ class ChatRequest(BaseModel):
     response_format: ResponseFormat | None = None
     stream: bool | None = False
     stream_options: StreamOptions | None = None
+    tool_choice: Any = None
 
     @property
     def format(self) -> Format:
@@ -50,6 +59,7 @@ async def complete(request: Request) -> Response:
     """Describe the pictures of the last message that has any, a line for each, or as JSON."""
     with request.app.state.queue.admit() as place:
         chat = await receive_chat(request, ChatRequest, place)
+        refuse_forced_tool(chat.tool_choice)
         found = await answer(request, chat.model, chat.messages, chat.format, chat.n or 1)
     head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": found.model}
     usage = {"prompt_tokens": 0, "completion_tokens": found.words, "total_tokens": found.words}

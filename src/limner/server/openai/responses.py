@@ -11,7 +11,15 @@ from pydantic import BaseModel, BeforeValidator, Field
 from starlette.responses import JSONResponse, Response
 
 from limner.server.errors import HTTPError
-from limner.server.openai.answers import Answer, Format, answer, described_body, event_stream, in_pieces
+from limner.server.openai.answers import (
+    Answer,
+    Format,
+    answer,
+    described_body,
+    event_stream,
+    in_pieces,
+    refuse_forced_tool,
+)
 from limner.server.openai.messages import Message
 from limner.server.uploads import receive_chat
 
@@ -44,6 +52,7 @@ class ResponsesRequest(BaseModel):
     stream: bool | None = False
     previous_response_id: str | None = None
     conversation: Any = None
+    tool_choice: Any = None
     metadata: dict[str, str] | None = None
 
     @property
@@ -72,6 +81,7 @@ async def respond(request: Request) -> Response:
 
 
 def _check_input(asked: ResponsesRequest) -> None:
+    refuse_forced_tool(asked.tool_choice)
     if any(each.type in ("input_image", "input_file") for each in asked.input):
         raise HTTPError(400, 'a picture belongs in a message: {"role": "user", "content": [the picture]}')
     has_file = any(part.url is not None for item in asked.input for part in item.content)
