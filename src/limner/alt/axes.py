@@ -26,7 +26,7 @@ def find_axes(lines: Sequence[Line], words: Sequence[Line]) -> Axes | None:
     column = max((each for each in columns if _is_scale(each[::-1])), key=len, default=None)
     row = next((each for each in reversed(in_rows(ticks)) if _is_scale(each, is_row=True)), None)
     if not column and not row:
-        return None
+        return _without_scales(lines, words)
     left = min(each.left for each in column or row or ())
     upright = [each for each in words if each.slope > _UPRIGHT and each.centre < left and len(each.text) > 1]
     level = [each for each in words if each.slope < _LEVEL and each not in ticks]
@@ -35,6 +35,15 @@ def find_axes(lines: Sequence[Line], words: Sequence[Line]) -> Axes | None:
         row = next((each for each in in_rows(lines) if each[0].middle > foot and len(each) > 1), None)
     across = _label_below(row, level) if row else None
     return Axes(across, max(upright, key=lambda each: each.centre, default=None))
+
+
+def _without_scales(lines: Sequence[Line], words: Sequence[Line]) -> Axes | None:
+    """Powers of ten and dates are not read as a scale, but the labels still lie outside all else."""
+    leftmost, lowest = min(lines, key=lambda each: each.centre), in_rows(lines)[-1]
+    has_upright = leftmost in words and leftmost.slope > _UPRIGHT and len(leftmost.text) > 1
+    has_across = len(lowest) == 1 and lowest[0] in words and lowest[0].slope < _LEVEL
+    has_numbers = sum(bool(_TICK.match(each.text)) for each in lines) >= 4
+    return Axes(lowest[0], leftmost) if has_upright and has_across and has_numbers else None
 
 
 def _is_scale(ticks: Sequence[Line], is_row: bool = False) -> bool:

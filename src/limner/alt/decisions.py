@@ -32,12 +32,14 @@ class Decision:
         text: Its text, "" for decoration, or None if the picture is to be described.
         left: Why it is left for a person, whatever the text.
         is_icon: Whether it is shown too small to be more than a sign for something.
+        label: The words of the link that it seems only to decorate. The picture may yet have others.
     """
 
     picture: Picture | MediaError
     text: str | None = None
     left: str | None = None
     is_icon: bool = False
+    label: str = ""
 
 
 class Tree:
@@ -68,7 +70,8 @@ class Tree:
         elif (control and control.has_name) or _is_spacer(size) or (decision.is_icon and _is_labelled(image)):
             if image.slot.is_brackets and image.alt is None:
                 return None
-            decision = replace(decision, text="")
+            is_large = not (decision.is_icon or _is_spacer(size) or isinstance(picture, MediaError))
+            decision = replace(decision, text="", label=control.words if control and is_large else "")
         if decision.text is None:
             decision = replace(decision, left=decision.left or self._not_english(image))
         if image.alt is not None:

@@ -1,6 +1,5 @@
 """Captions the pictures, and chooses for each image the text that suits its place on the page."""
 
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import prod
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from limner.alt.addresses import Picture, find_picture, is_same_picture
 from limner.alt.documents import Document
-from limner.alt.labels import Hints
+from limner.alt.labels import Hints, Vocabulary
 from limner.alt.lettering import describe_lettering
 from limner.alt.page import Image, anchor_key
 from limner.captioner import Captioner
@@ -22,10 +21,9 @@ from limner.text import as_alt_text
 
 _CANDIDATES = 4
 # By default a caption is written only with these chances of being good, and of saying nothing false.
-_LEAST_USABLE, _LEAST_SUPPORT = 0.55, 0.75
+_LEAST_USABLE, _LEAST_SUPPORT = 0.7, 0.75
 _FORM_SUPPORT = 0.9  # A form that is named no more closely than "a screenshot" is seldom wrong.
 _AFTER = 250  # characters. More is said of a picture before it than after.
-_REMEMBERED = 3  # texts
 _PAGE_BONUS = 0.05  # for each word of a caption that the page has too
 _WORDY_FORMS = ("screenshot", "chart", "diagram", "document", "poster", "graphic", "logo", "code", "map")
 
@@ -64,6 +62,14 @@ def look_at(
     return seen
 
 
+def says_more(caption: Caption, label: str) -> bool:
+    """Whether a picture in a link has words of its own, as a banner has, and so is no decoration."""
+    if caption.reading is None:
+        return caption.form in _WORDY_FORMS
+    read = content_words(" ".join(each.text for each in caption.reading.lines if each.has_word))
+    return bool(read - content_words(label))
+
+
 class Describer:
     """Describes the images of one page in order, and knows what a reader has just heard.
 
@@ -76,17 +82,18 @@ class Describer:
 
     def __init__(self, document: Document, min_support: float | None) -> None:
         self._document, self._min_support = document, min_support
-        self._words = content_words(f"{document.page.title} {document.page.text}")
-        self._heard: deque[tuple[Image, str]] = deque(maxlen=_REMEMBERED)
+        self._words = Vocabulary(f"{document.page.title} {document.page.text}")
+        self._heard: tuple[Image, str] | None = None
 
     def hear(self, image: Image, text: str | None) -> None:
         if text:
-            self._heard.append((image, anchor_key(text)))
+            self._heard = image, anchor_key(text)
 
     def describe(self, image: Image, picture: Picture, seen: Seen, is_icon: bool) -> Description:
         name = content_words(picture.stem if isinstance(picture, Path) else "")
         nearby = "\n".join([image.heading, image.caption, image.before, image.after[:_AFTER]])
-        hints = Hints(nearby, name, self._words, " ".join(text for _, text in self._heard))
+        heading = image.heading or self._document.page.title
+        hints = Hints(nearby, name, self._words, heading, image.caption, image.before)
         judged = [self._judged(each, image, picture) for each in _offers(seen, hints, is_icon)]
         return next((each for each in judged if not each.doubt), judged[0])
 
@@ -102,9 +109,9 @@ class Describer:
         return Description(text, support, doubt)
 
     def _was_said_of_another(self, text: str, picture: Picture) -> bool:
-        if not self._heard or self._heard[-1][1] != anchor_key(text):
+        if not self._heard or self._heard[1] != anchor_key(text):
             return False
-        return not is_same_picture(picture, find_picture(self._heard[-1][0], self._document))
+        return not is_same_picture(picture, find_picture(self._heard[0], self._document))
 
 
 def _offers(seen: Seen, hints: Hints, is_icon: bool) -> list[Description]:
@@ -115,7 +122,7 @@ def _offers(seen: Seen, hints: Hints, is_icon: bool) -> list[Description]:
         return [Description(caption.text, caption.support, doubt)]
     if lettering := describe_lettering(caption, hints, seen.is_animated):
         support = _FORM_SUPPORT * prod(each.score for each in lettering.quoted)
-        thin = None if lettering.says_enough else "its words do not say what it is there to show"
+        thin = None if lettering.says_enough else "neither it nor the page says what it is a picture of"
         return [Description(lettering.text, support, thin)]
 
     candidates = [caption, *caption.alternatives]

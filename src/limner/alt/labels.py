@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
-from limner.alt.page import anchor_key
 from limner.english.alt_text import CHROME, content_words
 from limner.reading.lines import Line, in_rows
 
@@ -16,42 +16,70 @@ _LONGEST_LABEL = 60
 _UNSAYABLE = re.compile(
     r"://|www\.|\w@\w|(?:[/\\][^/\\]*){4}|\d{5}|\d[.:]\d+[.:]\d|\.\.$|…|[ (](?:&|\)|and|or|of|the|to)$"
 )
-_MISREAD = re.compile(r"[^\w -~°±µ·–—’]|\b\d+[A-Za-z]{4}|^\d+ [a-z]|\s[B-HJ-Z]\s\w|[a-z]{2}\d[a-z]")  # noqa: RUF001
+_MISREAD = re.compile(r"[^\w -~°±µ·–—’]|^\d+ [a-z]|\s[B-HJ-Z]\s\w")  # noqa: RUF001
+_PLAIN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+[A-Za-z]{0,2}")
+_WORD = re.compile(r"[^\W_]+")
+_LOOKALIKES = str.maketrans("I1O", "ll0")
+
+
+class Vocabulary:
+    """The words of a page."""
+
+    def __init__(self, text: str = "") -> None:
+        self.stems = content_words(text)
+        self._words = dict.fromkeys(_WORD.findall(text))
+        self._pairs = set(pairwise(_WORD.findall(text.lower())))
+        self._spellings = {each.translate(_LOOKALIKES): each for each in self._words if len(each) > 1}
+
+    def has_phrase(self, text: str) -> bool:
+        pairs = set(pairwise(_WORD.findall(text.lower())))
+        return bool(pairs) and pairs <= self._pairs
+
+    def respelled(self, line: Line) -> Line:
+        """In many fonts "Image" looks like "lmage", and "L0" like "LO". The page knows which is meant."""
+
+        def spelling(found: re.Match[str]) -> str:
+            word = found[0]
+            return word if word in self._words else self._spellings.get(word.translate(_LOOKALIKES), word)
+
+        return replace(line, text=_WORD.sub(spelling, line.text))
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What a page says, and what its other pictures hold.
+    """What a page says.
 
     Attributes:
         nearby: The text around the image, with its heading and its caption.
         name: The `content_words` of the picture's file name.
-        page: Those of the whole page.
-        heard: The texts of the images just before it, as `anchor_key` gives them.
+        page: The words of the whole page.
+        heading: The heading above it, or else the page's title.
+        caption: Its caption.
+        before: The words before it.
     """
 
     nearby: str = ""
     name: Set[str] = frozenset()
-    page: Set[str] = frozenset()
-    heard: str = ""
+    page: Vocabulary = field(default_factory=Vocabulary)
+    heading: str = ""
+    caption: str = ""
+    before: str = ""
 
     @cached_property
     def near(self) -> set[str]:
         return content_words(self.nearby) | set(self.name)
 
-    def mentions(self, label: Line) -> bool:
-        """A single word may be there by chance, so it must be spelled as a name is, or be in the file's."""
-        words = content_words(label.text)
-        if len(words) > 1:
-            return len(words & self.near) > 0.6 * len(words)
-        is_named = re.search(rf"(?<![.\n] )(?<!\w){re.escape(label.text)}(?!\w)", self.nearby)
-        return bool(words) and (words <= self.name or bool(is_named and not label.text.islower()))
+    def knows(self, text: str) -> bool:
+        """Whether the page has every word of a text."""
+        words = content_words(text)
+        return bool(words) and all(each in self.page.stems or each in self.near for each in words)
 
     def is_legible(self, line: Line) -> bool:
-        words = content_words(line.text)
-        is_known = bool(words) and all(each in self.page or each in self.near for each in words)
-        least, least_letter = (_LIKELY, _LIKELY_LETTER) if is_known else (_SURE, _SURE_LETTER)
-        is_clean = not _MISREAD.search(cleaned(line.text))
+        """The recogniser is often sure of a wrong name or code, so the page must have all but plain words."""
+        text = cleaned(line.text)
+        least, least_letter = (_LIKELY, _LIKELY_LETTER) if self.knows(text) else (_SURE, _SURE_LETTER)
+        is_spelled = all(_PLAIN.fullmatch(each) or self.knows(each) for each in _WORD.findall(text))
+        is_clean = is_spelled and not _MISREAD.search(text)
         return line.score >= least and line.least_score >= least_letter and is_clean
 
     def is_sayable(self, line: Line, longest: int = _LONGEST_LABEL, fewest_letters: int = 3) -> bool:
@@ -60,15 +88,15 @@ class Hints:
         letters = sum(each.isalpha() for each in text)
         is_paired = all(text.count(opening) == text.count(closing) for opening, closing in ("()", "[]", "{}"))
         is_words = letters >= max(fewest_letters, len(text) / 2) and len(text) <= longest and is_paired
-        is_chrome = sum(each in CHROME for each in text.lower().split()) > 0.6 * len(text.split())
+        is_chrome = sum(each in CHROME for each in text.lower().split()) > len(text.split()) / 2
         return is_words and not is_chrome and not _UNSAYABLE.search(text) and self.is_legible(line)
 
     def rank(self, label: Line, usual_size: float) -> float:
+        """A label matters if the page speaks of it, most of all nearby, or if it is large."""
         words = content_words(label.text)
-        known = (len(words & self.near) + sum(each in self.page for each in words)) / len(words)
-        mention = self.mentions(label) + 0.5 * bool(words & self.name) + known / 2
-        size = min(1.5, max(0, label.size / usual_size - 1.25) * 2)
-        return mention + size + 0.5 * (len(words) > 1) - 0.5 * (anchor_key(label.text) in self.heard)
+        mention = len(words & self.near) / len(words) + self.knows(label.text)
+        size = min(1, max(0, label.size / usual_size - 1.25) * 2)
+        return mention + size + 0.5 * (len(words) > 1) + self.page.has_phrase(label.text)
 
 
 def cleaned(text: str) -> str:
@@ -83,8 +111,10 @@ def labels_of(lines: Sequence[Line], hints: Hints) -> list[Line]:
     """Return what can be quoted, once each, in reading order."""
     labels: dict[str, Line] = {}
     for line in (each for row in in_rows(lines) for each in row):
-        text = cleaned(line.text)
-        is_fragment = len(text.split()) > 4 and (text[0].islower() or ". " in text)
+        text = re.sub(
+            r": (?:[-+\d].*|[a-z]+$)", "", cleaned(line.text)
+        )  # A field's value is only an example.
+        is_fragment = text.endswith(".") or (len(text.split()) > 3 and (text[0].islower() or ". " in text))
         if hints.is_sayable(line) and not is_fragment and content_words(text):
             labels.setdefault(text.lower(), replace(line, text=text))
     return list(labels.values())
@@ -97,7 +127,7 @@ def with_wrapped_joined(lines: Sequence[Line]) -> list[Line]:
         for place, above in enumerate(joined[-12:], max(0, len(joined) - 12)):
             is_centred = abs(line.centre - above.centre) < line.size / 2
             is_aligned = is_centred or abs(line.right - above.right) < line.size / 4
-            is_below = -line.size / 2 < line.top - above.bottom < 0.3 * line.size
+            is_below = -line.size / 2 < line.top - above.bottom < 0.2 * line.size
             is_short = above.bottom - above.top < 2.5 * above.size
             is_new = above.has_word and line.has_word and line.text not in above.text
             if is_aligned and is_below and is_short and is_new:

@@ -28,6 +28,7 @@ _LAZY = re.compile(r"^(?:data-.*(?:src|srcset|original|lazy|echo)|lazy-?src|nitr
 _NOT_THE_PICTURE = re.compile("placeholder|lqip|low|blur|thumb|fallback|hover|dark|error")
 _SRCSET = re.compile(r"[\s,]*+(\S*[^\s,])(?:,+(?=\s|$)|\s*+([\d.]*)[^,]*)")
 _BARE_TAG = re.compile(r"<img\b(?![^<]*\balt\b)", re.IGNORECASE)
+_LINE_END = re.compile(r" ?(?:\n|$|\{:)")  # Kramdown's attributes may follow a paragraph.
 UNKNOWN = "\ufffc"  # stands in a page's text for what a template will put there
 
 
@@ -53,12 +54,14 @@ class Control:
 
     Attributes:
         address: Where it leads: "" for a button, and None if that is not known.
+        words: Its text.
         has_name: Whether it has a text or a label of its own.
         has_logic: Whether a template decides what it holds.
     """
 
     address: str | None
     title: str
+    words: str
     has_name: bool
     has_logic: bool
 
@@ -75,6 +78,7 @@ class Image:
         alt: Its text. It is None if it has none, and "" if it is decoration or is named in another way.
         size: The width and the height that the page gives it, in pixels.
         block: The tag of the nearest element that is not inline.
+        caption: Its figure's caption, or the line in italics that stands for one in Markdown.
         before, after: The nearby words. A line feed divides blocks.
     """
 
@@ -143,7 +147,7 @@ class _Reader(HTMLParser):
         self._counts: Counter[str] = Counter()
         self._images: list[tuple[Slot, Element, int]] = []  # with the number of headings before each
         self._headings: list[Element] = []
-        self._ended: list[Element] = []  # the links and the captions
+        self._ended: list[Element] = []  # the links, the captions and the italics
         self._title = self._language = ""
         self._base: str | None = ""
 
@@ -180,7 +184,7 @@ class _Reader(HTMLParser):
                 self._counts[element.tag] -= 1
             self._counts[tag] -= 1
             element.end = self._length
-            if tag in ("a", "figcaption"):
+            if tag in ("a", "figcaption", "em", "i"):
                 self._ended.append(element)
         if tag not in _INLINE:
             self._write("\n")
@@ -208,10 +212,12 @@ class _Reader(HTMLParser):
             whole = _plain(text[element.start : min(element.end, element.start + 10 * _NEARBY)])
             return whole.rstrip("¶ ")
 
-        link_texts = {}
+        link_texts, italics = {}, {}
         for each in self._ended:
             if each.tag == "figcaption" and "figure" in each.around:
                 each.around["figure"].caption = words(each)
+            elif each.tag in ("em", "i") and _LINE_END.match(text, each.end or 0):
+                italics[each.start] = words(each)
             elif words(each) and (address := self._value(each.attributes.get("href", ""))):
                 link_texts[address] = words(each)
         images, sections = [], [0, *(each.start for each in self._headings), len(text)]
@@ -219,13 +225,17 @@ class _Reader(HTMLParser):
             heading = self._headings[count - 1] if count else None
             if "code" not in element.around or element.around["code"].end is None:
                 control = element.around.get("control")
+                image = self._image(slot, element)
+                after = text[element.start : min(sections[count + 1], element.start + _NEARBY)]
+                next_word = element.start + len(after) - len(after.lstrip())
                 images.append(
                     replace(
-                        self._image(slot, element),
+                        image,
+                        caption=image.caption or italics.get(next_word, ""),
                         control=self._control(element, words(control)),
                         heading=words(heading).partition(" {")[0],
                         before=text[max(sections[count], element.start - _NEARBY) : element.start],
-                        after=text[element.start : min(sections[count + 1], element.start + _NEARBY)],
+                        after=after,
                     )
                 )
         anchors: dict[str, str] = {}
@@ -301,7 +311,7 @@ class _Reader(HTMLParser):
             return None  # Another image speaks for the link, and this one for itself.
         is_button = control.tag in ("button", "input")
         address = "" if is_button else self._value(values.get("href") or values.get("to", "")) or None
-        return Control(address, _plain(values.get("title", "")), has_name, control.has_logic)
+        return Control(address, _plain(values.get("title", "")), words, has_name, control.has_logic)
 
     def _value(self, marked: str) -> str | None:
         return evaluated(marked, self._marks, self._variables)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from limner.alt.addresses import REMOTE, UNKNOWN, Picture
 from limner.alt.decisions import Decision, Tree
-from limner.alt.descriptions import Describer, Seen, look_at
+from limner.alt.descriptions import Describer, Seen, look_at, says_more
 from limner.alt.diff import unified_diff
 from limner.alt.documents import Document, read_content
 from limner.alt.page import Image
@@ -70,9 +70,8 @@ def fill_alt(
     if min_support and not captioner.models.gives_support:
         raise UsageError("that model gives no support; use mfeam, or pass --min-support 0")
     report, decided = _survey(Walk(paths, root, exclude))
-    wanted = (
-        each.picture for decisions in decided.values() for each in decisions.values() if each.text is None
-    )
+    every = (each for decisions in decided.values() for each in decisions.values())
+    wanted = (each.picture for each in every if each.text is None or each.label)
     pictures = [each for each in wanted if not isinstance(each, MediaError)]
     seen = look_at(pictures, captioner, ocr.is_installed() if read is None else read)
     diffs = []
@@ -144,6 +143,11 @@ def _described(
                 best = describer.describe(image, picture, result, decision.is_icon)
                 left = decision.left or best.doubt
                 images[image] = replace(images[image], caption=best.text, support=best.support, left=left)
+        elif decision and decision.label and not isinstance(decision.picture, MediaError):
+            result = seen[decision.picture]
+            if isinstance(result, Seen) and says_more(result.caption, decision.label):
+                left = decision.left or "it has words that its link's text lacks"
+                images[image] = replace(images[image], caption=None, left=left)
         describer.hear(image, images[image].caption if decision and not images[image].left else image.alt)
     return images
 

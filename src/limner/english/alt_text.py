@@ -55,6 +55,25 @@ _MENUS = word_set("File Edit View Help Tools Window Options Insert Cancel OK")
 _PARTS = (
     "dialog|window|menu|panel|pane|tab|view|editor|page|screen|toolbar|sidebar|widget|wizard|form|settings"
 )
+# These could head any section, or name any picture.
+GENERIC = (
+    "example overview introduction usage result screenshot screen shot image img figure fig picture diagram "
+    "demo step note summary interface"
+)
+_PICTURE = r"(?:figure|image|picture|diagram|screenshot|graph|chart|plot|illustration|animation)"
+_THING = r"(?P<thing>(?:an?|the|how) [^,;:.()]+?)"
+_BELOW = r"(?: (?:below|like(?: this)?|such as this|as follows|here))?"
+# The ways in which a sentence says outright what the picture after it shows
+_INTRODUCTIONS = [
+    re.compile(each, re.IGNORECASE)
+    for each in (
+        rf"\b{_PICTURE}(?: below| \S*\d)? (?:shows|illustrates|depicts) {_THING}{_BELOW}(?:[:.]?$|, )",
+        rf"\b(?:you(?: will| should|\Wll) see|here(?: is|'s| are)|below is) {_THING}{_BELOW}(?::$|, )",
+        rf"(?:^|, ){_THING} (?:(?:will |would |should |may )?looks? like(?: this)?|is shown below)[:.]$",
+    )
+]
+_POINTING = re.compile(r"\b(?:we|you|i|our|your|it|its|here|this|these|that|above|below|following)\b", re.I)
+_LONGEST_TOPIC = 110  # characters
 HOME = "Home page"
 _HOSTS = {
     "github.com": "GitHub",
@@ -140,25 +159,13 @@ def logo(name: str) -> str:
     return f"{name} logo"
 
 
-def kind_in(caption: str) -> str:
-    """Return the kind of chart or of screen that a caption names."""
-    found = re.search(
-        r"(?:bar|line|pie) chart|scatter plot|box plot|heat map|flowchart|terminal|source code", caption
-    )
-    return found[0] if found else ""
+def kind_of_chart(caption: str) -> str:
+    found = re.search(r"(?:bar|line|pie) chart|scatter plot|box plot|heat map", caption)
+    return found[0] if found else "chart"
 
 
 def has_menus(texts: Sequence[str]) -> bool:
     return len(_MENUS.intersection(" ".join(texts).split())) >= 2
-
-
-def kind_of_screen(texts: Sequence[str], top: Sequence[str], said: str) -> str:
-    """Tell by a screenshot's words, or those at its top, what it shows. `said` is what its caption says."""
-    if any(re.search(r"https?://|www\.|^\W*(?:localhost|127\.0\.0\.1)", each) for each in top):
-        return "web page"
-    if any(re.search(r"\bCancel$", each) for each in texts) and not has_menus(top):
-        return "dialog" if any(re.search(r"\b(?:OK|Apply|Save|Yes)\b", each) for each in texts[-6:]) else ""
-    return said if said in ("terminal", "source code") else ""
 
 
 def part_named(label: str, text: str) -> str:
@@ -167,9 +174,31 @@ def part_named(label: str, text: str) -> str:
     return found[1].lower() if found else ""
 
 
+def introduced(before: str) -> str:
+    """Return what the last sentence says is shown: "the login page", of "You will see the login page:"."""
+    sentence = _sentences(before.strip().rpartition("\n")[2])[-1]
+    thing = next((found["thing"] for each in _INTRODUCTIONS if (found := each.search(sentence))), "")
+    return thing[:1].lower() + thing[1:] if _stands_alone(thing) else ""
+
+
+def topic_of_caption(caption: str) -> str:
+    """Return a caption's first sentence, without its number, if that makes sense by itself."""
+    first = _sentences(re.sub(r"^Fig(?:ure|\.)? ?[\d.]+:? ", "", caption))[0].rstrip(".:")
+    return first if _stands_alone(first) else ""
+
+
+def _sentences(text: str) -> list[str]:
+    return re.split(r"(?<=[.!?]) (?=[A-Z])", text.strip())
+
+
+def _stands_alone(phrase: str) -> bool:
+    is_specific = len(content_words(phrase) - content_words(GENERIC)) >= 2
+    return is_specific and len(phrase) <= _LONGEST_TOPIC and not _POINTING.search(phrase)
+
+
 def transcript(form: str, rows: Sequence[str]) -> str:
-    text = "; ".join(rows)
-    return text if form == "text" else f'A {form} that reads "{text}".'
+    text = " ".join(rows)
+    return text if form == "graphic" else f'A {form} that reads "{text}".'
 
 
 @dataclass(frozen=True)
@@ -177,49 +206,40 @@ class Outline:
     """What is known of a screenshot, a diagram or a chart.
 
     Attributes:
-        form: "screenshot", "chart", "diagram", "table", "map", "page", "poster" or "text".
-        kind: Of chart, or of what a screenshot shows, such as "dialog".
-        subject: The name of that.
-        is_heading: Whether the title is only the largest of its words.
+        form: Such as "screenshot" or "bar chart".
+        topic: What it is of, as a phrase that can follow "of".
+        caption: Or else the author's words for that, which need not be such a phrase.
         across: The label of the horizontal axis.
         upright: That of the vertical one.
+        has_fields: Whether the labels are those of a form's fields.
     """
 
     form: str
-    kind: str = ""
     is_animated: bool = False
-    subject: str = ""
+    topic: str = ""
+    caption: str = ""
     title: str = ""
-    is_heading: bool = False
     across: str = ""
     upright: str = ""
+    has_fields: bool = False
 
     def worded(self, labels: Sequence[str]) -> str:
-        clauses = []
+        opening = f"A {self.form}"
+        if self.is_animated:
+            opening = "A screen recording" if self.form == "screenshot" else f"An animated {self.form}"
+        clauses = [f'titled "{self.title}"'] if self.title else [f"of {self.topic}"] if self.topic else []
         if self.across and self.upright:
-            clauses.append(f'of "{self.upright}" against "{self.across}"')
+            plotted = f'"{self.upright}" against "{self.across}"'
+            clauses.append(f"plotting {plotted}" if self.topic and not self.title else f"of {plotted}")
         elif axis := self.across or self.upright:
             clauses.append(f'with "{axis}" on the {"horizontal" if self.across else "vertical"} axis')
         if labels:
             *others, last = (f'"{each}"' for each in labels)
-            verb = f"with the label{'s' * bool(others)}" if self.form in ("diagram", "map") else "showing"
+            verb = "with fields such as" if self.has_fields else "showing"
             clauses.append(f"{verb} {', '.join(others)}{' and ' * bool(others)}{last}")
-        opening = self._opening()
-        return (opening + (", " if '"' in opening else " ") + ", ".join(clauses)).rstrip(", ") + "."
+        sentence = f"{opening} {', '.join(clauses)}".strip() + "."
+        return f"{self.caption}. {sentence}" if self.caption else sentence
 
-    def _opening(self) -> str:
-        if self.form != "screenshot":
-            name = "graphic" if self.form == "text" else self.kind or self.form
-            opening = f"An animated {name}" if self.is_animated else f"A {name}"
-        else:
-            opening = "A screen recording" if self.is_animated else "A screenshot"
-            if self.subject:
-                within = (
-                    f' in "{self.title}"'
-                    if self.title not in ("", self.subject) and not self.is_heading
-                    else ""
-                )
-                return f'{opening} of the "{self.subject}" {self.kind}{within}'
-            opening += f" of {'a ' * (self.kind != 'source code')}{self.kind}" if self.kind else ""
-        verb = "headed" if self.is_heading else "titled"
-        return f'{opening} {verb} "{self.title}"' if self.title else opening
+
+def named(name: str, part: str = "") -> str:
+    return f'the "{name}" {part}' if part else f'"{name}"'
