@@ -145,6 +145,15 @@ def test_a_sites_own_include_is_known_by_its_template(template, call, expected):
     assert expected in image.left if expected else image.left is None
 
 
+def test_an_includes_parameter_may_hold_code():
+    page = '{% include shot.html src="a.png" note="Use `a.b` or \\"c\\"" %}'
+    write(
+        JEKYLL
+        | {"_includes/shot.html": '<img src="{{ include.src }}" alt="{{ include.alt }}">', "a.md": page}
+    )
+    assert [each.source for each in limner.find_missing_alt(".").images] == ["a.png"]
+
+
 def test_a_sites_own_shortcode_may_show_code():
     page = "{{< sample >}}\n<img src=a.png>\n{{< /sample >}}\n\n{{< note >}}\n<img src=a.png>\n{{< /note >}}"
     [image] = decided(

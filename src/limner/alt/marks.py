@@ -216,4 +216,6 @@ def _is_expression(text: str, is_html: bool) -> bool:
         return text.startswith("<") or not re.search("</(?:script|style)", text, re.IGNORECASE)
     if text.startswith(("{{<", "{{%")):
         return "```" not in text and "{{" not in text[2:]
+    if text.startswith("{%"):  # A parameter may hold Markdown.
+        text = re.sub(r"""=(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')""", "", text)
     return not re.search(r"`|~~~|\n[ \t\r]*\n|^\{#\S", text)
