@@ -130,15 +130,10 @@ def _transcript(form: str, lines: Sequence[Line], hints: Hints) -> Lettering | N
     rows = in_rows(each for each in lines if len(each.text) > 1)
     kept = [each for row in rows for each in row]
     texts = [each.text for each in kept]
-    is_prose = len(kept) == len(rows) and len(" ".join(texts).split()) >= 4 * len(rows) > 0
-    is_short = len(" ".join(texts)) <= _LONGEST_TRANSCRIPT
-    if (
-        form in ("screenshot", "graphic", "poster")
-        and is_prose
-        and is_short
-        and all(map(hints.is_legible, kept))
-    ):
-        return Lettering(alt_text.transcript(form, texts), kept, True)
+    is_prose = len(kept) == len(rows) and len(" ".join(texts).split()) >= 4 * len(rows)
+    is_whole = len(" ".join(texts)) <= _LONGEST_TRANSCRIPT and all(map(hints.is_legible, kept))
+    if form in ("screenshot", "graphic", "poster") and is_whole and (is_prose or len(kept) == 1):
+        return Lettering(alt_text.transcript(form, texts), kept, is_prose)
     return None
 
 
