@@ -70,10 +70,10 @@ class Model:
                 name = config.backbone.name
                 raise UsageError(f"--quality best needs a frozen SigLIP backbone, and this model's is {name}")
             reranker = text_encoder(config.backbone, replace(engine, precision="fp32"))
-        probe, reviewer = (
+        self._probe, reviewer = (
             (open_probe(stored), open_reviewer(stored)) if config.decoding.check else (None, None)
         )
-        parts = (stored, _on_first_call(_open_network, stored, engine), reranker, probe, reviewer)
+        parts = (stored, _on_first_call(_open_network, stored, engine), reranker, self._probe, reviewer)
         if config.decoding.frame_drafts:
             self._own: NetworkWriter = ClipWriter(_on_first_call(_open_frame_writer, encoder), *parts)
         else:
@@ -165,7 +165,7 @@ class Model:
                 return self._general.explain(seen, caption, style)
         config = self.stored.config
         start = start_token(self.stored.tokenizer, style or config.decoding.style)
-        evidence = seen.evidence_by(None) if config.model.concepts else None
+        evidence = seen.evidence_by(self._probe) if config.model.concepts else None
         return self._explainer(seen.frames, seen.embedded, start, self._own.as_trained(caption), evidence)
 
 

@@ -15,7 +15,8 @@ from torch.nn import functional
 from limner.captions import WordEvidence
 from limner.concepts.evidence import Evidence
 from limner.concepts.index import TEMPERATURE, ConceptIndex
-from limner.encoder.images import Embedding, Frames
+from limner.concepts.word_probe import WordProbe
+from limner.encoder.images import Embedding, Frames, unit_length
 from limner.english.concepts import named_concepts
 from limner.english.phrases import split_parts, with_phrases
 from limner.networks import Uat
@@ -59,7 +60,10 @@ class Explainer:
 
         traces *= config.frames // len(traces)  # An image is a still clip.
         # By Bayes' rule, this is the chance that a frame is the one that gave the word.
-        shares = torch.stack([each.fits for each in traces], dim=1).softmax(dim=1).cpu().numpy()
+        fits = torch.stack([each.fits for each in traces], dim=1).cpu()
+        if evidence and evidence.probe:
+            fits = _with_probe(fits, words, embedding, evidence.probe)
+        shares = fits.softmax(dim=1).numpy()
         regions = np.stack([each.regions for each in traces], axis=1) * shares[..., None, None]
         steps = self._step_shares(embedding, tokens, index)
         return [
@@ -135,6 +139,15 @@ class Explainer:
             words.append((part.text, slice(len(tokens), len(tokens) + len(own))))
             tokens += own
         return words, torch.tensor([[start, *tokens]], device=self.device)
+
+
+def _with_probe(fits: Tensor, words: Words, clip: Embedding, probe: WordProbe) -> Tensor:
+    """The check keeps a word for the probe's opinion, which is no echo of the words before it."""
+    logits = torch.from_numpy(np.stack([probe.logits(each) for each in unit_length(clip.features["pooled"])]))
+    for at, (word, _) in enumerate(words):
+        if (place := probe.places.get(split_parts(word)[0].word)) is not None:
+            fits[at] = fits[at] / 2 + functional.logsigmoid(logits[:, place])
+    return fits
 
 
 def _concept_vectors(words: Words, index: ConceptIndex) -> dict[int, np.ndarray]:
