@@ -40,7 +40,7 @@ def film_of(path, *shots):
 def test_a_clips_caption_is_that_of_the_scene_that_fills_most_of_it(captioner, tmp_path, shots):
     text = captioner.caption(film_of(tmp_path / "a.mov", *shots)).text
     is_cat = sum(share for name, share in shots if name == "cat") > 50
-    assert ("cat" in text, "camera" in text) == (is_cat, not is_cat)
+    assert ("cat" in text, "person" in text) == (is_cat, not is_cat)
 
 
 def test_a_video_of_one_shot_has_one_caption_even_from_a_pipe(captioner):
@@ -73,6 +73,6 @@ def test_a_clip_has_a_long_style_and_keeps_a_users_rules(captioner):
     clip = captioner.embed(CLIP)
     short = captioner.caption(clip)
     assert len(captioner.caption(clip, style="full").text.split()) > len(short.text.split())
-    assert "camera" in short.text
-    assert "camera" not in captioner.caption(clip, banned=["camera"]).text
+    assert "person" in short.text
+    assert "person" not in captioner.caption(clip, banned=["person"]).text
     assert captioner.caption(clip, prefix="A film of").text.startswith("A film of ")
