@@ -166,6 +166,12 @@ def test_short_captions_in_every_encoding(tmp_path, padding, encoding):
     assert captions_by_file(read_dataset(tmp_path)) == {name: (each,) for name, each in captions.items()}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_sidecar_is_not_called_undecodable(tmp_path, caplog, encoding):
+    write(tmp_path, {"a.jpg": None, "a.txt": "".encode(encoding), "b.jpg": None, "b.txt": "one"})
+    assert (read_dataset(tmp_path).uncaptioned, caplog.text) == (("a.jpg",), "")
+
+
 def test_a_guess_is_told(tmp_path, caplog):
     write(tmp_path, {"a.jpg": None, "a.txt": "one\ncafé".encode("cp1252")})
     assert captions_by_file(read_dataset(tmp_path)) == {"a.jpg": ("one", "café")}

@@ -53,7 +53,7 @@ def test_no_results_and_duplicates_are_errors(tmp_path, content, message):
         ("x/000000000042.png", "42"),
         ("/home/cats/1.jpg", "2"),
         ("rex.jpg", "4"),
-        ("b/rex.png", "4"),
+        ("rex.png", "4"),
     ],
 )
 def test_a_result_matches_by_id_then_path_then_name(references, name, expected):

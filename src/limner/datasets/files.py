@@ -1,5 +1,6 @@
 """Read text and JSON from users' files, with errors that say where the problem is."""
 
+import codecs
 import json
 import logging
 import re
@@ -47,6 +48,8 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(content: bytes, path: Path) -> str:
+    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return ""  # UnicodeDammit would warn that it could not decode it.
     from bs4 import UnicodeDammit  # It is slow to import, and one photo's caption reads no text.
 
     # The first that fits is taken, since statistical detectors misread short texts. Any bytes fit the last.
