@@ -70,9 +70,8 @@ class Model:
                 name = config.backbone.name
                 raise UsageError(f"--quality best needs a frozen SigLIP backbone, and this model's is {name}")
             reranker = text_encoder(config.backbone, replace(engine, precision="fp32"))
-        self._probe, reviewer = (
-            (open_probe(stored), open_reviewer(stored)) if config.decoding.check else (None, None)
-        )
+        self._probe = open_probe(stored) if config.decoding.check else None
+        reviewer = open_reviewer(stored) if config.decoding.check else None
         parts = (stored, _on_first_call(_open_network, stored, engine), reranker, self._probe, reviewer)
         if config.decoding.frame_drafts:
             self._own: NetworkWriter = ClipWriter(_on_first_call(_open_frame_writer, encoder), *parts)
