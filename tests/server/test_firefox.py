@@ -1,7 +1,9 @@
 """The main ways through the page in Firefox, which Playwright cannot drive as distributions build it."""
 
+import json
 import shutil
 import socket
+import subprocess
 
 import numpy as np
 import pytest
@@ -63,20 +65,20 @@ def driver(tmp_path_factory):
         pytest.skip("Firefox is not on PATH")
     # No name resolves, so neither the page nor the browser itself can reach past loopback.
     preferences = {"network.dns.disabled": True, "network.proxy.type": 0, "media.autoplay.default": 0}
-    folder = tmp_path_factory.mktemp("firefox")
-    started = Marionette(
-        bin=program,
-        headless=True,
-        startup_timeout=400,
-        port=free_port(),
-        prefs=preferences,
-        workspace=str(folder),
-        gecko_log=str(folder / "log"),
-    )
-    started.start_session(timeout=400)
-    yield started
-    started.quit(in_app=False)
-    started.cleanup()
+    profile, port = tmp_path_factory.mktemp("firefox"), free_port()
+    preferences |= {"marionette.port": port, "focusmanager.testmode": True}
+    lines = [f'user_pref("{name}", {json.dumps(value)});\n' for name, value in preferences.items()]
+    (profile / "user.js").write_text("".join(lines))
+    # Marionette's own launcher runs Python between fork and exec, which can deadlock beside other threads.
+    command = [program, "--headless", "--marionette", "--no-remote", "--profile", profile]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            started = Marionette(port=port)
+            started.start_session(timeout=400)
+            yield started
+            started.delete_session()
+        finally:
+            process.kill()
 
 
 def free_port():
