@@ -62,6 +62,7 @@ def test_filters_need_no_query_and_the_address_holds_them_with_the_open_file(ope
     assert page.faults() == []
     filters.get_by_text("Folder", exact=True).click()
     for name, count in [("2021 2", 2), ("Portugal 2", 2), ("2019 2", 2), ("July 1", 1)]:
+        quiet(page)  # The lists of filters are replaced after each step.
         filters.get_by_role("link", name=name).first.press("Enter")
         expect(page.locator("#summary")).to_have_text(re.compile(f"^{count} file"))
         expect(filters.locator("[aria-current]:focus")).to_have_count(1)

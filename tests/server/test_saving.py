@@ -124,6 +124,7 @@ def test_undo_works_after_the_last_item_and_after_a_reload(review, archive):
     # An undo must not take back what somebody else has saved since.
     Library(archive).correct(photo(archive), "theirs")
     for expected in ("Undone", "Not undone: the caption was changed elsewhere", "Undone"):
+        settled(review)  # The status line may still say "Undone" from the step before.
         review.get_by_role("button", name="Undo").click()
         expect(status(review)).to_contain_text(expected)
     assert saved(archive) == {"a.png": "theirs"}
