@@ -76,7 +76,7 @@ WINDOW = [
 
 
 def test_a_screenshot_gets_the_words_that_the_page_speaks_of_and_no_others_of_the_page():
-    caption = lettered("screenshot", *WINDOW, text="A screenshot of a web page with a green header.")
+    caption = lettered("screenshot", *WINDOW[:8], text="A screenshot of a web page with a green header.")
     found = described(
         caption, "In the Mixer settings dialog, set the buffer size, the output device and the pitch."
     )
@@ -85,6 +85,25 @@ def test_a_screenshot_gets_the_words_that_the_page_speaks_of_and_no_others_of_th
     assert '"Buffer size", "Output device"' in found.text
     assert "pitch" not in found.text
     assert described(caption, "Something else entirely.").doubt
+
+
+def test_a_text_that_leaves_out_most_of_the_words_is_left_for_a_person():
+    rows = [(f"row{row} holds{row} data{row}.", 300, 60 + 30 * row) for row in range(10)]
+    assert described(lettered("screenshot", *WINDOW[:5]), "## Mixer settings").doubt is None
+    found = described(lettered("screenshot", *WINDOW[:5], *rows), "## Mixer settings")
+    assert found.text.startswith('A screenshot of the "Mixer settings" window, showing "Sample rate"')
+    assert "leaves out most" in found.doubt
+
+
+def test_the_labels_of_a_crowded_screen_are_not_given_to_its_top_window():
+    rows = [("Some sample data.", 300, 60 + 30 * row) for row in range(40)]
+    found = described(lettered("screenshot", *WINDOW, *rows), "Open the Mixer settings window.")
+    assert found.text.startswith('A screenshot showing "Mixer settings", ')
+
+
+def test_the_subject_is_not_said_again_as_a_label():
+    found = described(BOXES, "## Worker", name="worker.png")
+    assert found.text == 'A diagram of "Worker", showing "Queue" and "Store".'
 
 
 def test_a_doubtful_or_private_line_is_not_quoted():
@@ -119,7 +138,6 @@ SHOWING = 'showing "Queue", "Worker" and "Store".'
 @pytest.mark.parametrize(
     ("page", "opening"),
     [
-        ({"after": "*Figure 2: The path of a job. It is long.*"}, "The path of a job. A diagram"),
         (
             {"page": "The figure below shows how a worker takes jobs."},
             "A diagram of how a worker takes jobs,",
@@ -141,8 +159,8 @@ def test_the_page_says_what_a_picture_is_of(page, opening):
         {"page": "A worker takes jobs from the queue."},
         {"page": "The figure below shows the monthly prices."},
         {"page": "The job queue looks like this:\n\nOr else it does not."},
-        {"after": "*Here we have another one.*"},
-        {"after": "*Large jobs* wait longer."},
+        {"after": "*Figure 2: The path of a job. It is long.*"},
+        {"page": "## Job flow", "name": "job-flow.png", "after": "*The job flow*"},
     ],
 )
 def test_labels_alone_are_left_for_a_person(page):

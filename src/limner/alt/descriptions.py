@@ -122,8 +122,7 @@ def _offers(seen: Seen, hints: Hints, is_icon: bool) -> list[Description]:
         return [Description(caption.text, caption.support, doubt)]
     if lettering := describe_lettering(caption, hints, seen.is_animated):
         support = _FORM_SUPPORT * prod(each.score for each in lettering.quoted)
-        thin = None if lettering.says_enough else "neither it nor the page says what it is a picture of"
-        return [Description(lettering.text, support, thin)]
+        return [Description(lettering.text, support, lettering.doubt)]
 
     candidates = [caption, *caption.alternatives]
     best = max(each.usable or 0 for each in candidates)

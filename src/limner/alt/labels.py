@@ -104,7 +104,7 @@ def cleaned(text: str) -> str:
     if quoted := re.fullmatch(r'"([^"]+)"[:,]?', text):  # as a key in JSON is
         return quoted[1]
     text = re.sub(r"^(?:[^\w\"(\[/#$.]+ ?|\W |[B-HJ-Z] (?=[A-Z]))", "", text)
-    return re.sub(r"(?:\.\.\.| [xX×]|[ :;,*>→-])+$", "", text).replace('"', "'")  # noqa: RUF001
+    return re.sub(r"(?:\.\.\.| [xX×]|[ :;,*>|→-])+$", "", text).replace('"', "'")  # noqa: RUF001
 
 
 def labels_of(lines: Sequence[Line], hints: Hints) -> list[Line]:

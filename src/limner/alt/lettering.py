@@ -20,15 +20,19 @@ _SURE = 0.93  # the support from which a caption is believed about the form
 _LONGEST, _LONGEST_TITLE, _LONGEST_TRANSCRIPT = 240, 90, 160  # characters
 _MOST_LABELS = {"diagram": 10, "screenshot": 6}
 _LONGEST_NAME = 4  # words
+# The share of a picture's words that its text must quote. With less, the point is mostly in what is left out.
+# docs/results.md#alt-text says how it was chosen.
+_LEAST_QUOTED = 0.4
+_NO_SUBJECT = "its words do not say what it is a picture of"
 
 
 @dataclass(frozen=True)
 class Lettering:
-    """A text, the lines that it quotes, and whether they are enough to give the picture's gist."""
+    """A text, the lines that it quotes, and why it may miss the picture's gist, if there is a reason."""
 
     text: str
     quoted: Sequence[Line]
-    says_enough: bool
+    doubt: str | None = None
 
 
 def describe_lettering(caption: Caption, hints: Hints, is_animated: bool = False) -> Lettering | None:
@@ -44,7 +48,7 @@ def describe_lettering(caption: Caption, hints: Hints, is_animated: bool = False
     if axes and form == "chart":
         return _chart(Outline(_kind(caption, reading), is_animated), reading, axes, hints)
     outlined = _outlined(Outline(form, is_animated), lines, hints)
-    if outlined and outlined.says_enough:
+    if outlined and not outlined.doubt:
         return outlined
     return _wordmark(caption, lines, hints) or _transcript(form, lines, hints) or outlined
 
@@ -73,24 +77,37 @@ def _chart(outline: Outline, reading: Reading, axes: Axes, hints: Hints) -> Lett
     is_one_line = title and any(each.text == title.text for each in reading.lines)  # A legend has several.
     if not (title and is_one_line and hints.is_sayable(title, _LONGEST_TITLE) and " " in title.text):
         title = None
-    topic = None if title and not hints.caption else find_topic("chart", reading.lines, hints)
+    topic = None if title else find_topic("chart", reading.lines, hints)
     outline = replace(outline, title=_text(title), across=_text(axes.across), upright=_text(axes.upright))
     named = [each for each in (title, *axes) if each]
     text, labels = _with_labels(outline, topic, named, reading.lines, hints)
-    says_enough = bool(title or all(axes) or (topic and (labels or any(axes))))
-    return Lettering(text, named + labels, says_enough) if named or labels else None
+    has_subject = bool(title or all(axes) or (topic and (labels or any(axes))))
+    return _judged(text, named + labels, reading.lines, has_subject)
 
 
 def _outlined(outline: Outline, lines: Sequence[Line], hints: Hints) -> Lettering | None:
     topic = find_topic(outline.form, lines, hints)
+    worded = lines
     fields = [each for each in lines if each.text.endswith(":") and hints.is_sayable(each)]
     if outline.form == "screenshot" and len(fields) >= max(3, len(labels_of(lines, hints)) / 3):
-        outline, lines = replace(outline, has_fields=True), fields
+        outline, worded = replace(outline, has_fields=True), fields
     elif outline.form == "diagram":
-        lines = with_wrapped_joined([each for each in lines if not topic or each is not topic.line])
+        worded = with_wrapped_joined([each for each in lines if not topic or each is not topic.line])
     named = [topic.line] if topic and topic.line else []
-    text, labels = _with_labels(outline, topic, named, lines, hints)
-    return Lettering(text, named + labels, bool(topic) and len(labels) >= 2) if named or labels else None
+    text, labels = _with_labels(outline, topic, named, worded, hints)
+    has_subject = bool(topic) and len(labels) >= 2 and outline.form != "figure"
+    return _judged(text, named + labels, lines, has_subject)
+
+
+def _judged(text: str, quoted: Sequence[Line], lines: Sequence[Line], has_subject: bool) -> Lettering | None:
+    if not quoted:
+        return None
+    if not has_subject:
+        return Lettering(text, quoted, _NO_SUBJECT)
+    read = content_words(" ".join(each.text for each in lines if each.has_word))
+    said = content_words(" ".join(each.text for each in quoted))
+    is_partial = len(said & read) < _LEAST_QUOTED * len(read)
+    return Lettering(text, quoted, "its text leaves out most of its words" if is_partial else None)
 
 
 def _with_labels(
@@ -98,8 +115,9 @@ def _with_labels(
 ) -> tuple[str, list[Line]]:
     """Return the text with the best labels that fit, in reading order, and those labels."""
     if topic:
-        outline = replace(outline, topic=topic.phrase, caption=topic.caption)
-    labels = [each for each in labels_of(lines, hints) if not any(each.text in name.text for name in named)]
+        outline = replace(outline, topic=topic.phrase)
+    said = [outline.topic, *(each.text for each in named)]
+    labels = [each for each in labels_of(lines, hints) if not any(each.text in name for name in said)]
     usual_size = median(each.size for each in lines) if lines else 1
     chosen: list[Line] = []
     for label in sorted(labels, key=lambda each: -hints.rank(each, usual_size)):
@@ -121,7 +139,7 @@ def _wordmark(caption: Caption, lines: Sequence[Line], hints: Hints) -> Letterin
     name = " ".join(each.text for each in worded)
     is_logo = "logo" in hints.name or (caption.form == "logo" and content_words(name) <= hints.name)
     if is_logo and len(name.split()) <= _LONGEST_NAME and all(map(hints.is_legible, worded)):
-        return Lettering(alt_text.logo(name), worded, True)
+        return Lettering(alt_text.logo(name), worded)
     return None
 
 
@@ -133,7 +151,7 @@ def _transcript(form: str, lines: Sequence[Line], hints: Hints) -> Lettering | N
     is_prose = len(kept) == len(rows) and len(" ".join(texts).split()) >= 4 * len(rows)
     is_whole = len(" ".join(texts)) <= _LONGEST_TRANSCRIPT and all(map(hints.is_legible, kept))
     if form in ("screenshot", "graphic", "poster") and is_whole and (is_prose or len(kept) == 1):
-        return Lettering(alt_text.transcript(form, texts), kept, is_prose)
+        return Lettering(alt_text.transcript(form, texts), kept, None if is_prose else _NO_SUBJECT)
     return None
 
 

@@ -1,7 +1,7 @@
 """Finds what a lettered picture is of. Without that, its words are only a list.
 
 Neither side is believed alone: the picture's top line may be any label, and the page may be speaking of
-something else. Only a caption, which was written for this picture, needs no second witness.
+something else. A figure's caption is never taken, since a listener hears it next.
 """
 
 import re
@@ -15,23 +15,27 @@ from limner.english.alt_text import content_words
 from limner.reading.lines import Line, in_rows
 
 _GENERIC = content_words(alt_text.GENERIC)
+_MOST_LINES = 35  # A picture with more is often of several windows, and its top line names only one.
 _STANDS_OUT = 1.25  # A diagram's title is this many times the size of its other text.
 
 
 @dataclass(frozen=True)
 class Topic:
-    """A `phrase` that can follow "of", or else the figure's `caption`; and the `line` that it quotes."""
+    """A `phrase` that can follow "of", and the `line` that it quotes."""
 
-    phrase: str = ""
-    caption: str = ""
+    phrase: str
     line: Line | None = None
 
 
 def find_topic(form: str, lines: Sequence[Line], hints: Hints) -> Topic | None:
-    if caption := alt_text.topic_of_caption(hints.caption):
-        return Topic(caption=caption)
-    if form != "chart" and (named := _own_name(form, lines, hints)):
+    is_crowded = sum(each.has_word for each in lines) > _MOST_LINES
+    if form != "chart" and not is_crowded and (named := _own_name(form, lines, hints)):
         return named
+    topic = _from_page(form, lines, hints)
+    return topic if topic and not content_words(topic.phrase) <= content_words(hints.caption) else None
+
+
+def _from_page(form: str, lines: Sequence[Line], hints: Hints) -> Topic | None:
     read = content_words(" ".join(each.text for each in lines)) - _GENERIC
     phrase = alt_text.introduced(hints.before)
     if content_words(phrase) & (read | hints.name):

@@ -181,12 +181,6 @@ def introduced(before: str) -> str:
     return thing[:1].lower() + thing[1:] if _stands_alone(thing) else ""
 
 
-def topic_of_caption(caption: str) -> str:
-    """Return a caption's first sentence, without its number, if that makes sense by itself."""
-    first = _sentences(re.sub(r"^Fig(?:ure|\.)? ?[\d.]+:? ", "", caption))[0].rstrip(".:")
-    return first if _stands_alone(first) else ""
-
-
 def _sentences(text: str) -> list[str]:
     return re.split(r"(?<=[.!?]) (?=[A-Z])", text.strip())
 
@@ -208,7 +202,6 @@ class Outline:
     Attributes:
         form: Such as "screenshot" or "bar chart".
         topic: What it is of, as a phrase that can follow "of".
-        caption: Or else the author's words for that, which need not be such a phrase.
         across: The label of the horizontal axis.
         upright: That of the vertical one.
         has_fields: Whether the labels are those of a form's fields.
@@ -217,7 +210,6 @@ class Outline:
     form: str
     is_animated: bool = False
     topic: str = ""
-    caption: str = ""
     title: str = ""
     across: str = ""
     upright: str = ""
@@ -237,8 +229,7 @@ class Outline:
             *others, last = (f'"{each}"' for each in labels)
             verb = "with fields such as" if self.has_fields else "showing"
             clauses.append(f"{verb} {', '.join(others)}{' and ' * bool(others)}{last}")
-        sentence = f"{opening} {', '.join(clauses)}".strip() + "."
-        return f"{self.caption}. {sentence}" if self.caption else sentence
+        return f"{opening} {', '.join(clauses)}".strip() + "."
 
 
 def named(name: str, part: str = "") -> str:
