@@ -83,7 +83,7 @@ def test_filters_need_no_query_and_the_address_holds_them_with_the_open_file(ope
     page.get_by_label("Checked").first.select_option("No")
     expect(tiles(page)).to_have_count(1)
     tiles(page).click()
-    keyword = page.locator("dialog .keywords a").first
+    keyword = page.locator("dialog[open] .keywords a").first  # A closed one still has the last file's.
     words = keyword.text_content()
     keyword.click()
     expect(page.locator("#chips a")).to_have_text([f"Keyword {words} \u00d7"])
