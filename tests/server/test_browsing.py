@@ -88,8 +88,9 @@ def test_filters_need_no_query_and_the_address_holds_them_with_the_open_file(ope
     keyword.click()
     expect(page.locator("#chips a")).to_have_text([f"Keyword {words} \u00d7"])
     expect(tiles(page)).to_have_count(Library(family).count(keyword=words))
-    page.goto(page.url.partition("?")[0] + "?since=soon&page=9&file=999")
+    page.goto(page.url.partition("?")[0] + "?since=soon&page=9")
     expect(page.locator("#summary")).to_contain_text("'soon' is no date")
+    page.goto(page.url.partition("?")[0] + "?file=999")
     expect(status(page)).to_contain_text("it is not in the library")
 
 
