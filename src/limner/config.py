@@ -99,6 +99,8 @@ class MfeamConfig(TransformerConfig):
     encoder_layers: NonNegativeInt = 3
     decoder_layers: PositiveInt = 3  # in each of the two groups
     grouped: bool = True  # False: one plain stack of twice as many layers
+    # What an instance layer hands to its relationship layer: its output, that normalised, or what it added.
+    guide: Literal["output", "normalized", "change"] = "output"
     self_enhanced: bool = True  # the teacher's module of eq. 4-5
     gamma: Annotated[float, Field(gt=0)] = 0.35  # That module's gain runs from 2 to 3.72 times this.
     sliding_window: Annotated[float, Field(ge=0)] = 1.0  # 1 is the paper's kernel, 0 the identity

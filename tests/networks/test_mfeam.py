@@ -51,12 +51,30 @@ def test_an_enhanced_student_computes_what_the_teacher_does():
     assert torch.equal(logits_of(tiny_mfeam(enhance_student=True)), logits_of(tiny_mfeam(teacher=True)))
 
 
-@pytest.mark.parametrize("grouped", [True, False])
-def test_the_wiring_of_the_two_decoder_groups(grouped):
-    network, inputs, outputs = tiny_mfeam(grouped=grouped), [], []
+def watch_layers(network):
+    inputs, outputs = [], []
     for layer in network.decoder_layers:
         layer.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0]))
         layer.register_forward_hook(lambda _, __, result: outputs.append(result[0]))
+    return inputs, outputs
+
+
+@pytest.mark.parametrize("guide", ["normalized", "change"])
+def test_the_other_guides_of_the_relationship_layers(guide):
+    network = tiny_mfeam(guide=guide)
+    inputs, outputs = watch_layers(network)
+    logits_of(network)
+    for layer, words in enumerate([inputs[0], outputs[2]]):
+        output = outputs[layer]
+        normalized = (output - output.mean(-1, keepdim=True)) / output.std(-1, correction=0, keepdim=True)
+        expected = normalized if guide == "normalized" else output - inputs[layer]
+        assert torch.allclose(inputs[2 + layer], words + expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("grouped", [True, False])
+def test_the_wiring_of_the_two_decoder_groups(grouped):
+    network = tiny_mfeam(grouped=grouped)
+    inputs, outputs = watch_layers(network)
     logits = logits_of(network)
     assert torch.equal(inputs[2], inputs[0] + outputs[0] if grouped else outputs[1])
     assert torch.equal(inputs[3], outputs[2] + outputs[1] if grouped else outputs[2])

@@ -32,8 +32,9 @@ def context_for(recipe, processes):
     return TrainingContext(recipe, TOKENIZER, None, processes, CopyTrainer(recipe, TOKENIZER, None))
 
 
-def networks_with(dropout=0.0, self_critical=None, **teacher):
-    model, backbone = tiny_mfeam(dropout=dropout).config, describe_backbone("tiny-random")
+def networks_with(dropout=0.0, self_critical=None, feature_noise=0.0, **teacher):
+    model = tiny_mfeam(dropout=dropout, feature_noise=feature_noise).config
+    backbone = describe_backbone("tiny-random")
     config = ModelConfig(
         model=model, backbone=backbone, feature_widths=WIDTHS, vocabulary=len(TOKENIZER), decoding=Decoding()
     )
@@ -56,6 +57,19 @@ def loss_of(networks, examples=(0, 1)):
     return stage_for(networks, CrossEntropy).compute_loss(batch_of(networks, list(examples)), networks)[
         "loss"
     ]
+
+
+@pytest.mark.parametrize("noise", [False, True])
+def test_the_teacher_gets_feature_noise_only_if_asked_and_only_in_training(noise):
+    networks = networks_with(feature_noise=1.0, mode="average", noise=noise)
+    features, tokens = random_features(networks.student, 1), torch.tensor([[1, 5, 6]])
+
+    def varies():
+        return not torch.equal(networks.teacher(features, tokens), networks.teacher(features, tokens))
+
+    assert varies() == noise
+    networks.eval()
+    assert not varies()
 
 
 def test_the_teacher_starts_as_a_copy_and_has_no_dropout_and_no_gradient():
@@ -89,7 +103,12 @@ def test_an_independent_teacher_learns_by_itself_and_is_not_averaged():
 
 
 @pytest.mark.parametrize(
-    ("target", "expected"), [("probabilities", 2 * 0.25**2), ("logits", math.log(3) ** 2 / 2)]
+    ("target", "expected"),
+    [
+        ("probabilities", 2 * 0.25**2),
+        ("logits", math.log(3) ** 2 / 2),
+        ("divergence", (math.log(0.5 / 0.75) + math.log(0.5 / 0.25)) / 2),
+    ],
 )
 def test_distillation_by_hand_with_padding_masked(target, expected):
     student = torch.tensor([[[math.log(3), 0.0], [9.0, -9.0]]])  # 3/4 and 1/4, against halves

@@ -141,14 +141,21 @@ class Mfeam(PointerNetwork):
         positions = layers.sinusoids(layers.word_positions(tokens, past), self.config.width)
         words = embedded = self.embed_words(tokens, memory) + positions  # [sequences, length, width]
         depth = self.config.decoder_layers
-        outputs: list[Tensor] = []
+        streams = [embedded]  # each layer's output follows
         present = []
         for index, layer in enumerate(self.decoder_layers):
             if self.config.grouped and index >= depth:
                 # The relationship decoder starts from the words again, and its layer i is guided
-                # by the output of instance layer i.
-                words = (embedded if index == depth else words) + outputs[index - depth]
+                # by instance layer i.
+                guide = self._guide(streams[index - depth], streams[index - depth + 1])
+                words = (embedded if index == depth else words) + guide
             words, cache = layer(words, memory[index], past[index] if past else None)
-            outputs.append(words)
+            streams.append(words)
             present.append(cache)
         return self.word_logits(words, memory), present
+
+    def _guide(self, before: Tensor, after: Tensor) -> Tensor:
+        """An instance layer's whole output holds the words and all earlier layers, which then count again."""
+        if self.config.guide == "normalized":
+            return functional.layer_norm(after, [self.config.width])
+        return after - before if self.config.guide == "change" else after

@@ -47,6 +47,7 @@ class Networks(nn.Module):
         super().train(mode)
         if self.teacher and self.recipe.teacher.mode == "average":
             self.teacher.eval()  # dropout would only add noise to the targets that it gives
+            self.teacher.inputs.train(mode and self.recipe.teacher.noise)
         if self.backbone:
             self.backbone.eval()  # batches of a few frames would spoil a ResNet's batch statistics
         return self

@@ -76,9 +76,12 @@ class TeacherSettings(Settings):
     mode: Literal["none", "average", "independent"] = "none"
     decay: Probability = 0.999  # of that average. With the ramp, it is at most step / (step + 9).
     ramp: bool = False  # lowers the decay early on, so that a short run's teacher forgets its random start
-    # The loss is the squared error of these: summed over the vocabulary, or for logits averaged.
-    distillation: Literal["probabilities", "logits"] = "probabilities"
+    # The loss is the squared error of probabilities, summed over the vocabulary, or of logits, averaged.
+    # Or it is the Kullback-Leibler divergence, which also heeds the words that the teacher finds unlikely.
+    distillation: Literal["probabilities", "logits", "divergence"] = "probabilities"
     weight: NonNegativeFloat = 0.1  # of that loss; 0 leaves plain averaging of the weights
+    # An averaged teacher gets model.feature_noise too, in a draw of its own. A strong weight needs this.
+    noise: bool = False
 
 
 class StageSettings(Settings):

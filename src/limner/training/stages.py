@@ -368,14 +368,17 @@ def _inputs_and_targets(sequences: Sequence[Sequence[int]], device: torch.device
 
 
 def distillation_loss(student: Tensor, teacher: Tensor, is_word: Tensor, target: str) -> Tensor:
-    """Return the squared error between student and teacher, averaged over real words (MFEAM, eq. 12).
+    """Return how far the student is from the teacher, averaged over real words.
 
-    Both are logits [captions, length, vocabulary]. `target` says whether to compare them as they are or
-    as probabilities.
+    Both are logits [captions, length, vocabulary]. `target` chooses the squared error of their probabilities
+    (MFEAM, eq. 12) or of the logits, or the Kullback-Leibler divergence.
     """
     student, teacher = student.float(), teacher.detach().float()
     if target == "probabilities":
         errors = (student.softmax(dim=-1) - teacher.softmax(dim=-1)).square().sum(dim=-1)
+    elif target == "divergence":
+        ours, theirs = student.log_softmax(dim=-1), teacher.log_softmax(dim=-1)
+        errors = functional.kl_div(ours, theirs, reduction="none", log_target=True).sum(dim=-1)
     else:
         errors = (student - teacher).square().mean(dim=-1)
     return (errors * is_word).sum() / is_word.sum()
