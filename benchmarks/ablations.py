@@ -1,246 +1,188 @@
-"""Train the models of one ablation table in docs/results.md, and print the table.
+"""Train the models of one ablation table in benchmarks/README.md, and print the table.
 
-    OMP_NUM_THREADS=1 python benchmarks/ablations.py mfeam DATA runs/ablations --jobs 2
+    OMP_NUM_THREADS=1 python benchmarks/ablations.py mfeam DATA runs/ablations
 
-DATA holds the datasets that `TABLES` names. Each row is trained at two rates, and then with two more seeds
-at the rate that validated better. The models and their data are small enough to converge in minutes on one
-core. The same command resumes.
+DATA holds the datasets that `TABLES` names. Each model's scores are kept, so the same command resumes.
 """
 
 import argparse
+import hashlib
 import json
-import multiprocessing
-import os
-import re
-from collections.abc import Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
-import torch
-from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
+from ablation_runs import train_and_score
+from scipy import stats
 
-import limner
-from limner.config import END, PAD, START
-from limner.datasets import Item, read_dataset
-from limner.encoder.checkpoints import SIGLIP_2
-from limner.encoder.images import stack_clips
-from limner.english.wording import normalize
-from limner.environment import Engine
-from limner.loading.models import image_encoder
-from limner.metrics import CiderD
-from limner.metrics.scripts import tokenizer_for
-from limner.pytorch.inference import load_network, start_search
-from limner.store.feature_cache import read_features
-from limner.store.model_folder import StoredModel, open_model
-from limner.training.samples import evenly_spaced
-from limner.writers.network import steer
-from limner.writers.search import search
+from limner.store.files import write_atomically
+from limner.training.recipes import load_recipe
 
+Keys = dict[str, object]
 SEEDS = 3
-VALIDATION_ITEMS = 500
-SHARED = {
-    "backbone.name": SIGLIP_2.config.name,
-    "backbone.revision": SIGLIP_2.config.revision,
+SHARED: Keys = {
     "backbone.cpu_precision": "int8",
-    "data.validation_items": VALIDATION_ITEMS,
+    "model.heads": 2,
     "model.dropout": 0,
     "text.vocabulary": 1000,
-    "decoding.beam": 3,
-    "decoding.max_tokens": 30,
+    "decoding.beam": 1,
+    "teacher.weight": 0,
     "train.device": "cpu",
+    "train.precision": "bf16",
     "train.batch_size": 64,
-    "train.warmup_steps": 50,
+    "train.warmup_steps": 30,
     "train.label_smoothing": 0,
-    "train.save_every": 10**6,
 }
 
 
 @dataclass(frozen=True)
+class Row:
+    """A model: that of the row it is compared with, but for `keys`."""
+
+    name: str
+    against: int | None  # that row's number, from 1
+    keys: Keys = field(default_factory=dict)
+    paper: str = ""  # the paper's own difference in CIDEr
+    search: bool = False  # for a rate of its own
+
+
+@dataclass(frozen=True)
 class Table:
-    """The first source is the one that is scored, and the first row is what the others are compared with."""
-
     recipe: str
-    sources: list[str]
-    rates: tuple[float, float]
-    keys: dict[str, object]
-    rows: dict[str, dict[str, object]]
+    source: str
+    keys: Keys
+    rows: list[Row]
 
 
-def steps(count: int) -> dict[str, object]:
-    """Only the last step is validated, because a small split would pick among checkpoints by chance."""
-    return {"train.max_steps": count, "train.validate_every": count}
-
-
-def size(width: int) -> dict[str, object]:
+def size(width: int) -> Keys:
     return {"model.width": width, "model.feed_forward": 2 * width}
 
 
-PLAIN = {"model.self_enhanced": False, "model.sliding_window": 0}
-PAPER = {"model.sliding_window": 1}
-GENTLE = {"model.sliding_window": 0.25}
-IN_STUDENT = GENTLE | {"model.enhance_student": True}
-LOGITS = {"teacher.distillation": "logits"}
-MFEAM = size(64) | steps(2000) | {"data.train_items": 1500, "model.mlp_width": 128}
-MFEAM |= {"model.encoder_layers": 0, "model.decoder_layers": 1, "model.enhance_student": False}
-
-UAT = steps(3600) | {"data.train_items": 400, "model.frames": 4, "model.layers": 2, "model.feature_noise": 1}
-BASE = size(48) | {"model.gate": False, "model.shared_layers": False, "model.channel_attention": False}
-# Each row has the width at which its parameters are within 6% of the base model's.
-UNIVERSAL = size(56) | {"model.gate": False}
-WHOLE = size(44)
-
+MFEAM = size(64) | {
+    "data.train_items": 1618,
+    "data.validation_items": 480,
+    "model.features": "grid",
+    "model.encoder_layers": 0,
+    "model.decoder_layers": 2,
+    "model.feature_noise": 2,
+    "model.grouped": True,
+    "model.guide": "output",
+    "model.self_enhanced": False,
+    "model.sliding_window": 0,
+    "model.enhance_student": False,
+    "teacher.mode": "none",
+    "train.max_steps": 300,
+    "train.learning_rate": 8e-3,
+}
+UAT = size(48) | {
+    "data.train_items": 351,
+    "model.frames": 8,
+    "model.layers": 4,
+    "model.feature_noise": 2,
+    "model.gate": False,
+    "model.shared_layers": False,
+    "model.channel_attention": False,
+    "model.channel_residual": False,
+    "teacher.mode": "none",
+    "train.max_steps": 450,
+    "train.learning_rate": 8e-3,
+}
+PLAIN_STACK: Keys = {"model.grouped": False}
+TEACHER: Keys = {"teacher.mode": "average", "teacher.weight": 0.1}
+MODULES: Keys = {"model.self_enhanced": True, "model.sliding_window": 1}
+NOISE: Keys = {"teacher.noise": True}
+DIVERGENCE: Keys = {"teacher.distillation": "divergence", "teacher.weight": 1}
+MFEAM_ROWS = [
+    Row("Two groups, no teacher", None, search=True),
+    Row("Plain stack", 1, PLAIN_STACK, search=True),
+    Row("Guided by each layer's change", 1, {"model.guide": "change"}),
+    Row("Normalised guide", 1, {"model.guide": "normalized"}),
+    Row("Plain teacher, weight 0.1", 1, TEACHER),
+    Row("Both modules, as in the paper", 5, MODULES, "+4.5"),
+    Row("Both modules, in the student too", 5, MODULES | {"model.enhance_student": True}),
+    Row("Weight 3", 5, {"teacher.weight": 3}),
+    Row("Weight 3, teacher with noise", 5, {"teacher.weight": 3} | NOISE),
+    Row("KL divergence, weight 1", 5, DIVERGENCE),
+    Row("KL divergence, teacher with noise", 5, DIVERGENCE | NOISE),
+    Row("Two groups, twice as long", 1, {"train.max_steps": 600}),
+    Row("Plain stack, twice as long", 12, PLAIN_STACK),
+]
+UAT_ROWS = [
+    Row("Base", None, search=True),
+    Row(
+        "Universal attention",
+        1,
+        {"model.shared_layers": True, "model.channel_attention": True},
+        "+2.6",
+        search=True,
+    ),
+    Row("Gate and universal attention", 2, {"model.gate": True}, "+8.7"),
+    Row("Those, with the residual", 3, {"model.channel_residual": True}),
+    Row("Gate", 1, {"model.gate": True}, "+1.0"),
+    Row("Shared layers", 1, {"model.shared_layers": True}, "-0.7"),
+]
 TABLES = {
-    "mfeam": Table(
-        "mfeam-compact",
-        ["flickr8k", "text/flickr30k.jsonl"],
-        (6e-3, 1.5e-2),
-        MFEAM,
-        {
-            "No teacher": PLAIN | {"teacher.mode": "none"},
-            "No teacher, twice as long": PLAIN | {"teacher.mode": "none"} | steps(4000),
-            "Plain teacher": PLAIN,
-            "Self-enhanced module": {"model.sliding_window": 0},
-            "Sliding window": PLAIN | PAPER,
-            "Both modules, as in the paper": PAPER,
-            "Both, window at 0.25": GENTLE,
-            "That, with gamma 0.5": GENTLE | {"model.gamma": 0.5},
-            "That, with weight 2": GENTLE | {"teacher.weight": 2},
-            "That, distilling logits": GENTLE | LOGITS,
-            "That, with `grouped` off": GENTLE | {"model.grouped": False},
-            "That, in the student too": IN_STUDENT,
-            "That, with weight 0, as shipped": IN_STUDENT | {"teacher.weight": 0},
-        },
-    ),
-    "mfeam-grid": Table(
-        "mfeam-compact",
-        ["flickr8k"],
-        (6e-3, 1.5e-2),
-        MFEAM | steps(1200) | {"model.features": "grid"},
-        {
-            "Plain teacher": PLAIN,
-            "Both modules, as in the paper": PAPER,
-            "Both, window at 0.25": GENTLE,
-        },
-    ),
-    "uat": Table(
-        "uat-compact",
-        ["msrvtt", "text/msrvtt.jsonl"],
-        (2e-3, 6e-3),
-        UAT,
-        {
-            "Base": BASE,
-            "Base, twice as long": BASE | steps(7200),
-            "Gate": BASE | size(40) | {"model.gate": True},
-            "Shared layers": BASE | size(60) | {"model.shared_layers": True},
-            "Channel attention": BASE | size(44) | {"model.channel_attention": True},
-            "Universal attention": UNIVERSAL,
-            "That, with `channel_residual`": UNIVERSAL | {"model.channel_residual": True},
-            "Gate and universal attention": WHOLE,
-            "That, with feature noise 2": WHOLE | {"model.feature_noise": 2},
-        },
-    ),
+    "mfeam": Table("mfeam-compact", "wide", MFEAM, MFEAM_ROWS),
+    "uat": Table("uat-compact", "msrvtt", UAT, UAT_ROWS),
 }
 
 
-@torch.no_grad()
-def score(model: StoredModel, items: Sequence[Item]) -> dict[str, list[float]]:
-    """Return each item's CIDEr-D, and the cross-entropy of its references, which is far less noisy."""
-    config, tokenizer = model.config, model.tokenizer
-    encoder = image_encoder(config.backbone, Engine("cpu").resolved())
-    names, frames = config.model.inputs, config.model.frames
-    entries = encoder.cache_files([item.source for item in items], frames)
-    arrays = stack_clips([read_features(entry, names) for entry in entries], names, frames)
-    features = {name: torch.from_numpy(values).float() for name, values in arrays.items()}
-    network = load_network(model, torch.device("cpu"))
-
-    found = search(start_search(network, features), config.decoding, steer(tokenizer, config.decoding))
-    tokenize = tokenizer_for(item.captions for item in items)
-    cider = CiderD([list(map(tokenize, item.captions)) for item in items])
-    ciders = 100 * cider([tokenize(tokenizer.decode(each[0].tokens)) for each in found])
-    losses = []
-    for row, item in enumerate(items):
-        encoded = tokenizer.encode(list(map(normalize, item.captions)))
-        tokens = pad_sequence([torch.tensor([START, *each, END]) for each in encoded], True, PAD)
-        logits = network({name: values[row, None] for name, values in features.items()}, tokens[:, :-1])
-        losses.append(functional.cross_entropy(logits.mT, tokens[:, 1:], ignore_index=PAD).item())
-    return {"cider": ciders.tolist(), "loss": losses}
+def run(table: Table, keys: Keys, data: Path, out: Path) -> dict:
+    """Train one model unless its scores are there, and return them."""
+    settings = json.dumps([table.recipe, table.source, keys], sort_keys=True)
+    path = out / f"{hashlib.sha256(settings.encode()).hexdigest()[:16]}.json"
+    if not path.exists():
+        scores = train_and_score(load_recipe(table.recipe, keys), data / table.source)
+        write_atomically(path, json.dumps({"keys": keys} | scores).encode())
+    return json.loads(path.read_text())
 
 
-def run(name: str, row: str, rate: float, seed: int, data: Path, out: Path) -> dict:
-    """Train one model unless its result is there, and return its scores."""
-    table = TABLES[name]
-    folder = out / re.sub(r"[^\w.]+", "-", f"{name} {row} {rate} {seed}".lower())
-    if not (result := folder / "result.json").exists():
-        sources = [data / each for each in table.sources]
-        keys = SHARED | table.keys | table.rows[row] | {"train.learning_rate": rate, "train.seed": seed}
-        # These models never run in ONNX Runtime, and exporting their graphs would take a third of the time.
-        with mock.patch("limner.training.best_model.export_model", return_value={}):
-            model = open_model(limner.train(table.recipe, sources, folder, overrides=keys).model)
-        log = [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()]
-        dataset = read_dataset(sources[0])
-        validation = evenly_spaced(dataset.with_media("val"), VALIDATION_ITEMS)
-        scores = score(model, dataset.with_media("test")) | {
-            "rate": rate,
-            "validation_loss": np.mean(score(model, validation)["loss"]),
-            "validations": [each for each in log if "student_cider" in each],
-            "parameters": sum(values.size for values in model.read_weights().values()),
-        }
-        result.write_text(json.dumps(scores))
-    return json.loads(result.read_text())
+def best_rate(table: Table, keys: Keys, data: Path, out: Path) -> float:
+    """Double or halve the rate until both its neighbours validate worse, with the first seed."""
+
+    def loss(rate: float) -> float:
+        tried = keys | {"train.learning_rate": rate, "train.seed": 0}
+        return np.mean(run(table, tried, data, out)["validation_loss"])
+
+    rate = keys["train.learning_rate"]
+    for factor in (2, 0.5):
+        while loss(rate * factor) < loss(rate):
+            rate *= factor
+    return rate
 
 
-def run_row(pool: Executor, name: str, row: str, data: Path, out: Path) -> list[dict]:
-    def run_all(settings: list[tuple[float, int]]) -> list[dict]:
-        return [
-            each.result() for each in [pool.submit(run, name, row, *each, data, out) for each in settings]
-        ]
+def difference(ours: list[dict], theirs: list[dict], score: str, digits: int) -> str:
+    """Give the mean difference, paired by seed and by item, and its 95% interval.
 
-    tried = run_all([(rate, 0) for rate in TABLES[name].rates])
-    best = min(tried, key=lambda each: each["validation_loss"])  # CIDEr would often choose by chance.
-    return [best, *run_all([(best["rate"], seed) for seed in range(1, SEEDS)])]
-
-
-def difference(row: np.ndarray, first: np.ndarray, digits: int) -> str:
-    """Compare scores [seeds, items]. The 95% interval draws the seeds apart, and the items in pairs."""
-    random = np.random.default_rng(0)
-    means = [
-        random.choice(
-            random.choice(row, SEEDS).mean(0) - random.choice(first, SEEDS).mean(0), row.shape[1]
-        ).mean()
-        for _ in range(2000)
-    ]
-    figures = [row.mean() - first.mean(), *np.percentile(means, [2.5, 97.5])]
-    return "{} ({} to {})".format(*(f"{each:+.{digits}f}" for each in figures))
+    The seeds' and the items' variances add up, with the degrees of freedom of Welch and Satterthwaite.
+    """
+    gaps = np.array([each[score] for each in ours]) - [each[score] for each in theirs]  # [seeds, items]
+    variances = np.array([stats.sem(gaps.mean(axis=1)), stats.sem(gaps.mean(axis=0))]) ** 2
+    freedom = variances.sum() ** 2 / (variances**2 / (np.array(gaps.shape) - 1)).sum()
+    margin = stats.t.ppf(0.975, freedom) * np.sqrt(variances.sum())
+    return f"{gaps.mean():+.{digits}f} ± {margin:.{digits}f}"
 
 
-def print_table(rows: dict[str, list[dict]]) -> None:
-    """Give the first row's test scores, and how far the others' lie from them."""
-    print("| | Parameters | Rate | Val, student | Val, teacher | Test CIDEr-D | Test cross-entropy |")
-    print("|---" * 7 + "|")
-    first = next(iter(rows.values()))
-    for row, runs in rows.items():
-        validation = [
-            np.mean([each["validations"][-1].get(f"{role}_cider", 0) for each in runs])
-            for role in ("student", "teacher")
-        ]
-        cells = [row, f"{runs[0]['parameters'] / 1e3:.0f}k", f"{runs[0]['rate']:g}"]
-        cells += [f"{each:.1f}" if each else "" for each in validation]
-        for name, digits in {"cider": 1, "loss": 3}.items():
-            ours, theirs = (np.array([each[name] for each in some]) for some in (runs, first))
-            cells.append(f"{ours.mean():.{digits}f}" if runs is first else difference(ours, theirs, digits))
-        print("| " + " | ".join(cells) + " |")
-
-
-def run_table(pool: Executor, name: str, data: Path, out: Path) -> dict[str, list[dict]]:
-    rows = TABLES[name].rows
-    with ThreadPoolExecutor(len(rows)) as waiters:
-        return dict(
-            zip(rows, waiters.map(lambda row: run_row(pool, name, row, data, out), rows), strict=True)
-        )
+def print_table(table: Table, data: Path, out: Path) -> None:
+    """Print each row as soon as it is trained. The first gives scores, and the others differences."""
+    scores = {"validation_loss": 3, "loss": 3, "cider": 1}
+    print(
+        "| | Model | Against | Rate | Val cross-entropy | Test cross-entropy | Test CIDEr-D | Paper's CIDEr |"
+    )
+    print("|---" * 8 + "|")
+    done: dict[int, list[dict]] = {}
+    for number, row in enumerate(table.rows, 1):
+        keys = (done[row.against][0]["keys"] if row.against else SHARED | table.keys) | row.keys
+        rate = best_rate(table, keys, data, out) if row.search else keys["train.learning_rate"]
+        seeded = [keys | {"train.learning_rate": rate, "train.seed": seed} for seed in range(SEEDS)]
+        runs = done[number] = [run(table, each, data, out) for each in seeded]
+        cells = [number, row.name, row.against or "", f"{rate:g}"]
+        for score, digits in scores.items():
+            if row.against:
+                cells.append(difference(runs, done[row.against], score, digits))
+            else:
+                cells.append(f"{np.mean([each[score] for each in runs]):.{digits}f}")
+        print("| " + " | ".join(map(str, [*cells, row.paper])) + " |", flush=True)
 
 
 def main() -> None:
@@ -248,12 +190,8 @@ def main() -> None:
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--jobs", type=int, default=1, help="models to train at a time")
     given = parser.parse_args()
-    # glibc would hand each step's tensors back to the kernel, which slows such small models by a third.
-    os.environ["MALLOC_TRIM_THRESHOLD_"] = os.environ["MALLOC_MMAP_THRESHOLD_"] = str(2**30)
-    with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
-        print_table(run_table(pool, given.table, given.data, given.out))
+    print_table(TABLES[given.table], given.data, given.out)
 
 
 if __name__ == "__main__":
