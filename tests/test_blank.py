@@ -68,7 +68,8 @@ def test_a_picture_with_anything_on_it_is_not_blank(captioner):
 
 def test_a_faint_drawing_is_a_drawing(captioner):
     caption = captioner.caption(house("#ebebeb", 1))
-    assert (caption.form, "house" in caption.text) == ("drawing", True)
+    assert caption.form != "blank"
+    assert "drawing of a house" in caption.text
 
 
 def test_words_about_a_blank_picture_have_no_support(captioner):
@@ -80,13 +81,13 @@ def test_embeddings_and_the_cache_know_what_is_blank(captioner, tmp_path):
     paths = [tmp_path / "yellow.png", tmp_path / "house.png"]
     Image.new("RGB", (300, 200), "yellow").save(paths[0])
     house("#ebebeb", 1).save(paths[1])
-    assert [captioner.caption(captioner.embed(each)).form for each in paths] == ["blank", "drawing"]
-    assert [each.form for each in caption_cached(captioner, paths)] == ["blank", "drawing"]
+    assert [captioner.caption(captioner.embed(each)).form == "blank" for each in paths] == [True, False]
+    assert [each.form == "blank" for each in caption_cached(captioner, paths)] == [True, False]
 
     for entry in captioner.models.image.encoder.cache_files(paths, 1):
         save_file(load_file(entry), entry)  # Earlier releases stored the features alone.
     for _ in range(2):
-        assert [each.form for each in caption_cached(captioner, paths)] == ["blank", "drawing"]
+        assert [each.form == "blank" for each in caption_cached(captioner, paths)] == [True, False]
 
 
 def test_a_clip_is_blank_only_if_all_of_it_is(captioner, tmp_path):

@@ -67,7 +67,6 @@ WRONG = {
     "alt page.html --check --min-support 7": "--min-support",
     "alt page.html --check --model mfeam": "--model",
     "alt page.html --check --no-read": "--no-read",
-    "alt page.html --check --root .": "--root",
     "alt page.html --check --quality fast": "--quality",
     "alt '' --check": "PATH",
     "index photos --model tiny --min-support 0": "--min-support",

@@ -227,9 +227,9 @@ def test_min_support_leaves_doubtful_captions_unwritten(tmp_path):
     limner.fetch()
     for name in ("photo.jpg", "clip.mp4"):
         shutil.copy(EXAMPLES / name, tmp_path)
-    done = run_slim("caption", tmp_path, "--min-support", 0.9, "--output", tmp_path / "out.jsonl")
+    done = run_slim("caption", tmp_path, "--min-support", 0.95, "--output", tmp_path / "out.jsonl")
     clip, photo = read_jsonl(tmp_path / "out.jsonl")
-    assert (done.returncode, clip["skipped"], "caption" in clip) == (0, "support below 0.9", False)
+    assert (done.returncode, clip["skipped"], "caption" in clip) == (0, "support below 0.95", False)
     assert "cat" in photo["caption"]
 
     stream = io.StringIO()
