@@ -97,29 +97,27 @@ MFEAM_ROWS = [
     Row("Plain stack", 1, PLAIN_STACK, search=True),
     Row("Guided by each layer's change", 1, {"model.guide": "change"}),
     Row("Normalised guide", 1, {"model.guide": "normalized"}),
-    Row("Plain teacher, weight 0.1", 1, TEACHER),
+    Row("Plain teacher, weight 0.1", 1, TEACHER, "-2.2"),
     Row("Both modules, as in the paper", 5, MODULES, "+4.5"),
     Row("Both modules, in the student too", 5, MODULES | {"model.enhance_student": True}),
     Row("Weight 3", 5, {"teacher.weight": 3}),
     Row("Weight 3, teacher with noise", 5, {"teacher.weight": 3} | NOISE),
     Row("KL divergence, weight 1", 5, DIVERGENCE),
     Row("KL divergence, teacher with noise", 5, DIVERGENCE | NOISE),
+    Row("That, with both modules", 11, MODULES),
     Row("Two groups, twice as long", 1, {"train.max_steps": 600}),
-    Row("Plain stack, twice as long", 12, PLAIN_STACK),
+    Row("Plain stack, twice as long", 13, PLAIN_STACK),
 ]
+UNIVERSAL: Keys = {"model.shared_layers": True, "model.channel_attention": True}
 UAT_ROWS = [
     Row("Base", None, search=True),
-    Row(
-        "Universal attention",
-        1,
-        {"model.shared_layers": True, "model.channel_attention": True},
-        "+2.6",
-        search=True,
-    ),
+    Row("Universal attention", 1, UNIVERSAL, "+2.6", search=True),
     Row("Gate and universal attention", 2, {"model.gate": True}, "+8.7"),
     Row("Those, with the residual", 3, {"model.channel_residual": True}),
     Row("Gate", 1, {"model.gate": True}, "+1.0"),
     Row("Shared layers", 1, {"model.shared_layers": True}, "-0.7"),
+    Row("Base, twice as long", 1, {"train.max_steps": 900}),
+    Row("Universal attention, twice as long", 7, UNIVERSAL, "+2.6"),
 ]
 TABLES = {
     "mfeam": Table("mfeam-compact", "wide", MFEAM, MFEAM_ROWS),
