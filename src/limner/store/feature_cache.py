@@ -14,9 +14,11 @@ from limner.config import BackboneConfig, Kind
 from limner.environment import cache_folder
 from limner.store.files import write_atomically
 
-# Raise this when a change to decoding, to the backbones or to their quantisation alters a file's features.
+# Raise this when a change to decoding or to the backbones alters a file's features.
 _FEATURES_VERSION = 2
-_FAST_VERSION = 2  # Raise this one instead when only the fast towers change.
+# Raise one of these instead when only the fast towers change, or only the rounding to 8 bits.
+_FAST_VERSION = 2
+_INT8_VERSION = 2
 
 Features = dict[str, np.ndarray]  # "pooled", "mean" and "grid", each with the frames first
 EntryKind = Kind | Literal["text"]
@@ -31,6 +33,7 @@ class FeatureCache:
         )
         settings += "" if variant == "fp32" else variant
         settings += f" {_FAST_VERSION}" if variant.endswith("-fast") else ""
+        settings += f" rounding {_INT8_VERSION}" if variant.startswith("int8") else ""
         self.folder = cache_folder() / "features" / hashlib.sha256(settings.encode()).hexdigest()[:16]
         self.frames = frames
 
