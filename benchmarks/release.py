@@ -87,7 +87,7 @@ def main() -> None:
         sides = [Side(ROOT, Path(scratch) / "our-cache"), Side(Path(scratch), Path(scratch) / "their-cache")]
         ratios = [
             in_turns("A warm start, whole process", sides, Side.whole_process, paths, 1, 12),
-            in_turns("A photo in a folder", sides, Side.once_loaded, paths, 8, 12),
+            in_turns("A photo in a folder", sides, Side.once_loaded, paths, 48, 6),
             in_turns("A photo alone", sides, Side.once_loaded, paths, 1, 150),
         ]
         for side in sides:
