@@ -107,11 +107,11 @@ class CaptionTask:
             yield error.to_record()
 
     def _as_record(self, result: Caption | MediaError) -> Record:
-        if self.for_library and isinstance(result, Caption):
-            return result.to_record() | {"vector": result.vector, "usable": result.usable}
-        if self.for_xmp and isinstance(result, Caption):
-            return result.to_record() | {"usable": result.usable}
-        return result.to_record()
+        record = result.to_record()
+        if isinstance(result, Caption):
+            record |= {"vector": result.vector} if self.for_library else {}
+            record |= {"usable": result.usable} if self.for_library or self.for_xmp else {}
+        return record
 
 
 @dataclass(frozen=True)

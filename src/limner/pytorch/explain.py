@@ -59,10 +59,10 @@ class Explainer:
             ]
 
         traces *= config.frames // len(traces)  # An image is a still clip.
-        # By Bayes' rule, this is the chance that a frame is the one that gave the word.
         fits = torch.stack([each.fits for each in traces], dim=1).cpu()
         if evidence and evidence.probe:
             fits = _with_probe(fits, words, embedding, evidence.probe)
+        # By Bayes' rule, this is the chance that a frame is the one that gave the word.
         shares = fits.softmax(dim=1).numpy()
         regions = np.stack([each.regions for each in traces], axis=1) * shares[..., None, None]
         steps = self._step_shares(embedding, tokens, index)

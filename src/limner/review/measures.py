@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,12 +58,11 @@ class _Agreement:
     def __init__(self, drafts: Sequence[Draft]) -> None:
         written = [each for each in drafts if each.source in _WRITTEN]
         self._drafts = Counter(each.source for each in written)
-        self.of = cache(self._of)
         self._uses = Counter(
             (each.source, stem) for each in written for stem in {_stem(part.word) for part in each.parts}
         )
 
-    def _of(self, stem: str) -> list[float]:
+    def of(self, stem: str) -> list[float]:
         """Return, for each style, the share of its drafts that have the word, and the share that lack it."""
         shares = []
         for source in _WRITTEN:

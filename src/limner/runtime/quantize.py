@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto
-from onnx.helper import make_node
+from onnx.helper import get_attribute_value, make_node
 
 Weights = dict[str, np.ndarray]
 
@@ -107,8 +107,7 @@ class _Rewriter:
                 self.rewrite_product(node)
             elif node.op_type == "Gather" and node.input[0] in self.weights:
                 self.weights[f"{y}.table"] = self.weights[node.input[0]].astype(np.float16)
-                self.add("Gather", [f"{y}.table", node.input[1]], f"{y}.rows")
-                self.nodes[-1].attribute.extend(node.attribute)
+                self.add_like(node, [f"{y}.table", node.input[1]], f"{y}.rows")
                 self.add("Cast", [f"{y}.rows"], y, to=TensorProto.FLOAT)
             elif y in self.calibration:
                 self.rewrite_norm(node)
@@ -129,11 +128,15 @@ class _Rewriter:
             self.nodes.append(make_node(operator, names, outputs, **settings))
         return outputs[0]
 
+    def add_like(self, node: NodeProto, inputs: Sequence[str | np.ndarray], output: str) -> str:
+        """Add a node with another's operator and settings."""
+        settings = {each.name: get_attribute_value(each) for each in node.attribute}
+        return self.add(node.op_type, inputs, output, **settings)
+
     def rewrite_norm(self, node: NodeProto) -> None:
         middles, divisors = self.calibration[node.output[0]]
         gain, bias = (self.weights[name] for name in node.input[1:])
-        self.add(node.op_type, [node.input[0], gain / divisors, (bias - middles) / divisors], node.output[0])
-        self.nodes[-1].attribute.extend(node.attribute)
+        self.add_like(node, [node.input[0], gain / divisors, (bias - middles) / divisors], node.output[0])
 
     def rewrite_product(self, node: NodeProto) -> None:
         x, matrix = node.input[0], self.weights[node.input[1]]
@@ -172,8 +175,7 @@ class _Rewriter:
         for source, steps, factor in sides:
             values, scale, zero = self.round_whole(source)
             for step in steps:
-                values = self.add(step.op_type, [values, *step.input[1:]], f"{step.output[0]}.rounded")
-                self.nodes[-1].attribute.extend(step.attribute)
+                values = self.add_like(step, [values, *step.input[1:]], f"{step.output[0]}.rounded")
             rounded.append(
                 (values, self.add("Mul", [scale, np.array(factor, np.float32)], f"{values}.scale"), zero)
             )
