@@ -117,6 +117,8 @@ def test_undo_works_after_the_last_item_and_after_a_reload(review, archive):
     expect(review.get_by_text("no further caption")).to_be_visible()
     assert (len(saved(archive)), review.faults()) == (4, [])
     review.reload()
+    expect(review.get_by_text("no further caption")).to_be_visible()
+    settled(review)
     review.get_by_role("button", name="Undo accepting film.webm").dblclick()
     expect(review.get_by_label("Caption of film.webm")).to_be_focused()
     settled(review)
