@@ -27,7 +27,12 @@ def test_the_main_scene_is_the_commonest_and_then_the_one_in_the_middle(scenes, 
     assert main_scene(clip_of(scenes)).features["mean"].tolist() == frames
 
 
-@pytest.mark.parametrize(("scenes", "frames"), [("abbbc", [1, 0, 4]), ("aaaaa", [0]), ("abcdd", [3, 0, 1])])
-def test_the_typical_frame_comes_first_and_none_is_repeated(scenes, frames):
-    found = telling_frames(clip_of(scenes), 3)
+@pytest.mark.parametrize(
+    ("angles", "frames"),
+    [([0, 0, 0, 0, 0], [0]), ([-40, -30, 0, 13, 27], [3, 2, 4]), ([0, 0, 14, 35, 35], [0, 2]), ([0], [0])],
+)
+def test_the_frames_to_draft_are_of_the_longest_shot_and_none_is_repeated(angles, frames):
+    turns = np.radians(angles)
+    features = {"pooled": np.stack([np.cos(turns), np.sin(turns)], axis=1), "mean": np.arange(len(angles))}
+    found = telling_frames(Embedding(features, None, "video", None, 0))
     assert [(each.kind, *each.features["mean"]) for each in found] == [("image", each) for each in frames]

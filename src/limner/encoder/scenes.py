@@ -10,6 +10,7 @@ from limner.encoder.images import Embedding, unit_length
 # Of pairs of frames from different videos, one in a hundred has a cosine above this. Of one clip, most do.
 _SAME_SCENE = 0.8
 _SAME_FRAME = 0.98
+_MOST_FRAMES = 3
 
 
 def main_scene(clip: Embedding) -> Embedding:
@@ -28,13 +29,19 @@ def main_scene(clip: Embedding) -> Embedding:
     return _of_frames(clip, [members[int((at + 0.5) * len(members) / count)] for at in range(count)])
 
 
-def telling_frames(clip: Embedding, most: int) -> list[Embedding]:
-    """Return, as images, the frame that is most like the others, and then those that add most to it."""
+def telling_frames(clip: Embedding) -> list[Embedding]:
+    """Return, as images, the majority of the frames that are most alike, the typical one first and none twice.
+
+    Shots of one programme can pass for one scene. This leaves out a short one, however alike it is.
+    """
     vectors = unit_length(clip.features["pooled"])
-    chosen = [int(np.argmax(vectors @ clip.vector))]
-    while len(chosen) < most and (nearest := (vectors @ vectors[chosen].T).max(axis=1)).min() < _SAME_FRAME:
-        chosen.append(int(nearest.argmin()))
-    return [replace(_of_frames(clip, [each]), kind="image") for each in chosen]
+    likeness = vectors @ vectors.T
+    nearest = np.argsort(-likeness, axis=1, kind="stable")[:, : len(vectors) // 2 + 1]
+    chosen: list[int] = []
+    for frame in nearest[np.take_along_axis(likeness, nearest, axis=1).sum(axis=1).argmax()].tolist():
+        if (likeness[frame, chosen] < _SAME_FRAME).all():
+            chosen.append(frame)
+    return [replace(_of_frames(clip, [each]), kind="image") for each in chosen[:_MOST_FRAMES]]
 
 
 def _of_frames(clip: Embedding, frames: Sequence[int]) -> Embedding:

@@ -13,7 +13,6 @@ from limner.options import CaptionOptions
 from limner.writers.network import NetworkWriter
 
 Write = Callable[[Sequence[Observation], CaptionOptions], list[Drafts]]
-_FRAMES = 3  # A word that several frames agree on is likelier to be true.
 
 
 class ClipWriter(NetworkWriter):
@@ -33,7 +32,8 @@ class ClipWriter(NetworkWriter):
         ]
         if options.sample or options.check is False:  # No reviewer is to choose between the two networks.
             return found
-        frames = [[_narrowed(each, one) for one in telling_frames(each.embedded, _FRAMES)] for each in scenes]
+        # A word that several frames agree on is likelier to be true.
+        frames = [[_narrowed(each, one) for one in telling_frames(each.embedded)] for each in scenes]
         others = map(_as_second_opinion, self._write_frames(list(chain(*frames)), options))
         return [
             replace(own, found=list(chain(own.found, *islice(others, len(each)))))
