@@ -1,4 +1,4 @@
-"""Write the three datasets that `limner train mfeam-shipped` needs beside Flickr8k, COCO and COCO's captions.
+"""Write the datasets that `limner train mfeam-shipped` needs beside Flickr8k and COCO.
 
     python scripts/mfeam_data.py DATA OUT
 
@@ -36,18 +36,24 @@ def folders(description: str) -> tuple[Path, Path]:
 def main() -> None:
     data, out = folders(__doc__)
     judged = {row["file_name"] for row in read(LABELS / "image-verdicts.jsonl.gz")}
-    plain = [
-        {"image": str(data / name), "caption": " | ".join(row["phrases"]), "split": row["split"]}
-        for row in read(data / "wide/metadata.jsonl")
-        if (name := f"wide/{row['file_name']}") not in judged or row["split"] == "val"
-    ]
-    full = [
-        {"image": str(data / row["file_name"]), "caption": row["caption"], "split": "train"}
-        for row in read(LABELS / "full-captions.jsonl.gz")
-    ]
-    write(out / "wide.jsonl", plain)
-    write(out / "full.jsonl", full)
-    write(out / "flickr30k.jsonl", read(data / "text/flickr30k.jsonl")[::3])  # More gain little.
+    wide = {f"wide/{row['file_name']}": row for row in read(data / "wide/metadata.jsonl")}
+    captions = {
+        "wide": {name: " | ".join(row["phrases"]) for name, row in wide.items()},
+        "brief": {row["file_name"]: row["caption"] for row in read(LABELS / "brief-captions.jsonl.gz")},
+        "full": {row["file_name"]: row["caption"] for row in read(LABELS / "full-captions.jsonl.gz")},
+    }
+    for source, own in captions.items():
+        rows = [
+            {"image": str(data / name), "caption": caption, "split": split}
+            for name, caption in own.items()
+            if (split := wide[name]["split"] if name in wide else "train") == "val" or name not in judged
+        ]
+        write(out / f"{source}.jsonl", rows)
+    imagined = enumerate(read(LABELS / "imagined-captions.jsonl.gz"))
+    write(out / "imagined.jsonl", ({"id": number, "captions": [row["caption"]]} for number, row in imagined))
+    # More of these gain little.
+    write(out / "coco.jsonl", read(data / "text/coco.jsonl")[:15_000])
+    write(out / "flickr30k.jsonl", read(data / "text/flickr30k.jsonl")[::5])
 
 
 if __name__ == "__main__":

@@ -57,9 +57,11 @@ def test_one_library_holds_fast_and_default_embeddings(tmp_path):
 def test_a_shipped_models_graphs_compute_what_pytorch_does(name):
     with without_pytorch():
         embedding = limner.load(name).embed(EXAMPLES / "photo.jpg")
-        ours = limner.load(name).caption(embedding)
+        ours, rounded = (limner.load(name, precision=each).caption(embedding) for each in ("fp32", "int8"))
     theirs = limner.load(name, runtime="torch").caption(embedding)
     assert (ours.text, ours.confidence) == (theirs.text, pytest.approx(theirs.confidence, abs=1e-4))
+    assert rounded.confidence != ours.confidence
+    assert rounded.support == pytest.approx(ours.support, abs=0.05)
 
 
 @pytest.mark.parametrize("cat_side", [0, 1])

@@ -1,6 +1,6 @@
 """All that is known of one image or clip. Each part is computed when it is first asked for, and only once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -98,3 +98,13 @@ class Observation:
     def is_scene(self) -> bool:
         """Whether it depicts something, and is no chart, screen, page or poster."""
         return self.match.form.has_subject and not (self.reading and self.reading.form)
+
+
+def match_together(seen: Sequence[Observation]) -> list[Match]:
+    """Return the `match` of each of a model's pictures, and read the concepts once for all that lack it."""
+    if new := [each for each in seen if "match" not in vars(each)]:
+        assert new[0].senses
+        index, vectors = new[0].senses.index(), np.stack([each.embedded.vector for each in new])
+        for each, vector, cosines in zip(new, vectors, index.cosines(vectors), strict=True):
+            each.match = Match(vector, index, each.embedded.is_blank, cosines)
+    return [each.match for each in seen]

@@ -54,7 +54,7 @@ def test_every_kind_of_network_searches_as_in_pytorch(tmp_path, name):
     write_model(tmp_path / "model", config, {WEIGHTS: weights}, tokenizer, "", export_network(config))
     model = open_model(tmp_path / "model")
     with without_pytorch():
-        graphs = [network_graph(model, part) for part in ("encoder", "decoder")]
+        graphs = [network_graph(model, part, "fp32") for part in ("encoder", "decoder")]
     runners = OnnxNetwork(*graphs), TorchNetwork(model, "cpu")
     for items, steering in [(1, Steering()), (5, Steering(opening=(1, 9, 8), may_end_early=True, count=2))]:
         features = {key: random_features(network, items)[key].numpy() for key in config.model.inputs}

@@ -8,9 +8,12 @@ import pytest
 
 import limner
 from builders import log_of, set_flags, trained_weights
+from limner.store.feature_cache import FeatureCache
+from limner.store.model_folder import open_model
 
 # Seven examples in steps of six: every other step has fewer examples than there are processes.
 KEYS = {
+    "backbone.cpu_precision": "int8",
     "train.max_steps": 12,
     "train.log_every": 1,
     "train.device": "cpu",
@@ -59,6 +62,9 @@ def test_two_processes_match_one_with_twice_the_batch(tmp_path, images, whole_ba
     assert done.returncode == 0, done.stderr
     assert (done.stdout.count(" at step "), done.stderr.count("Step 12, cross-entropy")) == (1, 1)
     assert_same_training(tmp_path / "run", whole_batch)
+    # They share the features that one process would, in the recipe's precision.
+    caches = [each.name for each in (empty_cache / "features").iterdir()]
+    assert caches == [FeatureCache(open_model(whole_batch / "model").config.backbone, 1, "int8").folder.name]
 
 
 def test_accumulated_batches_match_one_of_their_size(tmp_path, images, whole_batch):

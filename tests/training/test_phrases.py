@@ -7,6 +7,7 @@ import pytest
 import limner
 from builders import without_pytorch
 from limner import CaptionOptions, UsageError
+from limner.encoder.images import unit_length
 from limner.store.model_folder import open_model
 from limner.training.recipes import load_recipe
 
@@ -42,6 +43,21 @@ def test_drafts_come_from_each_style_and_know_their_phrases(model, images):
     [drafts] = own.writer.write(own.observe([captioner.embed(next(iter(images[1])))]), CaptionOptions())
     assert [each.text for each in drafts.found[0].parts if each.opens_phrase] == ["on"]
     assert {each.source for each in drafts.found} == {"default", "style"}
+
+
+def test_with_meanings_words_that_read_alike_start_alike(tmp_path, images):
+    rows = [
+        {"image": str(path), "caption": "a box, box-box on a mat", "split": "train"} for path in images[1]
+    ]
+    (tmp_path / "boxes.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    keys = {"text.meanings": True, "train.max_steps": 1, "train.learning_rate": 1e-9}
+    model = open_model(
+        limner.train("mfeam-smoke", tmp_path / "boxes.jsonl", tmp_path / "run", overrides=keys)
+    )
+    box, _, inner_box, mat = model.tokenizer.encode(["box-box mat"])[0]
+    table = unit_length(model.read_weights()["vocabulary.table"])
+    assert box != inner_box
+    assert table[box] @ table[inner_box] > 0.8 > table[box] @ table[mat]
 
 
 def test_without_the_key_a_bar_is_text(images, tmp_path):

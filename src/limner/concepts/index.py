@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 TEMPERATURE = 0.01  # Scores divided by this are logits, as in SigLIP's own training.
 _FREQUENCY_WEIGHT = 0.005  # A name that is ten times as common gains this much cosine.
 _TYPICAL_WEIGHT = 0.4  # Some names fit every photo a little, so each loses this share of its typical cosine.
+_BLOCK, _FEW_PICTURES = 128, 24
 
 
 class ConceptIndex:
@@ -29,7 +30,7 @@ class ConceptIndex:
         self.places = {each.name: place for place, each in enumerate(self.concepts)}
         kinds = np.array([each.kind for each in self.concepts])
         self._is_animal, self._people = kinds == "animal", np.flatnonzero(kinds == "person")
-        self._codes = arrays["codes"].astype(np.float32)
+        self._codes = arrays["codes"]
         self._scales, self._mean, self.forms = arrays["scales"], arrays["mean"], arrays["forms"]
         self.typical = arrays["typical"]  # the mean embedding of some photos
         frequencies = np.array([each.frequency for each in self.concepts], np.float32)
@@ -45,9 +46,14 @@ class ConceptIndex:
     def cosines(self, pictures: np.ndarray) -> np.ndarray:
         """Compare unit vectors [pictures, width] with every concept."""
         scaled = pictures * self._scales
+        # A block fits the processor's cache, and widening all the codes at once would slow the start.
+        blocks = (
+            self._codes[at : at + _BLOCK].astype(np.float32) for at in range(0, len(self._codes), _BLOCK)
+        )
         # A matrix product wakes NumPy's threads, which then spin on the cores that the backbone needs.
-        products = scaled @ self._codes.T if len(scaled) != 1 else np.vecdot(self._codes, scaled)[None]
-        return products + (pictures @ self._mean)[:, None]
+        is_few = len(scaled) <= _FEW_PICTURES
+        products = [np.vecdot(each, scaled[:, None]) if is_few else scaled @ each.T for each in blocks]
+        return np.concatenate(products, axis=1) + np.vecdot(pictures, self._mean)[:, None]
 
     def scores(self, pictures: np.ndarray) -> np.ndarray:
         """Return [pictures, concepts]: the cosines, corrected for how likely each name is anyway."""

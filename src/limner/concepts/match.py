@@ -9,11 +9,17 @@ from limner.concepts.index import ConceptIndex
 
 
 class Match:
-    """Takes the picture's unit vector."""
+    """Takes the picture's unit vector, and its `cosines` if they were computed with a batch's."""
 
-    def __init__(self, vector: np.ndarray, index: ConceptIndex, is_blank: bool = False) -> None:
+    def __init__(
+        self,
+        vector: np.ndarray,
+        index: ConceptIndex,
+        is_blank: bool = False,
+        cosines: np.ndarray | None = None,
+    ) -> None:
         self.vector, self.index = vector, index
-        [self.cosines] = index.cosines(vector[None])
+        self.cosines = index.cosines(vector[None])[0] if cosines is None else cosines
         self.form = BLANK if is_blank else find_form(index.forms @ vector, float(self.cosines.max()))
 
     @cached_property

@@ -30,7 +30,7 @@ def main_scene(clip: Embedding) -> Embedding:
 
 
 def telling_frames(clip: Embedding) -> list[Embedding]:
-    """Return, as images, the majority of the frames that are most alike, the typical one first and none twice.
+    """Return, as images, the most alike majority of the frames: the typical one first, and none twice.
 
     Shots of one programme can pass for one scene. This leaves out a short one, however alike it is.
     """

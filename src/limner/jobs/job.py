@@ -12,12 +12,9 @@ from limner.captioner import Captioner, load
 from limner.errors import MediaError, UsageError
 from limner.jobs import formats, writers
 from limner.jobs.inputs import common_folder, find_inputs
-from limner.jobs.output_file import OutputFile
 from limner.jobs.plan import Plan
 from limner.jobs.records import CaptionTask, Destination, JobSummary, Record, RecordProcessor
 from limner.jobs.running import run_task
-from limner.jobs.settings import Settings
-from limner.jobs.sidecars import Sidecars
 from limner.loading.models import check_device
 from limner.media.shots import SegmentLengths
 from limner.options import CaptionOptions
@@ -150,12 +147,18 @@ class CaptionJob:
     def _destination(
         self, captioner: Captioner, inputs: list[str], processor: RecordProcessor, stream: TextIO
     ) -> Destination:
-        plan, settings = self._plan, Settings(self._plan, captioner)
+        plan = self._plan
+        if not (plan.output or plan.writes_sidecars):
+            return writers.StreamOutput(stream, self._writer(captioner))
+        # These are slow to import, and a caption that is only printed has no use for them.
+        from limner.jobs.output_file import OutputFile
+        from limner.jobs.settings import Settings
+        from limner.jobs.sidecars import Sidecars
+
+        settings = Settings(plan, captioner)
         if plan.output:
             return OutputFile(plan.output, self._writer(captioner), inputs, settings, self.overwrite)
-        if plan.writes_sidecars:
-            return Sidecars(plan, settings, processor)
-        return writers.StreamOutput(stream, self._writer(captioner))
+        return Sidecars(plan, settings, processor)
 
     def _writer(self, captioner: Captioner) -> writers.Writer:
         if self._plan.format == "text":

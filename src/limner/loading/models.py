@@ -256,7 +256,7 @@ def _open_text_tower(config: BackboneConfig, engine: Engine) -> TextTower:
 
 def _open_network(model: StoredModel, engine: Engine) -> Network:
     if engine.runtime != "torch":
-        return OnnxNetwork(network_graph(model, "encoder"), network_graph(model, "decoder"))
+        return OnnxNetwork(*(network_graph(model, part, engine.precision) for part in ("encoder", "decoder")))
     return _pytorch(engine).TorchNetwork(model, engine.device)
 
 
@@ -318,11 +318,11 @@ def text_graph(config: BackboneConfig, engine: Engine) -> Path:
     return cached_graph(label, key, partial(build.text_tower, config, engine))
 
 
-def network_graph(model: StoredModel, part: str) -> Path:
+def network_graph(model: StoredModel, part: str, precision: str) -> Path:
     """Return the runnable graph of a network's "encoder" or "decoder": from an export, or else the cache."""
-    label = f"the {part} of {model.name}"
+    label = f"the {part} of {model.name} ({precision})"
     return model.exported_graph(part) or cached_graph(
-        label, f"{part} {model.digest}", partial(build.network, model, part)
+        label, f"{part} {precision} {model.digest}", partial(build.network, model, part, precision)
     )
 
 

@@ -47,7 +47,7 @@ def fetch(model: str | os.PathLike[str] | None = None, *, text: bool = False) ->
         blank = Frames(each.fit([Image.new("RGB", (1, 1))]), "image")
         each.writer.write(each.observe([blank]), CaptionOptions())
         if each.engine.runtime != "torch":
-            _network_graphs(each.stored)
+            _network_graphs(each.stored, each.engine.precision)
         if text:
             text_encoder(backbone, each.engine).directions([""])
 
@@ -60,7 +60,7 @@ def export(
     Args:
         model: A built-in name, a model folder or a Hugging Face repository id.
         out: The folder to write. It must be new or empty.
-        precision: The backbone's precision, "int8" or "fp32".
+        precision: "int8" or "fp32".
         fast: Also write the backbone for `quality="fast"`.
 
     Returns:
@@ -77,14 +77,17 @@ def export(
     graphs = {Path(EXPORTED, f"backbone-{variant}.onnx"): graph for variant, graph in towers.items()}
     with atomic_path(folder) as new:
         copy_model(stored, new)
-        for name, graph in (graphs | _network_graphs(stored)).items():
+        for name, graph in (graphs | _network_graphs(stored, engines[0].precision)).items():
             (new / name).parent.mkdir(exist_ok=True)
             copy_as_one_file(graph, new / name)
     return Path(out)
 
 
-def _network_graphs(model: StoredModel) -> dict[Path, Path]:
+def _network_graphs(model: StoredModel, precision: str) -> dict[Path, Path]:
     """Return the runnable graphs of a model and of any general one, by their places in an export."""
-    graphs = {Path(EXPORTED, f"{part}.onnx"): network_graph(model, part) for part in ("encoder", "decoder")}
-    general = _network_graphs(model.general) if model.general else {}
+    graphs = {
+        Path(EXPORTED, f"{part}.onnx"): network_graph(model, part, precision)
+        for part in ("encoder", "decoder")
+    }
+    general = _network_graphs(model.general, precision) if model.general else {}
     return graphs | {GENERAL_MODEL / place: graph for place, graph in general.items()}

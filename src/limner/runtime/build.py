@@ -45,11 +45,11 @@ def text_tower(config: BackboneConfig, engine: Engine, path: Path) -> None:
     build_graph(graph, published_weights(config, "text"), path, engine.precision == "int8")
 
 
-def network(model: StoredModel, part: str, path: Path) -> None:
+def network(model: StoredModel, part: str, precision: str, path: Path) -> None:
     from limner.runtime.graph_builder import build_graph
 
     graph = model.weightless_graph(part) or _exporter(model.name).export_network(model.config)[part]
-    build_graph(graph, model.folder / WEIGHTS, path)
+    build_graph(graph, model.folder / WEIGHTS, path, precision == "int8")
 
 
 def _exporter(label: str) -> ModuleType:

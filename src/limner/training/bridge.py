@@ -63,9 +63,10 @@ def build_bridge(train: Sequence[Sample], builder: SampleBuilder, initial: Store
     """Fit the map on the captioned media or, if there are few of those, reuse a stored model's map."""
     model = builder.recipe.model
     pairs = [sample for sample in train if sample.kind != "text"]
-    # An item's captions are embedded as one text, so the map is best fitted on items that have several.
-    several = [sample for sample in pairs if len(sample.captions) > 1]
-    pairs = several if len(several) >= _PAIRS_TO_BEAT_A_STORED_MAP else pairs
+    # An item's captions are embedded as one text, so the map is best fitted on items with a like number.
+    has_several = {len(sample.captions) > 1 for sample in train if sample.kind == "text"}
+    alike = [sample for sample in pairs if (len(sample.captions) > 1) in has_several]
+    pairs = alike if len(alike) >= _PAIRS_TO_BEAT_A_STORED_MAP else pairs
     if len(pairs) < _PAIRS_TO_BEAT_A_STORED_MAP:
         for stored in filter(None, [initial, open_model(BUILT_IN[model.kind])]):
             has_inputs = {*_mapped(model.inputs)} <= {*stored.config.model.inputs}

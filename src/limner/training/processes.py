@@ -29,7 +29,8 @@ class Processes:
         self.count: int = accelerator.num_processes
         self.rank: int = accelerator.process_index
         self.is_main = self.rank == 0
-        self.device: torch.device = accelerator.device if self.count > 1 else device
+        # Each process has a GPU of its own. Accelerate numbers the CPU too, and "cpu:0" would pass for a GPU.
+        self.device: torch.device = accelerator.device if self.count > 1 and device.type != "cpu" else device
 
     def wait(self) -> None:
         self.accelerator.wait_for_everyone()

@@ -19,7 +19,7 @@ from limner.encoder.texts import has_text_tower
 from limner.english.wording import find_names
 from limner.environment import Engine
 from limner.errors import UsageError
-from limner.loading.models import concept_index
+from limner.loading.models import concept_index, text_encoder
 from limner.networks.backbones import Backbone
 from limner.networks.pretrained import describe_backbone, load_backbone
 from limner.pytorch.inference import load_network
@@ -46,6 +46,7 @@ from limner.training.stages import CrossEntropy, SelfCritical, Stage, TrainingCo
 from limner.training.stand_ins import report_on_general_pictures
 from limner.training.validation import FinetuneValidator, Validator
 from limner.training.word_probe import fit_word_probe
+from limner.training.word_vectors import start_from_meanings
 
 log = logging.getLogger(__name__)
 
@@ -99,8 +100,12 @@ def run_training(request: Request, data: StrPath | Sequence[StrPath], folder: Ru
             initial = _stand_in(open_model(recipe.init), recipe, backbone)
         if any(dataset.captions_only for dataset in datasets) and not has_text_tower(backbone):
             raise UsageError(f"{backbone.name}: captions without media need a SigLIP backbone's text tower")
-        if recipe.model.concepts and not has_text_tower(backbone):
-            raise UsageError(f"{backbone.name}: model.concepts needs a SigLIP backbone's text tower")
+        for key, is_set in {
+            "model.concepts": recipe.model.concepts,
+            "text.meanings": recipe.text.meanings,
+        }.items():
+            if is_set and not has_text_tower(backbone):
+                raise UsageError(f"{backbone.name}: {key} needs a SigLIP backbone's text tower")
         builder = SampleBuilder(recipe, backbone, initial, processes)
         corpus = build_corpus(datasets, builder)
         folder.check_identity(corpus.fingerprint())
@@ -273,6 +278,9 @@ def _build_trainer(
         media = [sample for sample in corpus.train if sample.kind != "text"] or corpus.train
         most = _CALIBRATION_ITEMS_END_TO_END if backbone else _CALIBRATION_ITEMS
         networks.calibrate(reader.read(evenly_spaced(media, most)))
+        if recipe.text.meanings:
+            encoder = text_encoder(builder.backbone, Engine(str(device)).resolved())
+            start_from_meanings(networks, tokenizer, encoder)
     trainer.save_initial_state()
     return trainer
 

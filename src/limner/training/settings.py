@@ -66,6 +66,7 @@ class TextSettings(Settings):
     normalize: bool = False  # lower-cases the captions, tidies their spaces and drops the closing mark
     phrases: bool = False  # " | " in a caption marks where it could stop, and is learned as a token
     american: bool = False  # teaches "gray" for "grey", so that the model keeps to one spelling
+    meanings: bool = False  # A new network's words start from their embeddings in the text tower.
     find_names: bool = False  # With train.keep_init, subjects that the captions name are recognised.
     # The names to recognise, in place of those found. The captions may then be in any language.
     names: Annotated[tuple[Annotated[str, Field(pattern=r"\w")], ...], BeforeValidator(as_list)] = ()

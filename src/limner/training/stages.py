@@ -200,7 +200,7 @@ class CrossEntropy(Stage):
         return {"loss": self._loss(batch.examples, starts, batch.inputs, networks)}
 
     def rehearse(self, count: int, networks: Networks) -> Tensor:
-        """Return the loss of some random captions in the default style and the long one.
+        """Return the loss of some random captions in the default style, the long one and any unrewarded one.
 
         CIDEr pays for guesses. This keeps those styles as they were, while the others learn to guess.
         """
@@ -211,7 +211,10 @@ class CrossEntropy(Stage):
     @cached_property
     def _rehearsed(self) -> np.ndarray:
         """Each row is an example and its start token."""
-        kept = START, self.context.tokenizer.styles.get(self.recipe.decoding.long_style or "")
+        recipe, tokens = self.recipe, self.context.tokenizer.styles
+        weights = zip(recipe.data.styles, recipe.self_critical.weights, strict=False)
+        unrewarded = [style for style, weight in weights if not weight]
+        kept = {START, *(tokens.get(each or "") for each in (recipe.decoding.long_style, *unrewarded))}
         rows = {
             (each, self._start_token(each, epoch)) for each in range(len(self.samples)) for epoch in (0, 1)
         }

@@ -17,8 +17,8 @@ from limner.training.copying import mean_direction
 from limner.training.networks import Networks
 from limner.training.samples import InputReader, Sample, evenly_spaced, training_captions
 
-_MOST_ITEMS = 100_000
-_MOST_TERMS = 4000
+_MOST_ITEMS = 200_000
+_MOST_TERMS = 5000
 _FEWEST_USES = 5  # counts items
 _REFERENCES = 5  # With more captions to an item, any word would be likelier to be in one of them.
 _RANK = 256

@@ -28,6 +28,22 @@ def spell(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence[
     )
 
 
+def spell_roughly(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence[Concept]) -> str:
+    """Like `spell`, and far quicker, but an article may be wrong and a letter of several bytes is lost."""
+    size = len(tokenizer)
+    return "".join(
+        [
+            tokenizer.decode_token(each) if each < size else " " + _name(each - size, offered)
+            for each in tokens
+        ]
+    )
+
+
+def _name(number: int, offered: Sequence[Concept]) -> str:
+    place, plural = divmod(number, 2)
+    return (plural and offered[place].plural) or offered[place].name
+
+
 def expand(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence[Concept]) -> list[list[int]]:
     """Return the ordinary tokens that each token stands for. An article that must go stands for none."""
     size = len(tokenizer)
@@ -35,7 +51,7 @@ def expand(tokenizer: CaptionTokenizer, tokens: Sequence[int], offered: Sequence
     for at in [at for at, token in enumerate(tokens) if token >= size]:
         place, plural = divmod(tokens[at] - size, 2)
         concept = offered[place]
-        pieces[at] = tokenizer.encode_word(concept.plural if plural and concept.plural else concept.name)
+        pieces[at] = tokenizer.encode_word(_name(tokens[at] - size, offered))
 
         # The network writes the article before it has chosen the noun, so the article is put right here.
         words = [tokenizer.decode_token(token).strip() if token < size else "" for token in tokens]

@@ -18,11 +18,11 @@ from limner.english.phrases import Part, split_parts
 from limner.english.wording import WordRules, normalize
 from limner.english.words import BARRED, HEARD
 from limner.errors import UsageError
-from limner.observation import Observation
+from limner.observation import Observation, match_together
 from limner.options import CaptionOptions
 from limner.store.model_folder import StoredModel
 from limner.store.tokenizer import CaptionTokenizer
-from limner.writers.copying import expand, spell
+from limner.writers.copying import expand, spell, spell_roughly
 from limner.writers.search import Hypothesis, Steering, Stepper, search
 
 _CANDIDATES = 5  # The check, and reranking, choose among this many captions.
@@ -69,23 +69,18 @@ class NetworkWriter:
         styles = [decoding.style]
         if decoding.check and decoding.style in (None, decoding.long_style) and not options.sample:
             styles = list(dict.fromkeys([decoding.style, None, *decoding.draft_styles]))
-        rows = [each for each in seen for _ in styles]
-        embeddings = [each.embedded for each in rows]
-        features = stack_clips([each.features for each in embeddings], model.inputs, model.frames)
-        offered: list[list[Concept]] = [[] for _ in rows]
+        features = stack_clips([each.embedded.features for each in seen], model.inputs, model.frames)
+        of_items: list[list[Concept]] = [[] for _ in seen]
         if model.concepts:
-            scores = np.stack([each.match.scores for each in rows])
-            offered, features["concepts"] = seen[0].match.index.offer(scores, model.concepts)
+            scores = np.stack([each.scores for each in match_together(seen)])
+            of_items, features["concepts"] = seen[0].match.index.offer(scores, model.concepts)
+        stepper, rows = self._network(features), np.arange(len(seen)).repeat(len(styles))
+        stepper.keep(rows)
+        offered = [of_items[row] for row in rows]
 
-        steering = self._steering(embeddings, offered, options, decoding)
+        steering = self._steering([seen[row].embedded for row in rows], offered, options, decoding)
         starts = [start_token(self.model.tokenizer, each) for each in styles] * len(seen)
-        found = iter(
-            zip(
-                search(self._network(features), decoding, replace(steering, starts=starts)),
-                offered,
-                strict=True,
-            )
-        )
+        found = zip(search(stepper, decoding, replace(steering, starts=starts)), offered, strict=True)
 
         fixed = len(self.as_trained(options.prefix).split())
         is_long = decoding.style is not None and decoding.style == decoding.long_style
@@ -196,7 +191,10 @@ def steer(
             return False
         if tokens[-1] == tokenizer.phrase:  # It adds no text, so it can break no rule that was kept so far.
             return True
-        text = spell(tokenizer, prefix_tokens + tokens, offered[item] if offered else ())
+        concepts = offered[item] if offered else ()
+        text = spell_roughly(tokenizer, prefix_tokens + tokens, concepts)
+        if rules.limits_words or not text.isascii():
+            text = spell(tokenizer, prefix_tokens + tokens, concepts)
         if tokens[-1] >= len(tokenizer):  # A copied name may add several words at once.
             return rules.allows_each_word(text)
         return rules.allows(text, ends=tokens[-1] == END)

@@ -28,7 +28,7 @@ class Stepper(Protocol):
         ...
 
     def keep(self, items: np.ndarray) -> None:
-        """Go on with only these of its items, which are numbered afresh."""
+        """Go on with these of its items, which are numbered afresh. One that is given twice becomes two."""
         ...
 
 
