@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from fitting import auc, observe, random_weights, train
+from fitting import auc, observe, random_weights, source_of, train
 from mfeam_data import read
 from safetensors.numpy import save_file
 from torch.nn import functional
@@ -24,7 +24,7 @@ from limner.loading.models import text_encoder
 from limner.store.model_folder import TAGGER
 
 # The chance that a keyword needs, and that the subject's name does. Both were chosen on held-out verdicts.
-LEAST = [0.75, 0.5]
+LEAST = [0.8, 0.6]
 MEMBERS, HIDDEN_WIDTH = 2, 24
 FEWEST_VERDICTS = 4  # A name with this many gets weights of its own.
 EPOCHS, BATCH_SIZE = 8, 512
@@ -94,7 +94,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     rows = [row for row in read(arguments.verdicts) if "true" in row]
-    model, seen = observe(arguments.model, [arguments.data / row["file_name"] for row in rows])
+    model, seen = observe(arguments.model, [source_of(row, arguments.data) for row in rows])
     names = sorted({name for row in rows for name in row["true"] + row["false"]})
     vectors = text_encoder(model.encoder.config, model.engine).cached_directions(names)
     probe, directions = open_probe(model.stored), dict(zip(names, vectors, strict=True))

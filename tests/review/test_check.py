@@ -160,6 +160,9 @@ class Insisting:
         scores[..., next(self._coming, END)] = 0
         return likeliest(scores, count)
 
+    def keep(self, items):
+        self.items = len(items)
+
 
 @pytest.mark.parametrize(
     ("name", "options", "text", "is_allowed"),

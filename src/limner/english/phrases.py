@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from limner.english.concepts import concepts_by_name
@@ -22,6 +21,7 @@ class Part:
         role: Its part in the sentence.
         gap: The white space before it.
         opens_phrase: Whether the caption could stop just before it.
+        word: The text in lower case, without its punctuation.
     """
 
     text: str
@@ -29,10 +29,10 @@ class Part:
     role: Role = Role.FUNCTION
     gap: str = " "
     opens_phrase: bool = False
+    word: str = field(init=False, repr=False, compare=False)
 
-    @cached_property
-    def word(self) -> str:
-        return self.text.lower().rstrip(",.;:!?")
+    def __post_init__(self) -> None:  # Every part's word is read, and a cached property would take a lock.
+        object.__setattr__(self, "word", self.text.lower().rstrip(",.;:!?"))
 
     def reworded(self, word: str) -> Self:
         return replace(self, text=word + self.text[len(self.word) :])

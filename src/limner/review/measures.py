@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,9 +36,8 @@ def measure(drafts: Sequence[Draft], cuts: Sequence[Cut], evidence: Evidence) ->
     concepts = list(map(named_concepts, words))
     agreement = _Agreement(drafts)
     wanted = [(_stem(term), chance) for term, chance in evidence.expected.items() if _may_be_said(term)]
-    rows = [
-        row for each in zip(drafts, concepts, strict=True) for row in _of_words(*each, agreement, evidence)
-    ]
+    of_use = cache(partial(_of_use, agreement, evidence))  # Drafts share most of their words.
+    rows = [row for each in zip(drafts, concepts, strict=True) for row in _of_words(*each, of_use, evidence)]
     offsets = np.cumsum([0, *map(len, words)])
     starts = offsets[[each.place for each in cuts]]
     return Measures(
@@ -72,7 +71,7 @@ class _Agreement:
 
 
 def _of_words(
-    draft: Draft, concepts: Sequence[Concept | None], agreement: _Agreement, evidence: Evidence
+    draft: Draft, concepts: Sequence[Concept | None], of_use: Callable[..., list[float]], evidence: Evidence
 ) -> list[list[float]]:
     rows: list[list[float]] = []
     said: set[str] = set()
@@ -95,11 +94,18 @@ def _of_words(
             not phrase,
         ]
         row += [role == Role.NOUN, role == Role.MODIFIER, word.endswith("ing"), word.endswith("s"), *source]
-        row += [*evidence.of_term(word), *evidence.of_term(f"{before}+{word}"), *evidence.of_concept(concept)]
-        rows.append(row + [each * is_claim for each in agreement.of(stem)])
+        rows.append(row + of_use(before, word, concept))
         said.add(stem if is_claim else "")
         before = word
     return rows
+
+
+def _of_use(
+    agreement: _Agreement, evidence: Evidence, before: str, word: str, concept: Concept | None
+) -> list[float]:
+    is_claim = claims_something(word)
+    row = [*evidence.of_term(word), *evidence.of_term(f"{before}+{word}"), *evidence.of_concept(concept)]
+    return row + [each * is_claim for each in agreement.of(_stem(word))]
 
 
 def _of_caption(

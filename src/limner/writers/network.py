@@ -27,6 +27,7 @@ from limner.writers.search import Hypothesis, Steering, Stepper, search
 
 _CANDIDATES = 5  # The check, and reranking, choose among this many captions.
 _ENOUGH_TOKENS = 10
+_FEW_SPARE = 4  # The built-in rules seldom refuse a token.
 _MATCH_WEIGHT = 10  # In reranking, the cosine with the picture counts this much against log confidence.
 
 # A network, in any runtime, takes each feature as [items, frames, ...] and encodes them for a search.
@@ -203,6 +204,7 @@ def steer(
         opening=(start_token(tokenizer, decoding.style), *prefix_tokens),
         reserved=tokenizer.reserved,
         allows=allows if rules or ends_on_word else None,
+        spare=Steering.spare if rules.limits_words or ends_on_word else _FEW_SPARE,
         may_end_early=rules.max_words is not None,
     )
 

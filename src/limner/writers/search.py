@@ -11,7 +11,6 @@ import numpy as np
 from limner.config import END, PAD, START, Decoding
 
 _SAMPLED_FROM = 50  # Only the likeliest tokens are drawn, because the tail of a small model is mostly noise.
-_SPARE_CANDIDATES = 24  # Each beam looks at this many more tokens, in case a rule refuses its likeliest.
 
 
 class Stepper(Protocol):
@@ -59,6 +58,7 @@ class Steering:
         reserved: Tokens that are never written.
         starts: A start token for each item, in place of the opening's.
         allows: Says whether, for the item with the given number, the given tokens may follow the opening.
+        spare: Each beam looks at this many more tokens, in case `allows` refuses its likeliest.
         may_end_early: Count every ending, even one that is too unlikely to be among the beams.
         seeds: A seed for each item, to sample instead of searching.
         temperature: Divides the log probabilities when sampling.
@@ -71,6 +71,7 @@ class Steering:
     reserved: tuple[int, ...] = (PAD, START)
     starts: Sequence[int] | None = None
     allows: Callable[[int, list[int]], bool] | None = None
+    spare: int = 24
     may_end_early: bool = False
     seeds: Sequence[int] | None = None
     temperature: float = 1.0
@@ -108,7 +109,7 @@ class _Search:
         for tokens in opening[:-1]:
             self.stepper.advance(tokens, parents, 0)
         tokens = opening[-1]
-        count = _SAMPLED_FROM if self.generators else self.width + _SPARE_CANDIDATES * bool(steering.allows)
+        count = _SAMPLED_FROM if self.generators else self.width + steering.spare * bool(steering.allows)
         for length in range(1, self.longest + 1):
             candidates, token_scores = self.stepper.advance(tokens, parents, count + len(steering.reserved))
             tokens, parents = self._extend(
