@@ -24,7 +24,7 @@ from limner.loading.models import text_encoder
 from limner.store.model_folder import TAGGER
 
 # The chance that a keyword needs, and that the subject's name does. Both were chosen on held-out verdicts.
-LEAST = [0.8, 0.6]
+LEAST = [0.85, 0.7]
 MEMBERS, HIDDEN_WIDTH = 2, 24
 FEWEST_VERDICTS = 4  # A name with this many gets weights of its own.
 EPOCHS, BATCH_SIZE = 8, 512

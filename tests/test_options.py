@@ -123,7 +123,7 @@ def test_mistakes_in_a_python_call_are_named(image_model):
 
 def test_a_caption_that_is_pushed_to_ramble_repeats_no_phrase(describe):
     def has_repeat(**options):
-        captions = map(split_words, describe(min_words=25, count=3, style="coco", **options))
+        captions = map(split_words, describe(min_words=30, count=8, style="coco", **options))
         return any(repeats(words[:end]) for words in captions for end in range(len(words) + 1))
 
     assert (has_repeat(no_repeat=False), has_repeat(no_repeat=True)) == (True, False)

@@ -36,7 +36,7 @@ def test_the_examples_get_sentences_that_fit():
     photo, clip = limner.load().caption_many([EXAMPLES / "photo.jpg", EXAMPLES / "clip.mp4"])
     assert (photo.model, clip.model) == ("mfeam", "uat")
     assert "cat" in photo.text
-    assert "person" in clip.text
+    assert {"person", "camera"} <= {*clip.text.rstrip(".").split()}
     assert clip.support > 0
     for caption in (photo, clip):
         assert caption.text[0].isupper()

@@ -35,7 +35,7 @@ def test_a_stored_recipe_resumes_its_stopped_run(expected):
     result = limner.train("recipe.toml", "pictures", "mfeam-run")
     assert [line["step"] for line in log_of(Path("mfeam-run"))] == [*before, 210]
     assert before[-1] == 205
-    found = limner.load(result).caption_many(expected["mfeam-run"])
+    found = limner.load(result, precision="fp32").caption_many(expected["mfeam-run"])
     assert [each.text for each in found] == [text for text, _ in expected["mfeam-run"].values()]
 
 
@@ -43,7 +43,7 @@ def test_a_stored_model_can_be_fine_tuned(expected):
     result = limner.train(
         "uat-finetune", "clips", "tuned", init="uat-model", overrides={"train.max_steps": 1}
     )
-    found = limner.load(result).caption_many(expected["uat-model"])
+    found = limner.load(result, precision="fp32").caption_many(expected["uat-model"])
     assert [each.text for each in found] == [text for text, _ in expected["uat-model"].values()]
 
 

@@ -120,6 +120,11 @@ def test_a_small_set_trains_whole_for_enough_steps_and_is_scored_in_folds(
     assert "these scores are too high" in caplog.text
 
 
+def test_a_score_of_the_train_split_is_flagged(images, image_model, caplog):
+    limner.evaluate(images[0], image_model, split="train", metrics="bleu")
+    assert "trained on the train split" in caplog.text
+
+
 def test_what_is_only_learned_by_heart_scores_nothing(tmp_path, images, image_model):
     (tmp_path / "data").mkdir()
     words = dict(

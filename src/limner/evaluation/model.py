@@ -72,7 +72,7 @@ def evaluate(
     split = _choose_split(dataset, split)
     items = dataset.with_media(split)
     dataset.warn_of_gaps()
-    _warn_if_trained_on(dataset, captioner)
+    _warn_if_trained_on(dataset, split, captioner)
 
     paths = [item.source for item in items if item.source]
     captioner.models.check(options, paths)
@@ -100,11 +100,15 @@ def evaluate(
     return Evaluation(scores, tuple(item for item, _ in captioned), tuple(failed))
 
 
-def _warn_if_trained_on(dataset: Dataset, captioner: Captioner) -> None:
+def _warn_if_trained_on(dataset: Dataset, split: str, captioner: Captioner) -> None:
     """A small set that names no splits is fine-tuned on whole, so its hashed test split is not held out."""
     record = next((each.stored.config.training for each in captioner.models.own_models.values()), {})
-    names = [each["name"] for each in record.get("data", ()) if each.get("whole")]
-    if not dataset.has_splits and dataset.source.resolve().name in names:
+    sources = [each for each in record.get("data", ()) if each["name"] == dataset.source.resolve().name]
+    if sources and dataset.has_splits and split in ("train", "all"):
+        log.warning(
+            "The model trained on the train split of %s, so these scores are too high", dataset.source
+        )
+    elif not dataset.has_splits and any(each.get("whole") for each in sources):
         log.warning(
             "The model trained on all of %s, so these scores are too high. Its README.md has the CIDEr of "
             "held-out folds; for other metrics, put some files under test/ before training",
