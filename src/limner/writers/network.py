@@ -75,11 +75,12 @@ class NetworkWriter:
         if model.concepts:
             scores = np.stack([each.scores for each in match_together(seen)])
             of_items, features["concepts"] = seen[0].match.index.offer(scores, model.concepts)
-        stepper, rows = self._network(features), np.arange(len(seen)).repeat(len(styles))
-        stepper.keep(rows)
-        offered = [of_items[row] for row in rows]
+        stepper = self._network(features)
+        stepper.keep(np.arange(len(seen)).repeat(len(styles)))
+        offered = [each for each in of_items for _ in styles]
 
-        steering = self._steering([seen[row].embedded for row in rows], offered, options, decoding)
+        embeddings = [each.embedded for each in seen for _ in styles]
+        steering = self._steering(embeddings, offered, options, decoding)
         starts = [start_token(self.model.tokenizer, each) for each in styles] * len(seen)
         found = zip(search(stepper, decoding, replace(steering, starts=starts)), offered, strict=True)
 
