@@ -32,6 +32,21 @@ def settled(page):
     expect(page.locator(".changes[aria-disabled]")).to_have_count(0)
 
 
+def drop(page, path):
+    """Hover until the page answers, as a hand does. A browser ignores a drop that no dragover has allowed."""
+    quiet(page)
+    session = page.context.new_cdp_session(page)
+    event = {"x": 100, "y": 200, "data": {"items": [], "files": [str(path)], "dragOperationsMask": 1}}
+    for _ in range(100):
+        for kind in ("dragEnter", "dragOver"):
+            session.send("Input.dispatchDragEvent", event | {"type": kind})
+        page.wait_for_timeout(100)
+        if page.locator("body.dragging").count():
+            break
+    expect(page.locator("body.dragging")).to_have_count(1)
+    session.send("Input.dispatchDragEvent", event | {"type": "drop"})
+
+
 def status(page):
     return page.locator("#status")
 

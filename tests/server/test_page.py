@@ -12,7 +12,7 @@ from builders import EXAMPLES, draw_text, paint, write_colour_webm, write_shots
 from limner.captioner import load_several
 from limner.datasets import read_dataset
 from limner.environment import Engine
-from pages import control, download, records, status
+from pages import control, download, drop, records, status
 
 MARKUP = "<img src=x onerror=alert(1)>.png"
 STORED = """() => new Promise((resolve) => (indexedDB.open("limner").onsuccess = ({ target }) => {
@@ -231,12 +231,7 @@ def test_a_folder_is_read_and_what_the_browser_cannot_show_gets_a_preview(open_p
     (tmp_path / "trip/notes.txt").write_text("mine")
     page = open_page()
     if is_dropped:
-        session, data = (
-            page.context.new_cdp_session(page),
-            {"items": [], "files": [str(tmp_path / "trip")], "dragOperationsMask": 1},
-        )
-        for kind in ("dragEnter", "dragOver", "drop"):
-            session.send("Input.dispatchDragEvent", {"type": kind, "x": 100, "y": 200, "data": data})
+        drop(page, tmp_path / "trip")
     else:
         page.get_by_label("Choose a folder").set_input_files(tmp_path / "trip")
     expect(page.locator("#status")).to_have_text("3 captioned")
