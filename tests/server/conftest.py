@@ -163,6 +163,9 @@ def open_page(browser, start_server):
                 lambda each: each.url.startswith((url, "blob:", "data:")) or trouble.append(each.url),
             )
             page.goto(f"{url}/{rest}")
+            # A key press or a drop does not wait for the page to start, as a click does.
+            asks_for_key = page.get_by_label("API key").locator("visible=true")
+            page.locator("body[data-view]").or_(asks_for_key).first.wait_for(state="attached")
             page.faults, page.tab = partial(faults_of, page), lambda query="": new_tab(url, query)
             return page
 
