@@ -166,7 +166,7 @@ def load(
             input. Without one, images go to `mfeam` and videos to `uat`.
         device: "cpu", "cuda", "cuda:1" and so on. "auto" takes a GPU if PyTorch has one.
         runtime: "onnx", "openvino" or "torch". "auto" is ONNX Runtime on a CPU, and PyTorch elsewhere.
-        precision: The backbone's: "int8", "fp32", "bf16" or "fp16". "auto" is int8 in ONNX Runtime, fp16
+        precision: The model's: "int8", "fp32", "bf16" or "fp16". "auto" is int8 in ONNX Runtime, fp16
             on a GPU, and otherwise fp32.
         quality: "default"; "fast", which is twice as quick and sees less; or "best", which runs the
             backbone in fp32 and chooses among more drafts.

@@ -49,7 +49,7 @@ def evaluate(
         options: How the captions are searched for.
         device: Where the model runs, as in `limner.load`.
         runtime: What runs the model, as in `limner.load`.
-        precision: The backbone's precision, as in `limner.load`.
+        precision: The model's precision, as in `limner.load`.
         quality: "fast", "default" or "best", as in `limner.load`.
         instances: A COCO instances file, as in `limner.score_file`.
         tokenizer: "ptb" or "unicode", as in `limner.score`.
