@@ -56,7 +56,7 @@ engine_options = together(
         "--precision",
         type=click.Choice(CHOICES["precision"]),
         default="auto",
-        help="Of the backbone. auto: int8 in onnx, fp16 on a GPU.",
+        help="Of the model. auto: int8 in onnx, fp16 on a GPU.",
     ),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
