@@ -134,7 +134,7 @@ def test_a_slip_in_an_open_file_is_a_draft_and_the_address_holds_the_file(firefo
     assert saved(archive) == {"a.png": "Grandma's kitchen"}
 
 
-def test_an_avi_plays_from_its_shot(firefox, start_server, tmp_path, image_model):
+def test_an_avi_plays_from_a_shot_to_its_end(firefox, start_server, tmp_path, image_model):
     # Noise makes the keyframes as large as a real film's, which decides how the stream is divided.
     noise = np.random.default_rng(0).integers(0, 128, (240, 320, 3), np.uint8)
     write_video(tmp_path / "a.avi", [noise] * 100 + [noise + 127] * 100, codec="mpeg4", options={"qmax": "2"})
@@ -142,6 +142,8 @@ def test_an_avi_plays_from_its_shot(firefox, start_server, tmp_path, image_model
     firefox.open(start_server(library=library.path), f"?file={library.browse()[0].id}&at=4")
     firefox.wait_for_text(".editor .label", "Caption of the shot 0:04")
     firefox.wait_for("video", "it.readyState > 1 && it.videoWidth && Math.abs(it.currentTime - 4) < 0.5")
+    # The first shot's stream must then run on over what is held of the second.
+    firefox.wait_for("video", "it.buffered.end(0) > 7.9")
     firefox.click(".shots button", "0:00\u20130:04")
     video = firefox.wait_for("video", "it.readyState > 1 && !it.seeking && it.currentTime < 0.5")
     firefox.run("Object.assign(arguments[0], {muted: true, playbackRate: 4}).play()", video)

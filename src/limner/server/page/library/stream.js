@@ -57,6 +57,9 @@ export async function playStream(video, hit, { from, duration, signal, onFailure
     const request = { signal: AbortSignal.any([signal, stretch.stop.signal]) };
     const response = await call(`v1/library/files/${hit.id}/stream?${query({ at: stretch.start, format: FORMAT })}`, request);
     if (source.readyState === "open") buffer.abort(); // The last stretch may have been broken off within a frame.
+    // Two stretches cut their frames at other times. Firefox waits for ever at a scrap of one left within the other.
+    buffer.remove(stretch.reached, Infinity);
+    await once(buffer, "updateend");
     buffer.timestampOffset = stretch.start;
     const reader = response.body.getReader();
     for (let piece; !(piece = await reader.read()).done; ) {
