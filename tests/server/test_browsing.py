@@ -174,7 +174,12 @@ def test_an_unattached_correction_is_shown_attached_or_discarded_and_each_is_und
     page.get_by_role("button", name="Discard").click()
     expect(row).to_have_count(0)
     page.get_by_role("button", name="Undo").click()
+    held = []
+    page.route("**/v1/search?*", lambda route: held.append(route))
     page.get_by_role("link", name="Find").click()
+    wait_until(lambda: page.wait_for_timeout(10) or held)
+    assert tiles(page).count() == 0  # A tile of the earlier list would open its file without the correction.
+    held[0].continue_()
     tiles(page, COLOUR_CAPTIONS["lime"]).click()
     control(page, "Attach it here").click()
     expect(tiles(page, "Grandma")).to_have_count(1)

@@ -14,6 +14,7 @@ let loading = new AbortController();
 export async function showLibrary(now, isNew) {
   const list = hrefOf({ ...now, file: undefined, at: undefined });
   if (list === shown && !isNew) return;
+  if (list !== shown && isNew) replaceTiles(byId("found")); // The last visit's tiles would lead back to its address.
   shown = list;
   loading.abort();
   const { signal } = (loading = new AbortController());
