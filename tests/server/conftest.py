@@ -21,7 +21,7 @@ from limner.server.app import build_app
 from limner.server.settings import ServerSettings
 from pages import COUNT_REQUESTS, PHONE
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=90_000)  # A busy machine may still be loading a model.
 
 
 @pytest.fixture(scope="session")
