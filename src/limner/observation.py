@@ -62,8 +62,7 @@ class Observation:
     @cached_property
     def match(self) -> Match:
         """How well each concept fits, and the picture's form."""
-        assert self.senses
-        return Match(self.embedded.vector, self.senses.index(), self.embedded.is_blank)
+        return match_together([self])[0]
 
     @property
     def evidence(self) -> Evidence | None:

@@ -1,5 +1,6 @@
 """The `limner` command. Each subcommand has a file, and imports what it needs only when it runs."""
 
+import atexit
 import gc
 import os
 import sys
@@ -41,7 +42,8 @@ def app() -> None:
 def main() -> None:
     """Exit with 0 when all went well, 1 when an input failed, and 2 for a wrong call."""
     # Importing makes many objects and no garbage. Collecting less often takes a tenth off a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # Python would search them all once more as it ends.
     set_up_terminal()
     try:
         sys.exit(app(prog_name="limner", standalone_mode=False))

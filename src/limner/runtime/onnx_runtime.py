@@ -8,6 +8,7 @@ import numpy as np
 from limner.config import BackboneConfig
 from limner.encoder.images import FEATURE_NAMES
 from limner.encoder.texts import TextTokenizer
+from limner.environment import usable_cores
 from limner.runtime.graphs import RowByRow, open_session
 from limner.store.feature_cache import Features
 
@@ -32,7 +33,9 @@ class OnnxNetwork:
     """Runs a captioning network's two graphs in ONNX Runtime."""
 
     def __init__(self, encoder: Path, decoder: Path) -> None:
-        self.encoder, self.decoder = open_session(encoder), open_session(decoder)
+        # Its steps are small, and run beside the next batch's tower. More threads would mostly wait.
+        threads = max(1, usable_cores() // 2)
+        self.encoder, self.decoder = open_session(encoder, threads), open_session(decoder, threads)
 
     def __call__(self, features: Mapping[str, np.ndarray]) -> "OnnxStepper":
         inputs = {name: values.astype(np.float32) for name, values in features.items()}

@@ -194,9 +194,9 @@ def steer(
         if tokens[-1] == tokenizer.phrase:  # It adds no text, so it can break no rule that was kept so far.
             return True
         concepts = offered[item] if offered else ()
-        text = spell_roughly(tokenizer, prefix_tokens + tokens, concepts)
-        if rules.limits_words or not text.isascii():
-            text = spell(tokenizer, prefix_tokens + tokens, concepts)
+        so_far = prefix_tokens + tokens
+        if rules.limits_words or not (text := spell_roughly(tokenizer, so_far, concepts)).isascii():
+            text = spell(tokenizer, so_far, concepts)
         if tokens[-1] >= len(tokenizer):  # A copied name may add several words at once.
             return rules.allows_each_word(text)
         return rules.allows(text, ends=tokens[-1] == END)
