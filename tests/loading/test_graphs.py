@@ -16,7 +16,7 @@ from limner import ModelError, UsageError
 from limner.config import END, START, Decoding, ModelConfig
 from limner.loading.models import network_graph
 from limner.networks.pretrained import describe_backbone
-from limner.pytorch.inference import TorchNetwork
+from limner.pytorch.inference import TorchNetwork, load_network, pick_device
 from limner.runtime.export import export_network
 from limner.runtime.graphs import open_session
 from limner.runtime.onnx_runtime import OnnxNetwork
@@ -55,7 +55,7 @@ def test_every_kind_of_network_searches_as_in_pytorch(tmp_path, name):
     model = open_model(tmp_path / "model")
     with without_pytorch():
         graphs = [network_graph(model, part, "fp32") for part in ("encoder", "decoder")]
-    runners = OnnxNetwork(*graphs), TorchNetwork(model, "cpu")
+    runners = OnnxNetwork(*graphs), TorchNetwork(load_network(model, pick_device("cpu")))
     for items, steering in [(1, Steering()), (5, Steering(opening=(1, 9, 8), may_end_early=True, count=2))]:
         features = {key: random_features(network, items)[key].numpy() for key in config.model.inputs}
         ours, theirs = (search(runner(features), config.decoding, steering) for runner in runners)

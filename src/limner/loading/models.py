@@ -257,7 +257,8 @@ def _open_text_tower(config: BackboneConfig, engine: Engine) -> TextTower:
 def _open_network(model: StoredModel, engine: Engine) -> Network:
     if engine.runtime != "torch":
         return OnnxNetwork(*(network_graph(model, part, engine.precision) for part in ("encoder", "decoder")))
-    return _pytorch(engine).TorchNetwork(model, engine.device)
+    inference = _pytorch(engine)
+    return inference.TorchNetwork(inference.load_network(model, inference.pick_device(engine.device)))
 
 
 def _open_frame_writer(encoder: ImageEncoder) -> Write:

@@ -74,9 +74,10 @@ class TorchTextTower:
 
 
 class TorchNetwork:
-    def __init__(self, model: StoredModel, device: str) -> None:
-        self.device = pick_device(device)
-        self.network = load_network(model, self.device)
+    """Lets a writer search with a network, be it a stored one or one that is being trained."""
+
+    def __init__(self, network: CaptionNetwork) -> None:
+        self.network, self.device = network, next(network.parameters()).device
 
     def __call__(self, features: Mapping[str, np.ndarray]) -> "TorchStepper":
         tensors = {name: torch.from_numpy(each).to(self.device).float() for name, each in features.items()}

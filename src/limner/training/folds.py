@@ -8,10 +8,11 @@ import numpy as np
 
 from limner.english.names import names_in
 from limner.progress import track
+from limner.pytorch.inference import TorchNetwork
 from limner.text import name_some
 from limner.training.networks import Networks
 from limner.training.samples import Sample
-from limner.training.validation import FinetuneValidator, network_of
+from limner.training.validation import FinetuneValidator
 from limner.writers.network import Network
 from limner.writers.search import Stepper
 
@@ -64,6 +65,6 @@ def _trained_if_called(train: Callable[[], Networks]) -> Network:
 
     def run(features: Mapping[str, np.ndarray]) -> Stepper:
         networks = train().eval()
-        return network_of(networks.by_role()[networks.final_role])(features)
+        return TorchNetwork(networks.by_role()[networks.final_role])(features)
 
     return run

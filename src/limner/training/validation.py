@@ -11,9 +11,8 @@ import torch
 from limner.metrics import CiderD
 from limner.metrics.diagnostics import diagnose
 from limner.metrics.scripts import tokenizer_for
-from limner.networks import CaptionNetwork
 from limner.options import CaptionOptions
-from limner.pytorch.inference import start_search
+from limner.pytorch.inference import TorchNetwork, start_search
 from limner.review.review import review
 from limner.store.model_folder import StoredModel
 from limner.training.corpus import FEWEST_TO_VALIDATE
@@ -24,7 +23,7 @@ from limner.training.stages import TrainingContext
 from limner.writers.copying import spell
 from limner.writers.finetune import FinetuneWriter
 from limner.writers.network import Network, NetworkWriter, steer
-from limner.writers.search import Stepper, search
+from limner.writers.search import search
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ class FinetuneValidator(Validator):
 
     def _caption(self, networks: Networks, samples: Sequence[Sample]) -> Iterator[dict[str, str]]:
         texts = {
-            role: list(self.as_for_a_user(network_of(network), self.scope.arrays, samples))
+            role: list(self.as_for_a_user(TorchNetwork(network), self.scope.arrays, samples))
             for role, network in networks.by_role().items()
         }
         yield from (dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True))
@@ -130,13 +129,3 @@ class FinetuneValidator(Validator):
             seen = self.scope.observe([sample for _, sample in batch])
             for each, drafts in zip(seen, writer.write(seen, options), strict=True):
                 yield next((draft.text for draft in review(drafts, each, options).drafts), "")
-
-
-def network_of(network: CaptionNetwork) -> Network:
-    """Let a writer search with a network that is being trained."""
-    device = next(network.parameters()).device
-
-    def start(features: Mapping[str, np.ndarray]) -> Stepper:
-        return start_search(network, {k: torch.from_numpy(v).to(device).float() for k, v in features.items()})
-
-    return start
