@@ -147,7 +147,9 @@ def test_the_commands(library, monkeypatch):
         >= {"path": str(Path("photos/b.png").absolute()), "caption": "the sea"}.items()
     )
     Image.new("RGB", (8, 8), "yellow").save("other.png")
-    assert "Nothing matches well" in run_limner("search", "--like", "other.png", "-o", "sheet.html").stderr
+    said = run_limner("search", "--like", "other.png", "-o", "sheet.html").stderr
+    assert "Nothing matches well" in said
+    assert "sheet.html: 3 listed" in said
     assert Path("sheet.html").read_text().count("<figure>") == 3
     assert (
         run_limner("search", "").returncode == run_limner("search", "any", "-o", "sheet.html").returncode == 2

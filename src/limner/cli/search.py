@@ -93,6 +93,7 @@ def search(
     text = format_hits(groups, form, title, duplicates, output, dated=is_listing or sort == "date")
     if output:
         write_user_file(output, text.encode())
+        log.info("%s: %s listed", output, f"{sum(map(len, groups)):,}")
         return
     if form != "text":
         print_in_utf_8()
