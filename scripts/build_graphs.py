@@ -22,7 +22,7 @@ from limner.media.images import fit_frames
 from limner.media.reader import read_media
 from limner.runtime.export import export_image_tower, export_model, export_text_tower
 from limner.runtime.graph_builder import fill_graph, start_session
-from limner.runtime.quantize import BY_TOKEN, TWICE, Wiring
+from limner.runtime.quantize import CENTRED, TWICE, Wiring
 from limner.store.model_folder import BUILT_IN, open_model, write_graphs
 from limner.training.samples import evenly_spaced
 
@@ -45,6 +45,7 @@ def calibrate(checkpoint: Checkpoint, fast: bool, paths: list[Path]) -> dict[str
     # The pooling head has a single token, whose channels have no range.
     names = [name for name in wiring.normed() if "/head/" not in name]
     matrices = [np.hstack([weights[each.input[1]] for each in wiring.readers[name]]) for name in names]
+    inputs = list(dict.fromkeys(node.input[0] for node in wiring.nodes if wiring.is_product(node)))
     model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
     session = start_session(model, weights, onnxruntime.SessionOptions())
     extremes = []
@@ -58,8 +59,8 @@ def calibrate(checkpoint: Checkpoint, fast: bool, paths: list[Path]) -> dict[str
         divisors = np.sqrt((highest - lowest).clip(min=1e-3) / np.linalg.norm(matrix, axis=1).clip(min=1e-6))
         found[name] = np.float16([(lowest + highest) / 2, divisors / np.median(divisors)])
     # In the first layer, a smooth picture's patches differ by less than 8 bits can hold.
-    inner = next(node for node in wiring.nodes if node.op_type == "Gelu").output[0]
-    return found | {names[1] + BY_TOKEN: np.ones(1, bool), inner + TWICE: np.ones(1, bool)}
+    attended, normed, inner = inputs[inputs.index(names[0]) + 1 :][:3]
+    return found | dict.fromkeys([attended + TWICE, normed + CENTRED, inner + TWICE], np.ones(1, bool))
 
 
 def main() -> None:

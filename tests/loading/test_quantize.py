@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 
 from limner.runtime.graph_builder import build_graph
 from limner.runtime.graphs import open_session
-from limner.runtime.quantize import BY_TOKEN, TWICE, column_steps
+from limner.runtime.quantize import CENTRED, TWICE, column_steps
 
 WIDTH = 64
 RANDOM = np.random.default_rng(0)
@@ -48,7 +48,7 @@ def test_a_huge_token_does_not_round_the_others_away(error_of, before):
     assert error_of(f"h = {before}(x)  p = MatMul(h, matrix)  y = Add(bias, p)", x).max() < 0.03
 
 
-@pytest.mark.parametrize("marks", [{}, {"h" + BY_TOKEN: np.ones(1)}])
+@pytest.mark.parametrize("marks", [{}, {"h" + CENTRED: np.ones(1)}])
 def test_a_calibration_evens_out_a_norms_channels(error_of, marks):
     steps = "h = LayerNormalization(x, gain, offsets)  y = MatMul(h, small)"
     weights = {"offsets": 50 * WEIGHTS["bias"], "small": WEIGHTS["matrix"] / WEIGHTS["gain"][:, None]}
@@ -61,6 +61,13 @@ def test_a_second_pass_recovers_what_rounding_an_activation_lost(error_of):
     steps, same = "y = MatMul(x, same)", np.eye(WIDTH, dtype=np.float32)
     assert error_of(steps, tokens(), same=same).min() > 1e-3
     assert error_of(steps, tokens(), {"x" + TWICE: np.ones(1)}, same=same).max() < 1e-4
+
+
+def test_tokens_that_differ_little_keep_their_differences(error_of):
+    steps, same = "y = MatMul(x, same)", np.eye(WIDTH, dtype=np.float32)
+    alike = 1000 * WEIGHTS["bias"] + tokens()
+    assert error_of(steps, alike, same=same).min() > 1e-3
+    assert error_of(steps, alike, {"x" + CENTRED: np.ones(1)}, same=same).max() < 1e-4
 
 
 def test_no_two_neighbouring_weights_overflow_a_processor_without_vnni(error_of):

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 onnxruntime.disable_telemetry_events()
 
 _GRAPH, _CHECKS = "graph.onnx", "checks.json"
-_BUILDER_VERSION = 4  # Raise it whenever a graph comes out differently, so that cached ones are built again.
+_BUILDER_VERSION = 5  # Raise it whenever a graph comes out differently, so that cached ones are built again.
 
 
 def open_session(

@@ -17,7 +17,7 @@ from onnx.helper import get_attribute_value, make_node
 Weights = dict[str, np.ndarray]
 
 FUSED_OPERATORS = "com.microsoft"
-BY_TOKEN, TWICE = ".by_token", ".twice"
+CENTRED, TWICE = ".centred", ".twice"
 _LEAST_GELU, _GELU_ZERO = -0.17, 16  # A GELU is never far below zero, so it needs few levels there.
 
 
@@ -74,9 +74,9 @@ def quantize(
 ) -> list[NodeProto]:
     """`calibration` has, for a layer norm's output, two rows: each channel's middle, and its divisor.
 
-    With the key NAME.by_token, such an output still gets a scale for each token. With NAME.twice, what the
-    rounding of an activation loses is multiplied too. The products of queries and keys are rounded only in a
-    calibrated graph, whose accuracy was measured.
+    With the key NAME.centred, an activation's mean token is multiplied apart from how each token differs
+    from it. With NAME.twice, what the rounding of an activation loses is multiplied too. The products of
+    queries and keys are rounded only in a calibrated graph, whose accuracy was measured.
     """
     rewriter = (_ForOpenVino if for_openvino else _Rewriter)(Wiring(nodes, weights), calibration)
     return rewriter.rewrite()
@@ -149,17 +149,32 @@ class _Rewriter:
         self.projections.add(y)
 
     def add_product(self, x: str, matrix: np.ndarray, scales: np.ndarray, bias: np.ndarray, y: str) -> None:
-        if x in self.calibration and x + BY_TOKEN not in self.calibration:
-            rounded, scale, its_zero = self.round_whole(x)
-            self.multiply([rounded, matrix, scale, scales, its_zero, "", bias], y)
-            return
+        if x + CENTRED in self.calibration:
+            mean = self.add("ReduceMean", [x, np.array([-2])], f"{x}.mean")
+            self.add_by_token(mean, matrix, scales, bias, f"{y}.mean", twice=True)
+            self.add_by_token(self.add("Sub", [x, mean], f"{x}.own"), matrix, scales, f"{y}.mean", y)
+        elif x in self.calibration:
+            rounded, scale, zero = self.round_whole(x)
+            self.multiply([rounded, matrix, scale, scales, zero, "", bias], y)
+        else:
+            self.add_by_token(x, matrix, scales, bias, y, twice=x + TWICE in self.calibration)
+
+    def add_by_token(
+        self,
+        x: str,
+        matrix: np.ndarray,
+        scales: np.ndarray,
+        bias: np.ndarray | str,
+        y: str,
+        twice: bool = False,
+    ) -> None:
         rounded, steps, zero = self.round_tokens(x)
         unit = self.multiply([rounded, matrix, np.array(1, np.float32), scales, zero], f"{y}.unit")
         product = self.add("Mul", [unit, steps], f"{y}.unbiased")
-        if x + TWICE in self.calibration:
+        if twice:
             levels = self.add("DequantizeLinear", [rounded, np.array(1, np.float32), zero], f"{x}.levels")
             lost = self.add("Sub", [x, self.add("Mul", [levels, steps], f"{x}.kept")], f"{x}.lost")
-            self.add_product(lost, matrix, scales, bias, f"{y}.rest")
+            self.add_by_token(lost, matrix, scales, bias, f"{y}.rest")
             self.add("Add", [product, f"{y}.rest"], y)
         else:
             self.add("Add", [product, bias], y)

@@ -18,7 +18,7 @@ from limner.store.files import write_atomically
 _FEATURES_VERSION = 2
 # Raise one of these instead when only the fast towers change, or only the rounding to 8 bits.
 _FAST_VERSION = 2
-_INT8_VERSION = 2
+_INT8_VERSION = 3
 
 Features = dict[str, np.ndarray]  # "pooled", "mean" and "grid", each with the frames first
 EntryKind = Kind | Literal["text"]
