@@ -59,7 +59,7 @@ def size(width: int) -> Keys:
 
 
 MFEAM = size(64) | {
-    "data.train_items": 1618,
+    "data.train_items": 4854,
     "data.validation_items": 480,
     "model.features": "grid",
     "model.encoder_layers": 0,
@@ -71,7 +71,7 @@ MFEAM = size(64) | {
     "model.sliding_window": 0,
     "model.enhance_student": False,
     "teacher.mode": "none",
-    "train.max_steps": 300,
+    "train.max_steps": 900,
     "train.learning_rate": 8e-3,
 }
 UAT = size(48) | {
@@ -84,7 +84,7 @@ UAT = size(48) | {
     "model.channel_attention": False,
     "model.channel_residual": False,
     "teacher.mode": "none",
-    "train.max_steps": 450,
+    "train.max_steps": 1500,
     "train.learning_rate": 8e-3,
 }
 PLAIN_STACK: Keys = {"model.grouped": False}
@@ -105,7 +105,7 @@ MFEAM_ROWS = [
     Row("KL divergence, weight 1", 5, DIVERGENCE),
     Row("KL divergence, teacher with noise", 5, DIVERGENCE | NOISE),
     Row("That, with both modules", 11, MODULES),
-    Row("Two groups, twice as long", 1, {"train.max_steps": 600}),
+    Row("Two groups, twice as long", 1, {"train.max_steps": 1800}),
     Row("Plain stack, twice as long", 13, PLAIN_STACK),
 ]
 UNIVERSAL: Keys = {"model.shared_layers": True, "model.channel_attention": True}
@@ -116,7 +116,7 @@ UAT_ROWS = [
     Row("Those, with the residual", 3, {"model.channel_residual": True}),
     Row("Gate", 1, {"model.gate": True}, "+1.0"),
     Row("Shared layers", 1, {"model.shared_layers": True}, "-0.7"),
-    Row("Base, twice as long", 1, {"train.max_steps": 900}),
+    Row("Base, twice as long", 1, {"train.max_steps": 3000}),
     Row("Universal attention, twice as long", 7, UNIVERSAL, "+2.6"),
 ]
 TABLES = {
